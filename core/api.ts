@@ -1,0 +1,67 @@
+import { z } from "zod";
+import type { DeploymentEdit, DeviceEdit, Scope } from "./change/change.ts";
+import { Proposal } from "./change/proposal.ts";
+import type { DeviceReview } from "./change/review.ts";
+import { type DeviceProgress, Watch } from "./fleet/progress.ts";
+import type { DeviceDetail, DeviceView, WorkloadView } from "./fleet/views.ts";
+import type { Deployment } from "./model/documents.ts";
+import { OperatorProperties } from "./model/properties.ts";
+import { ConstraintText, Name } from "./model/scalars.ts";
+
+const paging = { page: z.string().optional() };
+const selection = { ...paging, devices: z.array(Name).optional(), where: ConstraintText.optional() };
+
+/** The operators' API. Each route is a POST; those under `query/` change nothing, so that IAM can tell them apart. */
+export const requests = {
+  "query/devices": z.strictObject(selection),
+  "query/workloads": z.strictObject({ ...selection, deployment: Name.optional() }),
+  "query/device": z.strictObject({ name: Name }),
+  "query/deployments": z.strictObject({ ...paging, names: z.array(Name).optional() }),
+  "query/plan": z.strictObject({ ...paging, proposal: Proposal }),
+  "query/progress": z.strictObject({
+    ...paging,
+    devices: selection.devices,
+    watch: Watch,
+    settleMs: z.number().min(0),
+  }),
+  changes: z.strictObject({
+    proposal: Proposal,
+    /** With `id` and `after`, a change number from before the first try, a repeated request commits once. */
+    id: z.string().min(8).max(64),
+    after: z.int().min(0),
+  }),
+  tokens: z.strictObject({
+    uses: z.int().min(1).optional(),
+    ttlMs: z.int().min(1),
+    device: z
+      .string()
+      .regex(/^[\w*-]{1,63}$/, "must be a device's name, in which * stands for any text")
+      .optional(),
+    replace: z.boolean().optional(),
+    properties: OperatorProperties.optional(),
+  }),
+};
+
+/** `next` is the `page` of the following request. */
+export type Page<T> = { items: T[]; next?: string };
+
+export type Replies = {
+  "query/devices": Page<DeviceView>;
+  "query/workloads": Page<WorkloadView>;
+  "query/device": DeviceDetail;
+  "query/deployments": Page<Deployment>;
+  "query/plan": Page<DeviceReview> & {
+    /** The change that the plan was made against. */
+    head: number;
+    deployments: DeploymentEdit[];
+    devices: Pick<DeviceEdit, "name" | "type">[];
+  };
+  /** `reconciled` says that every shard has finished the change. */
+  "query/progress": Page<DeviceProgress> & { reconciled: boolean };
+  changes: { watch: Watch; scope: Scope };
+  tokens: { token: string; expires: string; uses: number };
+};
+
+export type Route = keyof Replies;
+export type RequestOf<R extends Route> = z.infer<(typeof requests)[R]>;
+export type ErrorReply = { error: string };

@@ -1,0 +1,82 @@
+import { sameValue } from "../digest.ts";
+import type { Device } from "../model/device.ts";
+import type { Catalog } from "../target/catalog.ts";
+import { computeTarget } from "../target/compute-target.ts";
+import { diff, type Move } from "../target/diff.ts";
+import { type Block, emptyTarget, type Target, targetDigest } from "../target/target.ts";
+import { type Change, type DeviceEdit, editDevice } from "./change.ts";
+
+/** When something happened to a target. It has no change if the device's own facts caused it. */
+export type Occasion = { change?: number; at: number };
+export type LoggedMove = Move & Occasion & { revision: number };
+
+/** A target with its past, as far as waits and explanations need it. */
+export type TargetState = Omit<Target, "blocks"> & {
+  blocks: readonly (Block & { change?: number })[];
+  revision: number;
+  digest: string;
+  moves: readonly LoggedMove[];
+};
+
+export const noTarget: TargetState = { ...emptyTarget, revision: 0, digest: targetDigest(emptyTarget), moves: [] };
+
+/** `deviceAt` and `targetAt` are the last change that each is known to include. They are stored apart, so can differ. */
+export type DeviceState = { device: Device; deviceAt: number; target: TargetState; targetAt: number };
+
+/** A change, made ready to be folded into many devices. */
+export type Step = Occasion & {
+  change: number;
+  catalog: Catalog;
+  edits: ReadonlyMap<string, DeviceEdit>;
+  reaches: (device: string) => boolean;
+};
+
+export function stepOf(change: Pick<Change, "number" | "at" | "devices" | "scope">, catalog: Catalog): Step {
+  const named = change.scope === "all" ? undefined : new Set(change.scope);
+  const edits = new Map(change.devices.map((edit) => [edit.name, edit]));
+  return { change: change.number, at: change.at, catalog, edits, reaches: (device) => named?.has(device) ?? true };
+}
+
+const recent = { ms: 3_600_000, moves: 400 };
+
+/** Keeps recent moves for the waits that are under way, and the last move of each present workload. */
+function trimMoves(moves: LoggedMove[], target: Target, now: number): LoggedMove[] {
+  const last = new Map(moves.map((move) => [move.workload, move]));
+  const present = new Set(target.placements.map(({ name }) => last.get(name)));
+  return moves.filter(
+    (move, i) => present.has(move) || (now - move.at < recent.ms && moves.length - i <= recent.moves),
+  );
+}
+
+/** Gives `state` itself if nothing differs. The revision rises only if the device has something to hear. */
+export function retarget(state: TargetState, device: Device, catalog: Catalog, { change, at }: Occasion): TargetState {
+  const next = computeTarget(device, catalog, state);
+  const blocks = next.blocks.map(
+    (block) => state.blocks.find((old) => sameValue({ ...old, change: undefined }, block)) ?? { ...block, change },
+  );
+  const same = <T>(a: readonly T[], b: readonly T[]): boolean => a.length === b.length && a.every((x, i) => x === b[i]);
+  if (same(next.placements, state.placements) && same(blocks, state.blocks)) return state;
+
+  const moved = diff(state, next);
+  const revision = state.revision + Number(moved.length > 0);
+  const moves = trimMoves([...state.moves, ...moved.map((move) => ({ ...move, change, at, revision }))], next, at);
+  return { placements: next.placements, blocks, revision, digest: targetDigest(next), moves };
+}
+
+/** Takes a device through one change. Folding a change that it already includes does nothing. */
+export function foldStep(state: DeviceState, step: Step): DeviceState {
+  const { name } = state.device;
+  // The device is written after its target, so its change vouches for both.
+  if (step.change <= state.deviceAt || !step.reaches(name)) return state;
+  let { device, deviceAt, target, targetAt } = state;
+  const edit = step.edits.get(name);
+  if (edit) [device, deviceAt] = [editDevice(device, edit), step.change];
+  if (targetAt < step.change) {
+    let next = retarget(target, device, step.catalog, step);
+    // An empty target is a target: a new device must get one, and a departing one must acknowledge its last.
+    const mustHear = edit?.type === "enroll" || edit?.type === "retire";
+    if (mustHear && next.revision === target.revision) next = { ...next, revision: next.revision + 1 };
+    if (next !== target) [target, targetAt] = [next, step.change];
+  }
+  return { device, deviceAt, target, targetAt };
+}

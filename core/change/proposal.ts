@@ -1,0 +1,32 @@
+import { z } from "zod";
+import { documentSetProblems } from "../model/document-set.ts";
+import { Document } from "../model/documents.ts";
+import { OperatorKey, OperatorProperties } from "../model/properties.ts";
+import { Name } from "../model/scalars.ts";
+
+const Documents = z.array(Document).superRefine((documents, context) => {
+  for (const { index, message } of documentSetProblems(documents)) {
+    context.addIssue({ code: "custom", message, path: [index] });
+  }
+});
+
+/** What an operator asks for. */
+export const Proposal = z.discriminatedUnion("type", [
+  z.strictObject({ type: z.literal("apply"), documents: Documents }),
+  z.strictObject({
+    type: z.literal("delete"),
+    deployments: z.array(Name),
+    devices: z.array(Name),
+    force: z.boolean().optional(),
+    ignoreMissing: z.boolean().optional(),
+  }),
+  z.strictObject({ type: z.literal("set"), device: Name, properties: OperatorProperties }),
+  z.strictObject({ type: z.literal("unset"), device: Name, keys: z.array(OperatorKey) }),
+]);
+export type Proposal = z.infer<typeof Proposal>;
+
+export function devicesNamedBy(proposal: Proposal): string[] {
+  if (proposal.type === "delete") return proposal.devices;
+  if (proposal.type !== "apply") return [proposal.device];
+  return proposal.documents.filter(({ kind }) => kind === "Device").map(({ name }) => name);
+}

@@ -1,0 +1,74 @@
+import { describeCycle, findCycle } from "../model/cycles.ts";
+import { type Catalog, matchingListings } from "../target/catalog.ts";
+import { diff, type Move } from "../target/diff.ts";
+import type { Target } from "../target/target.ts";
+import { plural } from "../text.ts";
+import { type DeviceState, foldStep, type Step } from "./fold.ts";
+
+/** What a change would do to one device. */
+export type DeviceReview = {
+  device: string;
+  moves: Move[];
+  /** Of the deployments under review, those that match it now and those that would. */
+  matchedBefore: string[];
+  matchedAfter: string[];
+  warnings: string[];
+  /** Reasons to refuse the whole change. */
+  refusals: string[];
+};
+
+function cycleIn(target: Target): string[] | undefined {
+  return findCycle(new Map(target.placements.map(({ name, resolved }) => [name, resolved.settings])));
+}
+
+function missingDependencies({ placements }: Target): string[] {
+  const present = new Set(placements.map(({ name }) => name));
+  return placements.flatMap(({ name, resolved }) =>
+    Object.keys(resolved.settings.dependsOn ?? {})
+      .filter((dependency) => !present.has(dependency))
+      .map((dependency) => `${name} depends on ${dependency}, which no deployment puts there`),
+  );
+}
+
+/** `catalog` is the present one, and `names` the deployments that the operator gave. */
+export function reviewDevice(
+  before: DeviceState,
+  catalog: Catalog,
+  step: Step,
+  names: ReadonlySet<string>,
+): DeviceReview {
+  const after = foldStep(before, step);
+  const matched = (state: DeviceState, listings: Catalog): string[] =>
+    matchingListings(
+      state.device,
+      listings.filter(({ deployment }) => names.has(deployment.name)),
+    ).map(({ deployment }) => deployment.name);
+  const review: DeviceReview = {
+    device: before.device.name,
+    moves: [],
+    matchedBefore: matched(before, catalog),
+    matchedAfter: matched(after, step.catalog),
+    warnings: [],
+    refusals: [],
+  };
+  if (after.device.life === "gone") {
+    const left = before.device.enrolment ? before.target.placements.length : 0;
+    if (left > 0) review.warnings.push(`${plural(left, "container")} will be left running, out of Drover's reach`);
+    return review;
+  }
+
+  review.moves = diff(before.target, after.target);
+  const known = missingDependencies(before.target);
+  review.warnings.push(...missingDependencies(after.target).filter((warning) => !known.includes(warning)));
+  for (const { workload, deployments, cause, reason, change } of after.target.blocks) {
+    const isNew = change === step.change;
+    if (!isNew && !deployments.some((name) => names.has(name))) continue;
+    // A device that is already over a limit must stay open to the changes that bring it back under.
+    const newlyOver = cause === "limit" && !before.target.blocks.some((block) => block.cause === "limit");
+    const [list, text] = newlyOver ? [review.refusals, reason] : [review.warnings, `${workload} is blocked: ${reason}`];
+    if (!list.includes(text)) list.push(text);
+  }
+  const cycle = cycleIn(after.target);
+  if (cycle && !cycleIn(before.target)) review.refusals.push(describeCycle(cycle));
+  return review;
+}

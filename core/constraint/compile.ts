@@ -1,0 +1,84 @@
+import { LRUCache } from "lru-cache";
+import type { Properties, PropertyValue } from "../model/properties.ts";
+import { own } from "../records.ts";
+import { type Comparison, type Expression, type Ordering, parseConstraint, parseNumber, splitList } from "./parse.ts";
+import { inRange, parseVersion } from "./version.ts";
+
+export type Constraint = (properties: Properties) => boolean;
+type Test = (value: PropertyValue) => boolean;
+
+function parseBoolean(text: string): boolean | undefined {
+  if (/^(1|t|T|true|True|TRUE)$/.test(text)) return true;
+  return /^(0|f|F|false|False|FALSE)$/.test(text) ? false : undefined;
+}
+
+/** The property's type picks the comparison. Undefined means that the literal cannot be read as that type. */
+function equalTo(text: string): (value: PropertyValue) => boolean | undefined {
+  const number = parseNumber(text);
+  const boolean = parseBoolean(text);
+  return (value) => {
+    if (typeof value === "number") return number === undefined ? undefined : value === number;
+    if (typeof value === "boolean") return boolean === undefined ? undefined : value === boolean;
+    if (typeof value !== "string") return value.some((item) => item.trim() === text);
+    return value.includes(",") ? splitList(value).includes(text) : value.trim() === text;
+  };
+}
+
+const orderings: Record<Ordering, (a: number, b: number) => boolean> = {
+  "<": (a, b) => a < b,
+  ">": (a, b) => a > b,
+  "<=": (a, b) => a <= b,
+  ">=": (a, b) => a >= b,
+};
+
+function compileComparison(comparison: Comparison): Test {
+  switch (comparison.operator) {
+    case "==":
+    case "!=": {
+      const equal = equalTo(comparison.text);
+      const wanted = comparison.operator === "==";
+      return (value) => equal(value) === wanted;
+    }
+    case "in": {
+      const members = comparison.list.map(equalTo);
+      return (value) => members.some((equal) => equal(value));
+    }
+    case "range":
+      return (value) => {
+        const version = parseVersion(String(value).trim());
+        return version !== undefined && inRange(version, comparison.range);
+      };
+    default: {
+      const holds = orderings[comparison.operator];
+      return (value) => typeof value === "number" && holds(value, comparison.number);
+    }
+  }
+}
+
+function compileExpression(expression: Expression): Constraint {
+  if (expression.type === "term") {
+    const test = compileComparison(expression.comparison);
+    return (properties) => {
+      const value = own(properties, expression.property);
+      return value !== undefined && test(value);
+    };
+  }
+  if (expression.type === "not") {
+    const operand = compileExpression(expression.operand);
+    return (properties) => !operand(properties);
+  }
+  const operands = expression.operands.map(compileExpression);
+  return expression.type === "and"
+    ? (properties) => operands.every((operand) => operand(properties))
+    : (properties) => operands.some((operand) => operand(properties));
+}
+
+const compiled = new LRUCache<string, Constraint>({
+  max: 10_000,
+  memoMethod: (source) => compileExpression(parseConstraint(source)),
+});
+
+/** Compiles each distinct expression once. Throws a ConstraintError that points at the column. */
+export function compileConstraint(source: string): Constraint {
+  return compiled.memo(source);
+}

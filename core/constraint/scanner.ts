@@ -1,0 +1,45 @@
+import { Refusal } from "../errors.ts";
+import { shorten } from "../text.ts";
+
+export class ConstraintError extends Refusal {
+  override name = "ConstraintError";
+  /** Counted in characters, from 1. */
+  readonly column: number;
+
+  constructor(source: string, offset: number, problem: string) {
+    const before = [...source.slice(0, offset).replace(/\s/g, " ")];
+    const shown = before.length > 60 ? ["…", ...before.slice(-59)] : before;
+    const after = shorten(source.slice(offset).replace(/\s/g, " "), 60);
+    super(`${problem} at column ${before.length + 1}\n  ${shown.join("")}${after}\n  ${" ".repeat(shown.length)}^`);
+    this.column = before.length + 1;
+  }
+}
+
+/** A place in a constraint's text. What a token is depends on where it stands, so the parser asks for each. */
+export class Scanner {
+  offset = 0;
+
+  constructor(readonly source: string) {}
+
+  /** Skips white space, and gives the offset of the next token. */
+  next(): number {
+    while (/\s/.test(this.source.charAt(this.offset))) this.offset++;
+    return this.offset;
+  }
+
+  /** Consumes what a sticky pattern matches here, if it does. */
+  take(pattern: RegExp): string | undefined {
+    pattern.lastIndex = this.next();
+    const text = pattern.exec(this.source)?.[0];
+    this.offset += text?.length ?? 0;
+    return text;
+  }
+
+  atEnd(): boolean {
+    return this.next() === this.source.length;
+  }
+
+  fail(problem: string, offset: number = this.next()): never {
+    throw new ConstraintError(this.source, offset, problem);
+  }
+}

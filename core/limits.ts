@@ -1,0 +1,22 @@
+const KiB = 1024;
+
+export const limits = {
+  inputBytes: 4096 * KiB,
+  documentBytes: 256 * KiB,
+  nesting: 32,
+  constraintBytes: 4 * KiB,
+  deployments: 2000,
+  properties: 200,
+  workloads: 200,
+  targetBytes: 1024 * KiB,
+  /** Linux refuses to start a program with a longer single argument. */
+  argumentBytes: 128 * KiB - 1,
+  /** IoT Core takes 128 KB a message; the rest is room for the envelope. */
+  messageBytes: 120_000,
+} as const;
+
+const encoder = new TextEncoder();
+
+export function byteLength(text: string): number {
+  return encoder.encode(text).length;
+}

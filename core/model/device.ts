@@ -1,0 +1,30 @@
+import type { Properties } from "./properties.ts";
+import type { Env } from "./workload.ts";
+
+export type Enrolment = {
+  certificateId: string;
+  /** A digest of the device's public key, by which a repeated request is known. */
+  key: string;
+  at: number;
+};
+
+/** What operators and enrolment have said of a device. */
+export type Device = {
+  name: string;
+  /** `retiring`: deleted, but its containers are not yet gone. `gone`: only this record is left. */
+  life: "active" | "retiring" | "gone";
+  properties: Properties;
+  facts: Properties;
+  /** From its last Device document, whose `keys` the next one replaces. */
+  declaration?: { keys: string[]; accepts?: string; env?: Record<string, Env> };
+  enrolment?: Enrolment;
+};
+
+export function unknownDevice(name: string): Device {
+  return { name, life: "gone", properties: {}, facts: {} };
+}
+
+/** All that a constraint or a template sees. */
+export function propertiesOf(device: Pick<Device, "name" | "properties" | "facts">): Properties {
+  return { ...device.properties, ...device.facts, "drover.name": device.name };
+}

@@ -1,0 +1,14 @@
+import { byteLength, limits } from "../limits.ts";
+import type { Document } from "./documents.ts";
+
+/** What is wrong with documents that are each well formed, by their position in the set. */
+export function documentSetProblems(documents: readonly Document[]): { index: number; message: string }[] {
+  const seen = new Set<string>();
+  return documents.flatMap((document, index) => {
+    const title = `${document.kind} ${document.name}`;
+    if (seen.has(title)) return [{ index, message: `${title} is given twice` }];
+    seen.add(title);
+    const tooLarge = byteLength(JSON.stringify(document)) > limits.documentBytes;
+    return tooLarge ? [{ index, message: `${title} is over the limit of 256 KiB per document` }] : [];
+  });
+}

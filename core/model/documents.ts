@@ -1,0 +1,54 @@
+import { z } from "zod";
+import { limits } from "../limits.ts";
+import { describeCycle, findCycle } from "./cycles.ts";
+import { AnyProperties, OperatorProperties } from "./properties.ts";
+import { ConstraintText, Name, NameKey, NotYet } from "./scalars.ts";
+import { Env, Workload } from "./workload.ts";
+
+export const apiVersion = "drover/v1";
+
+export const Deployment = z
+  .strictObject({
+    apiVersion: z.literal(apiVersion),
+    kind: z.literal("Deployment"),
+    name: Name,
+    where: ConstraintText.optional(),
+    devices: z.array(Name).optional(),
+    all: z.literal(true).optional(),
+    priority: z.int().optional(),
+    properties: AnyProperties.optional(),
+    workloads: z.record(NameKey, Workload),
+    replaces: NotYet,
+    rollout: NotYet,
+  })
+  .superRefine((deployment, context) => {
+    const refuse = (message: string, ...path: string[]): void => context.addIssue({ code: "custom", message, path });
+    const [first, second] = (["where", "devices", "all"] as const).filter((key) => deployment[key] !== undefined);
+    if (!first) refuse("say where it runs, with one of where, devices or all");
+    if (second) refuse(`cannot stand beside ${first}: use exactly one of where, devices or all`, second);
+    const workloads = new Map(Object.entries(deployment.workloads));
+    if (workloads.size > limits.workloads) {
+      return refuse(`${workloads.size} workloads are over the limit of ${limits.workloads} per device`, "workloads");
+    }
+    const cycle = findCycle(workloads);
+    if (cycle) refuse(describeCycle(cycle), "workloads", cycle[0] ?? "", "dependsOn");
+  });
+export type Deployment = z.infer<typeof Deployment>;
+
+export const DeviceDocument = z.strictObject({
+  apiVersion: z.literal(apiVersion),
+  kind: z.literal("Device"),
+  name: Name,
+  properties: OperatorProperties.optional(),
+  accepts: ConstraintText.optional(),
+  env: z.record(NameKey, Env).optional(),
+});
+export type DeviceDocument = z.infer<typeof DeviceDocument>;
+
+/** A device described for an offline match, which may spell out the facts that a real one reports. */
+export const SampleDevice = DeviceDocument.extend({ properties: AnyProperties.optional() });
+
+export const Document = z.discriminatedUnion("kind", [Deployment, DeviceDocument], {
+  error: (issue) => (issue.code === "invalid_union" ? "must be Deployment or Device" : undefined),
+});
+export type Document = z.infer<typeof Document>;

@@ -1,0 +1,48 @@
+import { z } from "zod";
+import { compileConstraint } from "../constraint/compile.ts";
+import { Refusal } from "../errors.ts";
+import { byteLength, limits } from "../limits.ts";
+
+/** Turns a parser that throws a Refusal into a zod transform, so that its message gets a path. */
+export function parsedBy<A, B>(parse: (value: A) => B): (value: A, context: z.RefinementCtx) => B {
+  return (value, context) => {
+    try {
+      return parse(value);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      context.addIssue({ code: "custom", message: error.message });
+      return z.NEVER;
+    }
+  };
+}
+
+/** Like `parsedBy`, but the value stays as the user wrote it. */
+export function checkedBy<A>(check: (value: A) => unknown): <B extends A>(value: B, context: z.RefinementCtx) => B {
+  return (value, context) => {
+    parsedBy(check)(value, context);
+    return value;
+  };
+}
+
+export function checkArgument(text: string): void {
+  if (text.includes("\0")) throw new Refusal("holds a NUL character, which cannot be passed to a container");
+  if (byteLength(text) > limits.argumentBytes) throw new Refusal("is over Linux's limit of 128 KiB for one value");
+}
+
+/** YAML users write `8080` and `true` without quotes where text is meant. */
+export const Text = z
+  .preprocess((value) => (typeof value === "number" || typeof value === "boolean" ? String(value) : value), z.string())
+  .transform(checkedBy(checkArgument));
+
+export function checkName(name: string): void {
+  if (!/^[A-Za-z0-9_-]{1,63}$/.test(name) || name === "__proto__") {
+    throw new Refusal(`${JSON.stringify(name.slice(0, 80))} is not a name: use 1 to 63 of A-Z a-z 0-9 _ -`);
+  }
+}
+
+export const Name = Text.transform(checkedBy(checkName));
+export const NameKey = z.string().transform(checkedBy(checkName));
+export const ConstraintText = z.string().transform(checkedBy(compileConstraint));
+
+/** A field that the document format reserves, and that this release cannot honour. */
+export const NotYet = z.never({ error: "is not supported yet" }).optional();

@@ -1,0 +1,40 @@
+import { z } from "zod";
+import { Refusal } from "../errors.ts";
+import { Name } from "../model/scalars.ts";
+import { decode } from "./messages.ts";
+
+export const enrollPath = "/v1/enroll";
+
+/** `ca` is there when the control plane's certificate is not signed by a public authority. */
+const Token = z.object({ url: z.url({ protocol: /^https$/ }), secret: z.string(), ca: z.string().optional() });
+export type Token = z.infer<typeof Token>;
+
+const prefix = "drover1.";
+
+export function encodeToken(token: Token): string {
+  return prefix + Buffer.from(JSON.stringify(token)).toString("base64url");
+}
+
+export function decodeToken(text: string): Token {
+  const trimmed = text.trim();
+  const token =
+    trimmed.startsWith(prefix) && decode(Token, Buffer.from(trimmed.slice(prefix.length), "base64url").toString());
+  if (!token) throw new Refusal('that is not a whole enrolment token; "drover token create" makes one');
+  return token;
+}
+
+export const EnrollRequest = z.object({
+  secret: z.string().max(200),
+  name: Name,
+  csr: z.string().max(4096),
+  facts: z.record(z.string(), z.unknown()).default({}),
+});
+export type EnrollRequest = z.infer<typeof EnrollRequest>;
+
+export const EnrollReply = z.object({
+  certificate: z.string(),
+  broker: z.object({ host: z.string(), port: z.int(), ca: z.string().optional() }),
+  clientId: z.string(),
+  topics: z.object({ target: z.string(), report: z.string() }),
+});
+export type EnrollReply = z.infer<typeof EnrollReply>;

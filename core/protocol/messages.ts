@@ -1,0 +1,116 @@
+import { z } from "zod";
+
+/** Rises only for a change that an older reader could not ignore. Unknown fields and types are ignored. */
+export const protocolVersion = 1;
+
+const v = z.literal(protocolVersion);
+const count = z
+  .int()
+  .min(0)
+  .max(2 ** 48);
+const token = z.string().max(64);
+
+/** `inputs` and `settings` stay unread until the agent knows that it has all that the workload `needs`. */
+export const WireWorkload = z.object({
+  name: token,
+  hash: token,
+  needs: z.array(z.string()),
+  inputs: z.unknown(),
+  settings: z.unknown(),
+});
+export type WireWorkload = z.infer<typeof WireWorkload>;
+
+export const TargetMessage = z.object({
+  v,
+  type: z.literal("target"),
+  revision: count,
+  digest: token,
+  workloads: z.array(WireWorkload),
+});
+export type TargetMessage = z.infer<typeof TargetMessage>;
+
+/** A slice of a target that is too large for one message. `data` is base64, and `id` the digest of all slices. */
+export const PartMessage = z.object({
+  v,
+  type: z.literal("part"),
+  id: token,
+  index: count,
+  count: z.int().min(1).max(64),
+  data: z.string(),
+});
+export type PartMessage = z.infer<typeof PartMessage>;
+
+/** The cloud's answer to a report that asked for one. `current` says that it stored the report and has nothing newer. */
+export const AnswerMessage = z.object({
+  v,
+  type: z.literal("answer"),
+  nonce: token,
+  epoch: count,
+  current: z.boolean(),
+});
+export type AnswerMessage = z.infer<typeof AnswerMessage>;
+
+export const CloudMessage = z.discriminatedUnion("type", [TargetMessage, PartMessage, AnswerMessage]);
+export type CloudMessage = z.infer<typeof CloudMessage>;
+
+export const WorkloadState = z.enum([
+  "pending",
+  "waiting",
+  "pulling",
+  "starting",
+  "running",
+  "retrying",
+  "succeeded",
+  "failed",
+  "stopping",
+  "stopped",
+]);
+export type WorkloadState = z.infer<typeof WorkloadState>;
+
+/** States that end by themselves. */
+export function isPassing(state: WorkloadState): boolean {
+  return state === "pending" || state === "pulling" || state === "starting" || state === "stopping";
+}
+
+export const WorkloadReport = z.object({
+  name: token,
+  /** The inputs that the state is about. */
+  hash: token,
+  state: WorkloadState.catch("pending"),
+  reason: z.string().optional(),
+  /** Of the image that runs. */
+  digest: z.string().optional(),
+  /** Failures in a row. */
+  failures: count.optional(),
+  /** Differs for each start of a container. */
+  run: token.optional(),
+  /** Features that the workload needs and this agent lacks. */
+  lacks: z.array(z.string()).optional(),
+});
+export type WorkloadReport = z.infer<typeof WorkloadReport>;
+
+export const ReportMessage = z.object({
+  v,
+  type: z.literal("report"),
+  /** Chosen by the agent for each connection. The cloud grants an epoch to a nonce. */
+  nonce: token,
+  epoch: count.optional(),
+  seq: count,
+  /** Asks for an answer, and for the target if the device is behind. */
+  sync: z.boolean().optional(),
+  /** The target that the device holds; 0 if it has none. */
+  revision: count,
+  digest: token,
+  facts: z.record(z.string(), z.unknown()).optional(),
+  workloads: z.array(WorkloadReport),
+});
+export type ReportMessage = z.infer<typeof ReportMessage>;
+
+/** Gives nothing for a payload that is not such a message. */
+export function decode<T>(schema: z.ZodType<T>, payload: string): T | undefined {
+  try {
+    return schema.parse(JSON.parse(payload));
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,89 @@
+import { Refusal } from "../errors.ts";
+import { limits } from "../limits.ts";
+import { type Device, propertiesOf } from "../model/device.ts";
+import type { Workload } from "../model/workload.ts";
+import { compareText, own, sortedUnique } from "../records.ts";
+import { someOf } from "../text.ts";
+import { type Catalog, type Listing, matchingListings } from "./catalog.ts";
+import { type LookUp, resolveWorkload } from "./resolve.ts";
+import type { Block, Placement, Target } from "./target.ts";
+
+type Offer = Listing & { workload: Workload };
+
+/** For each workload name, the offers of the highest priority. */
+function bestOffers(listings: readonly Listing[]): [string, Offer[]][] {
+  const offers = new Map<string, Offer[]>();
+  for (const { source, deployment } of listings) {
+    for (const [name, workload] of Object.entries(deployment.workloads)) {
+      const rivals = offers.get(name);
+      const lead = rivals ? (deployment.priority ?? 0) - (rivals[0]?.deployment.priority ?? 0) : 1;
+      if (lead > 0) offers.set(name, [{ source, deployment, workload }]);
+      else if (lead === 0) rivals?.push({ source, deployment, workload });
+    }
+  }
+  return [...offers].sort(([a], [b]) => compareText(a, b));
+}
+
+function lookUpIn(device: Device): LookUp {
+  return (reference) => {
+    if (reference === "device.name") return device.name;
+    return own(propertiesOf(device), reference.slice("properties.".length))?.toString();
+  };
+}
+
+function place(device: Device, name: string, offers: Offer[], before: Placement | undefined): Placement | Block {
+  const deployments = offers.map((offer) => offer.deployment.name);
+  const env = own(device.declaration?.env, name);
+  let candidates: Placement[];
+  try {
+    candidates = offers.map(({ source, deployment, workload }) => {
+      return { name, deployment: deployment.name, source, resolved: resolveWorkload(workload, env, lookUpIn(device)) };
+    });
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return { workload: name, deployments, cause: "template", reason: `unresolved template: ${error.message}` };
+  }
+  const chosen = candidates.find((candidate) => candidate.deployment === before?.deployment) ?? candidates[0];
+  const agrees = ({ resolved }: Placement): boolean =>
+    resolved.hash === chosen?.resolved.hash && resolved.settingsHash === chosen.resolved.settingsHash;
+  if (!chosen || !candidates.every(agrees)) {
+    const reason = `conflict: ${someOf(deployments)} define it differently at the same priority`;
+    return { workload: name, deployments, cause: "conflict", reason };
+  }
+  // An edit elsewhere in the deployment gives it a new source. Keeping the old one saves a write.
+  return before?.deployment === chosen.deployment && agrees(before) ? before : chosen;
+}
+
+function exceededLimit(placements: readonly Placement[]): string | undefined {
+  if (placements.length > limits.workloads) {
+    return `${placements.length} workloads are over the limit of ${limits.workloads} per device`;
+  }
+  const bytes = placements.reduce((sum, { resolved }) => sum + resolved.bytes, 0);
+  return bytes > limits.targetBytes ? "the target is over the limit of 1 MiB per device" : undefined;
+}
+
+/** What a device should run. `previous` is what it keeps wherever the answer is unclear. */
+export function computeTarget(device: Device, catalog: Catalog, previous: Target): Target {
+  const before = new Map(previous.placements.map((placement) => [placement.name, placement]));
+  const placements: Placement[] = [];
+  const blocks: Block[] = [];
+  for (const [name, offers] of bestOffers(matchingListings(device, catalog))) {
+    const kept = before.get(name);
+    const result = place(device, name, offers, kept);
+    if ("resolved" in result) placements.push(result);
+    else {
+      blocks.push(result);
+      if (kept) placements.push(kept);
+    }
+  }
+
+  const reason = exceededLimit(placements);
+  if (!reason) return { placements, blocks };
+  const after = new Map(placements.map((placement) => [placement.name, placement]));
+  for (const name of sortedUnique([...before.keys(), ...after.keys()])) {
+    const held = after.get(name) ?? before.get(name);
+    if (!held || after.get(name) === before.get(name)) continue;
+    blocks.push({ workload: name, deployments: [held.deployment], cause: "limit", reason });
+  }
+  return { placements: previous.placements, blocks: blocks.sort((a, b) => compareText(a.workload, b.workload)) };
+}

@@ -1,0 +1,37 @@
+import { sameValue } from "../digest.ts";
+import { compareText, isRecord, own, sortedUnique } from "../records.ts";
+import type { Placement, Target } from "./target.ts";
+
+export type Action = "create" | "replace" | "update" | "remove";
+
+/** What happens to one workload. `replace` restarts its container and `update` does not. */
+export type Move = { workload: string; deployment: string; action: Action; fields: string[] };
+
+function changedFields(before: unknown, after: unknown, path: string[]): string[] {
+  if (!isRecord(before) && !isRecord(after)) return sameValue(before, after) ? [] : [path.join(".")];
+  const [a, b] = [isRecord(before) ? before : {}, isRecord(after) ? after : {}];
+  const keys = sortedUnique([...Object.keys(a), ...Object.keys(b)]);
+  return keys.flatMap((key) => changedFields(own(a, key), own(b, key), [...path, key]));
+}
+
+function moveOf(before: Placement | undefined, after: Placement): Move | undefined {
+  const subject = { workload: after.name, deployment: after.deployment };
+  if (!before) return { ...subject, action: "create", fields: [] };
+  const [a, b] = [before.resolved, after.resolved];
+  if (a.hash === b.hash && a.settingsHash === b.settingsHash) return undefined;
+  const fields = changedFields({ ...a.inputs, ...a.settings }, { ...b.inputs, ...b.settings }, []);
+  return { ...subject, action: a.hash === b.hash ? "update" : "replace", fields };
+}
+
+export function diff(before: Target, after: Target): Move[] {
+  const left = new Map(before.placements.map((placement) => [placement.name, placement]));
+  const moves: Move[] = [];
+  for (const placement of after.placements) {
+    const move = moveOf(left.get(placement.name), placement);
+    if (move) moves.push(move);
+    left.delete(placement.name);
+  }
+  for (const { name, deployment } of left.values())
+    moves.push({ workload: name, deployment, action: "remove", fields: [] });
+  return moves.sort((a, b) => compareText(a.workload, b.workload));
+}

@@ -1,0 +1,66 @@
+import { digestOf } from "../digest.ts";
+import { Refusal } from "../errors.ts";
+import { byteLength, limits } from "../limits.ts";
+import { checkArgument } from "../model/scalars.ts";
+import { renderTemplate } from "../model/template.ts";
+import { checkImage, type Env, type Workload } from "../model/workload.ts";
+import { mapValues } from "../records.ts";
+import { type Inputs, inputsOf, type Settings, settingsOf } from "./spec.ts";
+
+export type Resolved = {
+  inputs: Inputs;
+  settings: Settings;
+  /** The input hash: a container is replaced when this changes, and only then. */
+  hash: string;
+  settingsHash: string;
+  /** What each template reference stood for. With the deployment and `env`, it gives this again. */
+  values: Record<string, string>;
+  /** The device's own variables for this workload. */
+  env?: Env;
+  bytes: number;
+};
+
+export type LookUp = (reference: string) => string | undefined;
+
+/** Workloads without templates resolve the same for every device. */
+const deviceIndependent = new WeakMap<Workload, Resolved>();
+
+/** Throws a Refusal if the workload cannot be resolved for this device. */
+export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {
+  const known = env ? undefined : deviceIndependent.get(workload);
+  if (known) return known;
+
+  const values: Record<string, string> = {};
+  let substituted = 0;
+  const substitute = (reference: string): string => {
+    const value = lookUp(reference);
+    if (value === undefined) throw new Refusal(`the device has no value for \${{ ${reference} }}`);
+    substituted += value.length;
+    if (substituted > limits.targetBytes) throw new Refusal("its templates grow past the limit of 1 MiB of target");
+    values[reference] = value;
+    return value;
+  };
+  const render = (field: string, text: string, prefix = ""): string => {
+    const rendered = renderTemplate(text, substitute);
+    try {
+      checkArgument(prefix + rendered);
+    } catch (error) {
+      throw new Refusal(`${field} ${(error as Refusal).message}`);
+    }
+    return rendered;
+  };
+
+  const inputs = inputsOf({
+    ...workload,
+    image: render("image", workload.image),
+    command: workload.command?.map((word) => render("command", word)),
+    entrypoint: workload.entrypoint?.map((word) => render("entrypoint", word)),
+    env: mapValues({ ...workload.env, ...env }, (value, key) => render(`env.${key}`, value, `${key}=`)),
+  });
+  checkImage(inputs.image);
+  const settings = settingsOf(workload);
+  const bytes = byteLength(JSON.stringify([inputs, settings]));
+  const resolved = { inputs, settings, hash: digestOf(inputs), settingsHash: digestOf(settings), values, env, bytes };
+  if (!env && Object.keys(values).length === 0) deviceIndependent.set(workload, resolved);
+  return resolved;
+}

@@ -1,0 +1,23 @@
+import { digestOf } from "../digest.ts";
+import type { Resolved } from "./resolve.ts";
+
+/** A workload that a device should run, and the deployment revision that supplies it. */
+export type Placement = { name: string; deployment: string; source: string; resolved: Resolved };
+
+/** A workload that cannot be brought up to date. The device keeps what it runs under that name. */
+export type Block = {
+  workload: string;
+  deployments: string[];
+  cause: "conflict" | "template" | "limit";
+  reason: string;
+};
+
+/** Both lists are in order of workload name. */
+export type Target = { placements: readonly Placement[]; blocks: readonly Block[] };
+
+export const emptyTarget: Target = { placements: [], blocks: [] };
+
+/** Covers what the device is sent and nothing else, so not which deployment supplies a workload. */
+export function targetDigest(target: Target): string {
+  return digestOf(target.placements.map(({ name, resolved }) => [name, resolved.hash, resolved.settingsHash]));
+}

@@ -1,0 +1,25 @@
+import { closest, distance } from "fastest-levenshtein";
+
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Names the first few, and counts the rest. */
+export function someOf(names: readonly string[], shown = 3): string {
+  const rest = names.length - shown;
+  return names.slice(0, shown).join(", ") + (rest > 0 ? ` and ${rest.toLocaleString("en-US")} more` : "");
+}
+
+/** Cuts from the middle: podman puts the subject first and the cause last. */
+export function shorten(text: string, length: number): string {
+  if (text.length <= length) return text;
+  const head = Math.floor(length / 2);
+  return length < 2 ? "" : `${text.slice(0, head)}…${text.slice(text.length - (length - head - 1))}`;
+}
+
+/** A suffix for an error about `word`, or nothing if no known word is near. */
+export function didYouMean(word: string, known: readonly string[]): string {
+  if (known.length === 0) return "";
+  const nearest = closest(word, known);
+  return distance(word, nearest) <= Math.max(2, word.length / 3) ? `; did you mean "${nearest}"?` : "";
+}

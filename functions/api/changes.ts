@@ -1,0 +1,83 @@
+import type { Replies, RequestOf } from "../../core/api.ts";
+import type { Scope } from "../../core/change/change.ts";
+import { draftProposal, scopeOf } from "../../core/change/draft.ts";
+import { stepOf } from "../../core/change/fold.ts";
+import { devicesNamedBy, type Proposal } from "../../core/change/proposal.ts";
+import { reviewDevice } from "../../core/change/review.ts";
+import { deviceProgress } from "../../core/fleet/progress.ts";
+import type { Deployment } from "../../core/model/documents.ts";
+import { commit, presentOf } from "../commit.ts";
+import type { Services } from "../services.ts";
+import { catalogAt } from "../store/changes.ts";
+import { Fleet } from "../store/fleet.ts";
+
+function appliedBy(proposal: Proposal): Deployment[] {
+  return proposal.type === "apply" ? proposal.documents.filter((document) => document.kind === "Deployment") : [];
+}
+
+/** Wider than the change's own scope: an operator also asks after the documents that turned out unchanged. */
+function concernOf(proposal: Proposal, changed: Scope): Scope {
+  const applied = appliedBy(proposal).map((deployment) => ({ deployment }));
+  return changed === "all" ? changed : scopeOf(applied, [...changed, ...devicesNamedBy(proposal)]);
+}
+
+export async function planProposal(
+  services: Services,
+  { proposal, page }: RequestOf<"query/plan">,
+): Promise<Replies["query/plan"]> {
+  const fleet = await Fleet.read(services.store);
+  const named = devicesNamedBy(proposal);
+  const draft = draftProposal(await presentOf(fleet, named), proposal);
+  // Past every real change, also one that a device has taken in since the head was read.
+  const step = stepOf({ ...draft, number: Number.MAX_SAFE_INTEGER, at: services.now() }, draft.catalog);
+  const applied = new Set(appliedBy(proposal).map(({ name }) => name));
+  const concern = concernOf(proposal, draft.scope);
+  const selection = concern === "all" ? { names: named, only: false } : { names: concern, only: true };
+  const reviews = await fleet.page(selection, page, (record) => {
+    const review = reviewDevice(record, fleet.catalog, step, applied);
+    const { device: _, ...findings } = review;
+    return Object.values(findings).some((list) => list.length > 0) ? [review] : [];
+  });
+  const devices = draft.devices.map(({ name, type }) => ({ name, type }));
+  return { ...reviews, head: fleet.head.change.number, deployments: draft.deployments, devices };
+}
+
+export async function commitProposal(
+  services: Services,
+  { proposal, id, after }: RequestOf<"changes">,
+  { by }: { by: string },
+): Promise<Replies["changes"]> {
+  const named = devicesNamedBy(proposal);
+  const { change, stored } = await commit(services, {
+    id,
+    after,
+    by,
+    devices: named,
+    draft: (present) => draftProposal(present, proposal),
+  });
+  const edited = new Set(stored ? change.devices.map(({ name }) => name) : []);
+  const watch = {
+    change: change.number,
+    stored,
+    deployments: appliedBy(proposal).map(({ name }) => name),
+    unchanged: named.filter((name) => !edited.has(name)),
+    leaving: proposal.type === "delete" ? named : [],
+  };
+  return { watch, scope: concernOf(proposal, stored ? change.scope : []) };
+}
+
+export async function readProgress(
+  { store, now }: Services,
+  { watch, devices, settleMs, page }: RequestOf<"query/progress">,
+): Promise<Replies["query/progress"]> {
+  // Taken before the read, so that a slow read cannot make a workload look settled.
+  const asOf = now();
+  const fleet = await Fleet.read(store);
+  const catalog = await catalogAt(store, fleet.head, watch.change);
+  const applied = catalog.filter(({ deployment }) => watch.deployments.includes(deployment.name));
+  const progress = await fleet.page({ names: devices ?? [], only: devices !== undefined }, page, (record) => {
+    const row = deviceProgress(record, { watch, applied, settleMs, now: asOf });
+    return row ? [row] : [];
+  });
+  return { ...progress, reconciled: fleet.hasReconciled(watch.change) };
+}

@@ -1,0 +1,34 @@
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { HTTPException } from "hono/http-exception";
+import type { z } from "zod";
+import type { ErrorReply } from "../../core/api.ts";
+import { Refusal } from "../../core/errors.ts";
+import { parseOrRefuse } from "../../core/model/check.ts";
+import type { Log } from "../services.ts";
+import { Contention } from "../store/table.ts";
+import { Denied } from "../tokens.ts";
+
+/** An app whose every failure is an `ErrorReply`. A 4xx means that nothing changed; a 5xx is worth another try. */
+export function jsonApp(log: Log, limit: { bytes: number; name: string }): Hono {
+  const reply = (error: string): ErrorReply => ({ error });
+  const tooLarge = reply(`the request is over the limit of ${limit.name}`);
+  return new Hono()
+    .notFound((c) => c.json(reply(`there is no route ${c.req.method} ${c.req.path}`), 404))
+    .onError((error, c) => {
+      if (error instanceof Refusal) return c.json(reply(error.message), 400);
+      if (error instanceof Denied) return c.json(reply(error.message), 403);
+      if (error instanceof HTTPException) return c.json(reply(error.message), error.status);
+      if (error instanceof Contention) return c.json(reply("too many changes at once"), 503);
+      log.error("a request failed", { path: c.req.path, error });
+      return c.json(reply("the control plane failed; its log says why"), 500);
+    })
+    .post("*", bodyLimit({ maxSize: limit.bytes, onError: (c) => c.json(tooLarge, 413) }), (_, next) => next());
+}
+
+export async function bodyOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
+  const body: unknown = await c.req.json().catch(() => {
+    throw new Refusal("the body is not JSON");
+  });
+  return parseOrRefuse(schema, body);
+}

@@ -1,0 +1,52 @@
+import type { Context, Hono } from "hono";
+import { HTTPException } from "hono/http-exception";
+import type { z } from "zod";
+import { type Replies, type RequestOf, type Route, requests } from "../../core/api.ts";
+import { limits } from "../../core/limits.ts";
+import { encodeToken } from "../../core/protocol/enrolment.ts";
+import type { Services } from "../services.ts";
+import { createToken } from "../tokens.ts";
+import { commitProposal, planProposal, readProgress } from "./changes.ts";
+import { bodyOf, jsonApp } from "./http.ts";
+import { describeDevice, listDeployments, listDevices, listWorkloads } from "./queries.ts";
+
+export type Front = {
+  /** Who is calling, or nothing if that is not proven. */
+  caller(c: Context): string | undefined;
+  /** The authority behind the API's certificate, where that is not a public one. */
+  ca?: string;
+};
+
+type Call = { by: string; origin: string };
+type Handlers = { [R in Route]: (services: Services, request: RequestOf<R>, call: Call) => Promise<Replies[R]> };
+
+export function operatorApp(services: Services, front: Front): Hono {
+  const handlers: Handlers = {
+    "query/devices": listDevices,
+    "query/workloads": listWorkloads,
+    "query/device": describeDevice,
+    "query/deployments": listDeployments,
+    "query/plan": planProposal,
+    "query/progress": readProgress,
+    changes: commitProposal,
+    tokens: async (_, request, { by, origin }) => {
+      const { secret, token } = await createToken(services, request, by);
+      const expires = new Date(token.expiresAt).toISOString();
+      return { token: encodeToken({ url: origin, secret, ca: front.ca }), expires, uses: token.uses };
+    },
+  };
+
+  // JSON can be somewhat longer than the YAML that the limit is set for.
+  const app = jsonApp(services.log, { bytes: limits.inputBytes * 1.25, name: "4 MiB" });
+  const serve = <R extends Route>(route: R): void => {
+    app.post(`/v1/${route}`, async (c) => {
+      const by = front.caller(c);
+      if (by === undefined) throw new HTTPException(401, { message: "the credentials are missing or wrong" });
+      const request = await bodyOf(c, requests[route] as unknown as z.ZodType<RequestOf<R>>);
+      const reply: object = await handlers[route](services, request, { by, origin: new URL(c.req.url).origin });
+      return c.json(reply);
+    });
+  };
+  for (const route of Object.keys(handlers)) serve(route as Route);
+  return app;
+}

@@ -1,0 +1,61 @@
+import type { Page, Replies, RequestOf } from "../../core/api.ts";
+import { compileConstraint } from "../../core/constraint/compile.ts";
+import { Refusal } from "../../core/errors.ts";
+import { type DeviceRecord, deviceDetail, deviceView, workloadViews } from "../../core/fleet/views.ts";
+import { propertiesOf } from "../../core/model/device.ts";
+import type { Deployment } from "../../core/model/documents.ts";
+import type { Services } from "../services.ts";
+import { readHead } from "../store/changes.ts";
+import { Fleet, replyBytes } from "../store/fleet.ts";
+
+async function select<T>(
+  { store }: Services,
+  { devices, where, page }: RequestOf<"query/devices">,
+  view: (record: DeviceRecord) => T[],
+): Promise<Page<T>> {
+  const matches = where === undefined ? undefined : compileConstraint(where);
+  const fleet = await Fleet.read(store);
+  return fleet.page({ names: devices ?? [], only: devices !== undefined }, page, (record) =>
+    record.device.life !== "gone" && (matches?.(propertiesOf(record.device)) ?? true) ? view(record) : [],
+  );
+}
+
+export function listDevices(
+  services: Services,
+  request: RequestOf<"query/devices">,
+): Promise<Replies["query/devices"]> {
+  return select(services, request, (record) => [deviceView(record)]);
+}
+
+export function listWorkloads(
+  services: Services,
+  request: RequestOf<"query/workloads">,
+): Promise<Replies["query/workloads"]> {
+  return select(services, request, (record) =>
+    workloadViews(record).filter(({ deployment }) => deployment === (request.deployment ?? deployment)),
+  );
+}
+
+export async function describeDevice(
+  { store }: Services,
+  { name }: RequestOf<"query/device">,
+): Promise<Replies["query/device"]> {
+  const record = await (await Fleet.read(store)).device(name);
+  if (record.device.life === "gone") throw new Refusal(`there is no device "${name}"; "drover get devices" lists them`);
+  return deviceDetail(record);
+}
+
+export async function listDeployments(
+  { store }: Services,
+  { names, page = "" }: RequestOf<"query/deployments">,
+): Promise<Replies["query/deployments"]> {
+  const items: Deployment[] = [];
+  let bytes = 0;
+  for (const { deployment } of await store.catalogs.at((await readHead(store)).change.index)) {
+    if (deployment.name <= page || (names && !names.includes(deployment.name))) continue;
+    bytes += Buffer.byteLength(JSON.stringify(deployment));
+    if (bytes > replyBytes) return { items, next: items.at(-1)?.name };
+    items.push(deployment);
+  }
+  return { items };
+}

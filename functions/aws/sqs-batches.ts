@@ -1,0 +1,49 @@
+import type { SQSBatchResponse, SQSEvent, SQSRecord } from "aws-lambda";
+import { decode } from "../../core/protocol/messages.ts";
+import { IngestEvent, ingest } from "../ingest.ts";
+import { reconcile } from "../reconcile.ts";
+import type { Services } from "../services.ts";
+
+/** Runs the groups side by side. Every record of a group that fails goes back to the queue. */
+async function inGroups(
+  { log }: Services,
+  { Records }: SQSEvent,
+  groupOf: (record: SQSRecord) => string,
+  run: (group: SQSRecord[]) => Promise<void>,
+): Promise<SQSBatchResponse> {
+  const groups = new Map<string, SQSRecord[]>();
+  for (const record of Records) groups.set(groupOf(record), [...(groups.get(groupOf(record)) ?? []), record]);
+  const failed: SQSRecord[] = [];
+  await Promise.all(
+    [...groups].map(([name, group]) =>
+      run(group).catch((error) => {
+        log.error("a queued task failed", { group: name, error });
+        failed.push(...group);
+      }),
+    ),
+  );
+  return { batchItemFailures: failed.map(({ messageId }) => ({ itemIdentifier: messageId })) };
+}
+
+/** A message is only a shard's number, so one run serves all of a shard's messages. */
+export function reconcileBatch(services: Services, event: SQSEvent, hasTime: () => boolean): Promise<SQSBatchResponse> {
+  return inGroups(
+    services,
+    event,
+    ({ body }) => body,
+    ([first]) => reconcile(services, Number(first?.body), hasTime),
+  );
+}
+
+export function ingestBatch(services: Services, event: SQSEvent): Promise<SQSBatchResponse> {
+  return inGroups(
+    services,
+    event,
+    ({ messageId }) => messageId,
+    async ([record]) => {
+      const parsed = decode(IngestEvent, record?.body ?? "");
+      if (parsed) await ingest(services, parsed);
+      else services.log.warn("ignored a message that no rule sends", { messageId: record?.messageId });
+    },
+  );
+}

@@ -1,0 +1,64 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { backoff } from "../core/backoff.ts";
+import type { Change } from "../core/change/change.ts";
+import { type Draft, isEmptyDraft, type Present } from "../core/change/draft.ts";
+import { unknownDevice } from "../core/model/device.ts";
+import type { Services } from "./services.ts";
+import { advanceHead, readChanges } from "./store/changes.ts";
+import { Fleet } from "./store/fleet.ts";
+import { keys, shards } from "./store/keys.ts";
+import { Contention } from "./store/table.ts";
+
+export type Act = {
+  id: string;
+  /** A change from before the act was first tried. Left out where drafting it again would find nothing to do. */
+  after?: number;
+  by: string;
+  /** The devices that `draft` looks at. */
+  devices: readonly string[];
+  draft(present: Present): Draft;
+};
+
+/** With nothing to store, `change` is the current one. */
+export type Committed = { change: Change; stored: boolean };
+
+const giveUpAfterMs = 20_000;
+const furthestRepeat = 1000;
+
+export async function presentOf(fleet: Fleet, names: readonly string[]): Promise<Present> {
+  const devices = new Map((await fleet.devices(names)).map(({ device }) => [device.name, device]));
+  return { catalog: fleet.catalog, device: (name) => devices.get(name) ?? unknownDevice(name) };
+}
+
+async function commitOnce({ store, now }: Services, act: Act): Promise<Committed> {
+  const deadline = now() + giveUpAfterMs;
+  let searched = act.after;
+  for (let attempt = 1; now() < deadline; attempt++) {
+    const fleet = await Fleet.read(store);
+    const { head } = fleet;
+    const latest = head.change.number;
+    const since = await readChanges(store, head, Math.max(searched ?? latest, latest - furthestRepeat), latest);
+    const earlierTry = since.find(({ id }) => id === act.id);
+    if (earlierTry) return { change: earlierTry, stored: true };
+    searched = latest;
+
+    const draft = act.draft(await presentOf(fleet, act.devices));
+    if (isEmptyDraft(draft)) return { change: head.change, stored: false };
+    const { deployments, devices, scope } = draft;
+    const index = await store.catalogs.store(draft);
+    const change = { number: latest + 1, id: act.id, at: now(), by: act.by, index, deployments, devices, scope };
+    if (await advanceHead(store, head, change)) return { change, stored: true };
+    await delay(Math.random() * backoff(attempt, 20, 500));
+  }
+  throw new Contention(keys.head);
+}
+
+/** Drafts the act against the head and commits it, again and again if others get there first. */
+export async function commit(services: Services, act: Act): Promise<Committed> {
+  const committed = await commitOnce(services, act);
+  if (committed.stored) {
+    // The change stands either way, and `sweep` finds a shard that was not told.
+    await services.queue.nudge(shards).catch((error) => services.log.warn("could not queue a change", { error }));
+  }
+  return committed;
+}

@@ -1,0 +1,5 @@
+import { handle } from "hono/aws-lambda";
+import { enrollApp } from "../api/enroll-app.ts";
+import { awsServices } from "../aws/aws-services.ts";
+
+export const handler: ReturnType<typeof handle> = handle(enrollApp(awsServices()));

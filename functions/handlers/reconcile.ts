@@ -1,0 +1,11 @@
+import type { SQSHandler } from "aws-lambda";
+import { awsServices } from "../aws/aws-services.ts";
+import { reconcileBatch } from "../aws/sqs-batches.ts";
+
+const services = awsServices();
+
+/** Enough to finish a page of devices and save the place. */
+const reserveMs = 10_000;
+
+export const handler: SQSHandler = (event, context) =>
+  reconcileBatch(services, event, () => context.getRemainingTimeInMillis() > reserveMs);

@@ -1,0 +1,36 @@
+import type { EnrollReply } from "../core/protocol/enrolment.ts";
+import type { Store } from "./store/store.ts";
+
+/** Asks for a shard to be reconciled. Requests for one shard are served one after another. */
+export type ReconcileQueue = { nudge(shards: readonly number[]): Promise<void> };
+
+export type Broker = { publish(topic: string, payload: string): Promise<void> };
+
+export type Certificate = { id: string; pem: string };
+
+export type Registry = {
+  /** Signs the request, and lets the certificate connect as that thing. Throws a Refusal for a bad request. */
+  issue(thing: string, csr: string): Promise<Certificate>;
+  certificate(id: string): Promise<Certificate>;
+  /** Does nothing to a certificate that is already revoked. */
+  revoke(id: string): Promise<void>;
+  disconnect(thing: string): Promise<void>;
+  endpoint(): Promise<EnrollReply["broker"]>;
+};
+
+export type Log = {
+  warn(message: string, fields: Record<string, unknown>): void;
+  error(message: string, fields: Record<string, unknown>): void;
+};
+
+/** The world as the functions see it. `aws/` fills it in for Lambda, and the embedded control plane for itself. */
+export type Services = {
+  /** Starts every thing name and topic. */
+  stack: string;
+  store: Store;
+  queue: ReconcileQueue;
+  broker: Broker;
+  registry: Registry;
+  log: Log;
+  now(): number;
+};

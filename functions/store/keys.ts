@@ -1,0 +1,47 @@
+import { digestOfText } from "../../core/digest.ts";
+import type { Key, Range } from "./table.ts";
+
+export const shards: readonly number[] = Array.from({ length: 16 }, (_, shard) => shard);
+
+export function shardOf(device: string): number {
+  return Number.parseInt(digestOfText(device).charAt(0), 16);
+}
+
+export type DevicePart = "device" | "status" | "target";
+
+const partition = (shard: number): string => `shard#${String(shard).padStart(2, "0")}`;
+const inShard = (device: string, sk: string): Key => ({ pk: partition(shardOf(device)), sk });
+const changeSortKey = (number: number): string => String(number).padStart(12, "0");
+
+export const keys = {
+  head: { pk: "head", sk: "head" } satisfies Key,
+  change: (number: number): Key => ({ pk: "changes", sk: changeSortKey(number) }),
+  blob: (digest: string): Key => ({ pk: `blob#${digest}`, sk: "blob" }),
+  token: (digest: string): Key => ({ pk: "tokens", sk: digest }),
+  cursor: (shard: number): Key => ({ pk: partition(shard), sk: "cursor" }),
+  // "#" sorts before every character of a name, so a device's items stay together, and devices in order of name.
+  part: (device: string, part: DevicePart): Key => inShard(device, `d#${device}#${part}`),
+  open: (device: string): Key => inShard(device, `open#${device}`),
+  mark: (device: string): Key => inShard(device, `mark#${device}`),
+};
+
+export const ranges = {
+  changes: (first: number, last: number): Range => ({
+    pk: "changes",
+    first: changeSortKey(first),
+    last: changeSortKey(last),
+  }),
+  device: (device: string): Range => ({ pk: partition(shardOf(device)), first: `d#${device}#`, last: `d#${device}#~` }),
+  devicesAfter: (shard: number, device: string): Range => ({
+    pk: partition(shard),
+    first: `d#${device}#~`,
+    last: "d#~",
+  }),
+  open: (shard: number): Range => ({ pk: partition(shard), first: "open#", last: "open#~" }),
+  marks: (shard: number): Range => ({ pk: partition(shard), first: "mark#", last: "mark#~" }),
+};
+
+/** The device that an item of a shard is about. */
+export function deviceOfKey({ sk }: Key): string {
+  return sk.split("#")[1] ?? "";
+}

@@ -1,0 +1,10 @@
+import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import { Catalogs } from "./catalogs.ts";
+import { Table } from "./table.ts";
+
+export type Store = { table: Table; catalogs: Catalogs };
+
+export function openStore(client: DynamoDBClient, tableName: string): Store {
+  const table = new Table(client, tableName);
+  return { table, catalogs: new Catalogs(table) };
+}

@@ -1,0 +1,189 @@
+import { setTimeout as delay } from "node:timers/promises";
+import {
+  type AttributeValue,
+  BatchGetItemCommand,
+  DeleteItemCommand,
+  type DynamoDBClient,
+  PutItemCommand,
+  QueryCommand,
+} from "@aws-sdk/client-dynamodb";
+import { LRUCache } from "lru-cache";
+import { backoff } from "../../core/backoff.ts";
+import { digestOfText } from "../../core/digest.ts";
+import { chunks } from "../../core/records.ts";
+
+export type Key = { pk: string; sk: string };
+
+/** `tag` is the digest of the body, and what a conditional write names. */
+export type Item<T> = { key: Key; body: T; tag: string };
+
+/** Sort keys from `first` to `last`, both included. */
+export type Range = { pk: string; first: string; last: string };
+
+type Attributes = Record<string, AttributeValue>;
+
+export const tableFormat = 1;
+
+/** Well under DynamoDB's 400 KB, so that the three items of a device fit into one page of a query. */
+const inlineBytes = 200_000;
+const batchAttempts = 8;
+
+const attributesOf = ({ pk, sk }: Key): Attributes => ({ pk: { S: pk }, sk: { S: sk } });
+const idOf = ({ pk, sk }: Key): string => `${pk}\n${sk}`;
+
+/** All of Drover's use of DynamoDB: JSON bodies of any size, consistent reads, and single-item conditional writes. */
+export class Table {
+  readonly #overflows = new LRUCache<string, string>({ maxSize: 32_000_000, sizeCalculation: (text) => text.length });
+
+  constructor(
+    private readonly client: DynamoDBClient,
+    private readonly name: string,
+  ) {}
+
+  async get<T>(key: Key): Promise<Item<T> | undefined> {
+    return (await this.getMany<T>([key]))[0];
+  }
+
+  /** Answers in the order of `keys`. */
+  async getMany<T>(keys: readonly Key[]): Promise<(Item<T> | undefined)[]> {
+    const found = new Map<string, Item<T>>();
+    for (const batch of chunks([...new Map(keys.map((key) => [idOf(key), key])).values()], 100)) {
+      let left = batch.map(attributesOf);
+      for (let fruitless = 0; left.length > 0; ) {
+        if (fruitless >= batchAttempts) throw new Error(`DynamoDB keeps leaving ${left.length} keys unprocessed`);
+        if (fruitless > 0) await delay(Math.random() * backoff(fruitless, 25, 1000));
+        const request = { [this.name]: { Keys: left, ConsistentRead: true } };
+        const reply = await this.client.send(new BatchGetItemCommand({ RequestItems: request }));
+        for (const item of await this.#decode<T>(reply.Responses?.[this.name])) found.set(idOf(item.key), item);
+        const unprocessed = reply.UnprocessedKeys?.[this.name]?.Keys ?? [];
+        fruitless = unprocessed.length < left.length ? 0 : fruitless + 1;
+        left = unprocessed;
+      }
+    }
+    return keys.map((key) => found.get(idOf(key)));
+  }
+
+  /** One page, of the items after the sort key `after`. There may be more if `last` is given. */
+  async page<T>(range: Range, limit?: number, after?: string): Promise<{ items: Item<T>[]; last?: string }> {
+    const reply = await this.client.send(
+      new QueryCommand({
+        TableName: this.name,
+        KeyConditionExpression: "pk = :pk AND sk BETWEEN :first AND :last",
+        ExpressionAttributeValues: { ":pk": { S: range.pk }, ":first": { S: range.first }, ":last": { S: range.last } },
+        ExclusiveStartKey: after === undefined ? undefined : attributesOf({ pk: range.pk, sk: after }),
+        ConsistentRead: true,
+        Limit: limit,
+      }),
+    );
+    return { items: await this.#decode<T>(reply.Items), last: reply.LastEvaluatedKey?.sk?.S };
+  }
+
+  async all<T>(range: Range): Promise<Item<T>[]> {
+    const items: Item<T>[] = [];
+    let after: string | undefined;
+    do {
+      const page = await this.page<T>(range, undefined, after);
+      items.push(...page.items);
+      after = page.last;
+    } while (after !== undefined);
+    return items;
+  }
+
+  /** For items that never change, or whose last writer may win. */
+  async put(key: Key, body: unknown): Promise<void> {
+    await this.client.send(new PutItemCommand({ TableName: this.name, Item: await this.#encode(key, body) }));
+  }
+
+  /** Writes only over the item with this tag, or with none only where there is no item. Gives the new tag if it did. */
+  async swap(key: Key, body: unknown, expected: string | undefined): Promise<string | undefined> {
+    const item = await this.#encode(key, body);
+    const tag = item.tag?.S ?? "";
+    // The SDK repeats a request whose answer was lost, and the repeat must not read as a lost race.
+    const command = new PutItemCommand({
+      TableName: this.name,
+      Item: item,
+      ConditionExpression: `${expected ? "tag = :expected" : "attribute_not_exists(pk)"} OR tag = :written`,
+      ExpressionAttributeValues: { ":written": { S: tag }, ...(expected && { ":expected": { S: expected } }) },
+    });
+    return (await conditionHeld(this.client.send(command))) ? tag : undefined;
+  }
+
+  /** Applies `change` to the stored body until no other writer gets in between. Giving the same body writes nothing. */
+  async update<T>(key: Key, change: (body: T | undefined) => T): Promise<T> {
+    for (let attempt = 1; attempt <= 30; attempt++) {
+      const item = await this.get<T>(key);
+      const body = change(item?.body);
+      if (body === item?.body || (await this.swap(key, body, item?.tag))) return body;
+      await delay(Math.random() * backoff(attempt, 5, 200));
+    }
+    throw new Contention(key);
+  }
+
+  /** Leaves the item if it has been written since it was read. */
+  async delete({ key, tag }: Item<unknown>): Promise<void> {
+    const command = new DeleteItemCommand({
+      TableName: this.name,
+      Key: attributesOf(key),
+      ConditionExpression: "tag = :expected",
+      ExpressionAttributeValues: { ":expected": { S: tag } },
+    });
+    await conditionHeld(this.client.send(command));
+  }
+
+  /** A large body goes first, in slices under its own digest, so that the item still changes in one write. */
+  async #encode(key: Key, body: unknown): Promise<Attributes> {
+    const text = JSON.stringify(body);
+    const tag = digestOfText(text);
+    const item = { ...attributesOf(key), format: { N: String(tableFormat) }, tag: { S: tag } };
+    if (Buffer.byteLength(text) <= inlineBytes) return { ...item, body: { S: text } };
+    const data = Buffer.from(text).toString("base64");
+    const size = inlineBytes - 2;
+    for (let i = 0; i * size < data.length; i++) {
+      await this.put({ pk: `overflow#${tag}`, sk: String(i).padStart(4, "0") }, data.slice(i * size, (i + 1) * size));
+    }
+    return item;
+  }
+
+  async #overflow(tag: string): Promise<string> {
+    let text = this.#overflows.get(tag);
+    if (text === undefined) {
+      const slices = await this.all<string>({ pk: `overflow#${tag}`, first: "0000", last: "9999" });
+      text = Buffer.from(slices.map(({ body }) => body).join(""), "base64").toString();
+      if (digestOfText(text) !== tag) throw new Error(`the table lacks part of overflow#${tag}`);
+      this.#overflows.set(tag, text);
+    }
+    return text;
+  }
+
+  #decode<T>(items: readonly Attributes[] = []): Promise<Item<T>[]> {
+    return Promise.all(
+      items.map(async (item) => {
+        const key = { pk: item.pk?.S ?? "", sk: item.sk?.S ?? "" };
+        if (Number(item.format?.N) !== tableFormat) {
+          throw new Error(`${key.pk} ${key.sk} has format ${item.format?.N}, which needs a newer release of Drover`);
+        }
+        const tag = item.tag?.S ?? "";
+        return { key, tag, body: JSON.parse(item.body?.S ?? (await this.#overflow(tag))) as T };
+      }),
+    );
+  }
+}
+
+/** Another writer got there first. Doing the whole step again is safe. */
+export class Contention extends Error {
+  override name = "Contention";
+
+  constructor({ pk, sk }: Key) {
+    super(`${pk} ${sk} was written by someone else meanwhile`);
+  }
+}
+
+async function conditionHeld(write: Promise<unknown>): Promise<boolean> {
+  try {
+    await write;
+    return true;
+  } catch (error) {
+    if (error instanceof Error && error.name === "ConditionalCheckFailedException") return false;
+    throw error;
+  }
+}

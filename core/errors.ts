@@ -3,6 +3,11 @@ export class Refusal extends Error {
   override name = "Refusal";
 }
 
+/** The control plane could not be reached, or refused the credentials. */
+export class Unreachable extends Error {
+  override name = "Unreachable";
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

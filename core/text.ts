@@ -23,3 +23,10 @@ export function didYouMean(word: string, known: readonly string[]): string {
   const nearest = closest(word, known);
   return distance(word, nearest) <= Math.max(2, word.length / 3) ? `; did you mean "${nearest}"?` : "";
 }
+
+/** Makes control characters visible, so that text from a file or a device cannot steer a terminal. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) =>
+    character === "\n" ? "\\n" : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}

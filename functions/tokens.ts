@@ -50,7 +50,7 @@ export async function claimUse({ store, now }: Services, secret: string, claim: 
     const token = known(stored);
     if (token.expiresAt <= now()) throw new Denied(`the token expired at ${new Date(token.expiresAt).toISOString()}`);
     if (token.claims.includes(claim)) return token;
-    if (token.used >= token.uses) throw new Denied("the token is used up");
+    if (token.used >= token.uses) throw new Denied(`the token is used up: it was made with --uses ${token.uses}`);
     return { ...token, used: token.used + 1, claims: [...token.claims, claim] };
   });
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { WorkloadState } from "../protocol/messages.ts";
+import { failuresInARow, type WorkloadState } from "../protocol/messages.ts";
 import { sortedUnique } from "../records.ts";
 import { type Catalog, matchingListings } from "../target/catalog.ts";
 import { currentStatus, type DeviceRecord, isOnline, workloadView } from "./views.ts";
@@ -27,7 +27,6 @@ export type DeviceProgress = { device: string; offline: boolean; leaving: boolea
 /** `applied` holds the watched deployments as they were at the watched change. */
 export type Judging = { watch: Watch; applied: Catalog; settleMs: number; now: number };
 
-const failuresInARow = 3;
 /** A device that has just enrolled or dropped its link is usually there within this. */
 const reconnectGraceMs = 3000;
 

@@ -72,6 +72,9 @@ export function isPassing(state: WorkloadState): boolean {
   return state === "pending" || state === "pulling" || state === "starting" || state === "stopping";
 }
 
+/** From here on, a workload that is retrying has failed as far as a wait is concerned. */
+export const failuresInARow = 3;
+
 export const WorkloadReport = z.object({
   name: token,
   /** The inputs that the state is about. */

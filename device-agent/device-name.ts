@@ -1,0 +1,36 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { hostname } from "node:os";
+import { Refusal } from "../core/errors.ts";
+
+export const nameSources = ["serial", "mac", "hostname"] as const;
+export type NameSource = (typeof nameSources)[number];
+
+/** What firmware says when it has no serial number, and so says on every such device. */
+const placeholder = /^(0*|none|default string|not specified|to be filled.*|system serial number|0?123456789)$/i;
+
+function contentOf(path: string): string {
+  try {
+    return readFileSync(path, "utf8").replaceAll("\0", "").trim();
+  } catch {
+    return "";
+  }
+}
+
+function serial(root: string): string | undefined {
+  const files = ["firmware/devicetree/base/serial-number", "class/dmi/id/product_serial", "class/dmi/id/board_serial"];
+  return files.map((file) => contentOf(`${root}/${file}`)).find((text) => !placeholder.test(text));
+}
+
+/** Of the first interface that is hardware: bridges and tunnels come and go. */
+function mac(root: string): string | undefined {
+  const folder = `${root}/class/net`;
+  const physical = readdirSync(folder).filter((name) => existsSync(`${folder}/${name}/device`));
+  const addresses = physical.sort().map((name) => contentOf(`${folder}/${name}/address`).replaceAll(":", ""));
+  return addresses.find((address) => !placeholder.test(address));
+}
+
+export function nameFrom(source: NameSource, sysfs = "/sys"): string {
+  const found = source === "hostname" ? hostname().split(".")[0] : { serial, mac }[source](sysfs);
+  if (!found) throw new Refusal(`this device has no ${source} to be named after; use --name`);
+  return found.replace(/[^\w-]+/g, "-").slice(0, 63);
+}

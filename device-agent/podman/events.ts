@@ -1,0 +1,57 @@
+import { execa } from "execa";
+import { z } from "zod";
+import { decode } from "../../core/protocol/messages.ts";
+import type { ContainerEvent } from "../engine.ts";
+import type { Container } from "../planner/container.ts";
+import { complaintIn, PodmanError, podman } from "./command.ts";
+import { deviceFilter, labels } from "./labels.ts";
+
+const Event = z.object({
+  ID: z.string(),
+  Status: z.string(),
+  ContainerExitCode: z.number().optional(),
+  Attributes: z.record(z.string(), z.string()).nullish(),
+});
+
+const lifecycle = new Set(["create", "init", "start", "restart", "died", "stop", "cleanup", "remove"]);
+const events = ["events", "--format=json", "--filter=type=container"];
+
+/** Ends by itself, so that an agent that is killed leaves no reader behind for good. */
+const watchMs = 10 * 60_000;
+
+/** Starts a little in the past: an event that comes twice costs only a second look. */
+export async function* watchEvents(device: string, signal: AbortSignal): AsyncGenerator<ContainerEvent> {
+  const [since, until] = [-2000, watchMs].map((ms) => new Date(Date.now() + ms).toISOString());
+  const reader = execa("podman", [...events, deviceFilter(device), `--since=${since}`, `--until=${until}`], {
+    cancelSignal: signal,
+    timeout: watchMs + 5000,
+    stdin: "ignore",
+    buffer: { stdout: false },
+    reject: false,
+  });
+  for await (const line of reader) {
+    const event = decode(Event, line);
+    const workload = event?.Attributes?.[labels.workload];
+    if (!event || !workload || !lifecycle.has(event.Status)) continue;
+    yield { id: event.ID, workload, exitCode: event.Status === "died" ? (event.ContainerExitCode ?? 0) : undefined };
+  }
+  const { failed, timedOut, isCanceled, stderr } = await reader;
+  if (failed && !timedOut && !isCanceled) throw new PodmanError(complaintIn(stderr ?? "") || "podman events ended");
+}
+
+/**
+ * For a podman that does not record who stopped a container, and one that is down although its policy would restart
+ * it. Either a person stopped it, or podman tried a restart that failed. Only the second leaves a `restart` event.
+ */
+export async function wasStoppedByUser({ id, exitCode, startedAt }: Container): Promise<boolean | undefined> {
+  // Podman lost sight of it: its monitor was killed.
+  if (exitCode < 0) return false;
+  const since = new Date(startedAt - 1000).toISOString();
+  // An events log that cannot be read is one that does not tell.
+  const output = await podman([...events, "--stream=false", `--filter=container=${id}`, `--since=${since}`]).catch(
+    () => "",
+  );
+  const statuses = output.split("\n").map((line) => decode(Event, line)?.Status);
+  if (!statuses.includes("died")) return undefined;
+  return statuses.findLast((status) => status === "restart" || status === "start") !== "restart";
+}

@@ -1,0 +1,78 @@
+import { z } from "zod";
+import type { HostPorts } from "../../core/model/ports.ts";
+import type { Container, RestartPolicy } from "../planner/container.ts";
+import { labels } from "./labels.ts";
+
+/** Podman writes year 1 for never. */
+const Time = z.string().transform((text) => Math.max(Date.parse(text) || 0, 0));
+const Bindings = z.record(z.string(), z.array(z.object({ HostIp: z.string(), HostPort: z.string() })).nullable());
+
+const Inspection = z.object({
+  Id: z.string(),
+  Name: z.string(),
+  ImageDigest: z.string().optional(),
+  RestartCount: z.number(),
+  State: z.object({
+    Status: z.string(),
+    ExitCode: z.number(),
+    OOMKilled: z.boolean(),
+    StartedAt: Time,
+    FinishedAt: Time,
+    StoppedByUser: z.boolean().optional(),
+  }),
+  Config: z.object({ Labels: z.record(z.string(), z.string()).nullable() }),
+  HostConfig: z.object({
+    PortBindings: Bindings.nullish(),
+    RestartPolicy: z.object({ Name: z.string(), MaximumRetryCount: z.number() }),
+  }),
+});
+type Inspection = z.infer<typeof Inspection>;
+
+const states: Record<string, Container["state"]> = {
+  initialized: "ready",
+  running: "running",
+  paused: "running",
+  stopping: "stopping",
+  stopped: "dying",
+  exited: "exited",
+  removing: "removing",
+};
+
+function policyOf({ Name, MaximumRetryCount }: Inspection["HostConfig"]["RestartPolicy"]): RestartPolicy {
+  if (Name === "on-failure") return { name: Name, limit: MaximumRetryCount || undefined };
+  return { name: Name === "always" || Name === "unless-stopped" ? Name : "no" };
+}
+
+function portsOf(bindings: z.infer<typeof Bindings>): HostPorts[] {
+  return Object.entries(bindings).flatMap(([inside, hosts]) =>
+    (hosts ?? []).map(({ HostIp, HostPort }) => ({
+      address: HostIp === "0.0.0.0" ? "" : HostIp,
+      first: Number(HostPort),
+      last: Number(HostPort),
+      protocol: inside.split("/")[1] ?? "tcp",
+    })),
+  );
+}
+
+/** Reads the output of `podman container inspect`. */
+export function parseInspections(output: string): Container[] {
+  return z
+    .array(Inspection)
+    .parse(JSON.parse(output))
+    .map(({ Id, Name, ImageDigest, RestartCount, State, Config, HostConfig }) => ({
+      id: Id,
+      name: Name,
+      workload: Config.Labels?.[labels.workload] ?? "",
+      hash: Config.Labels?.[labels.hash] ?? "",
+      state: states[State.Status] ?? "created",
+      policy: policyOf(HostConfig.RestartPolicy),
+      ports: portsOf(HostConfig.PortBindings ?? {}),
+      startedAt: State.StartedAt,
+      finishedAt: State.FinishedAt,
+      exitCode: State.ExitCode,
+      outOfMemory: State.OOMKilled,
+      restartCount: RestartCount,
+      stoppedByUser: State.StoppedByUser ?? false,
+      digest: ImageDigest || undefined,
+    }));
+}

@@ -1,0 +1,54 @@
+import { mkdir, open, readFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { z } from "zod";
+import { Refusal } from "../../core/errors.ts";
+import { decode } from "../../core/protocol/messages.ts";
+
+export const stateFormat = 1;
+
+const Envelope = z.object({ format: z.int(), body: z.unknown() });
+
+export class DamagedState extends Refusal {
+  override name = "DamagedState";
+}
+
+/** A file of the state directory: whole or absent, whenever the power goes. */
+export class StateFile<T> {
+  constructor(
+    readonly path: string,
+    private readonly schema: z.ZodType<T>,
+  ) {}
+
+  async read(): Promise<T | undefined> {
+    const text = await readFile(this.path, "utf8").catch((error: NodeJS.ErrnoException) => {
+      if (error.code !== "ENOENT") throw new Refusal(`${this.path} cannot be read: ${error.code}`);
+    });
+    if (text === undefined) return undefined;
+    const envelope = decode(Envelope, text);
+    if (envelope && envelope.format > stateFormat) {
+      throw new Refusal(`${this.path} has format ${envelope.format}, which needs a newer drover-agent`);
+    }
+    const body = this.schema.safeParse(envelope?.body);
+    if (!body.success) throw new DamagedState(`${this.path} is damaged`);
+    return body.data;
+  }
+
+  /** Writes land in the order of the calls. */
+  write(body: T): Promise<void> {
+    const text = JSON.stringify({ format: stateFormat, body });
+    const written = this.#last.then(() => this.#write(text));
+    this.#last = written.catch(() => undefined);
+    return written;
+  }
+
+  #last: Promise<void> = Promise.resolve();
+
+  async #write(text: string): Promise<void> {
+    await mkdir(dirname(this.path), { recursive: true, mode: 0o700 });
+    await writeFileAtomic(this.path, text, { mode: 0o600 });
+    // The rename is durable only once the directory is.
+    const directory = await open(dirname(this.path));
+    await directory.sync().finally(() => directory.close());
+  }
+}

@@ -1,0 +1,50 @@
+import { Refusal } from "../../core/errors.ts";
+import { exitCodes } from "../../core/exit-codes.ts";
+import type { DeviceDetail } from "../../core/fleet/views.ts";
+import { checkName } from "../../core/model/scalars.ts";
+import { compareText } from "../../core/records.ts";
+import { Client } from "../client.ts";
+import type { CommonOptions } from "../options.ts";
+import { linkOf, workloadTable } from "../output/fleet-tables.ts";
+import { printValue, yamlLines } from "../output/print.ts";
+import { indent, table } from "../output/table.ts";
+
+function section(title: string, isEmpty: boolean, lines: string[]): string[] {
+  return isEmpty ? [] : ["", `${title}:`, ...indent(lines)];
+}
+
+function deviceLines(device: DeviceDetail): string[] {
+  const { name, since, revision, acknowledgedRevision, accepts, properties, env, workloads, moves } = device;
+  const recent = moves.slice(-10).map(({ at, change, workload, action, fields }) => {
+    return [new Date(at).toISOString(), change ?? "facts", workload, action, fields.join(", ")];
+  });
+  return [
+    `Device:    ${name}`,
+    `Status:    ${linkOf(device)}${since ? ` since ${since}` : ""}`,
+    `Revision:  ${revision} stored, ${acknowledgedRevision ?? "none"} acknowledged`,
+    ...(accepts === null ? [] : [`Accepts:   ${accepts}`]),
+    ...section("Properties", false, yamlLines(properties)),
+    ...section("Variables", Object.keys(env).length === 0, yamlLines(env)),
+    ...section("Workloads", workloads.length === 0, workloadTable(workloads)),
+    ...section("Recent moves", moves.length === 0, table(["TIME", "CHANGE", "WORKLOAD", "ACTION", "FIELDS"], recent)),
+  ];
+}
+
+export async function run(options: CommonOptions, kind: string, name: string): Promise<number> {
+  checkName(name);
+  const client = await Client.open(options);
+  if (kind === "device") {
+    const device = await client.call("query/device", { name });
+    printValue(options.output, device, () => deviceLines(device));
+    return exitCodes.done;
+  }
+  const [document] = (await client.all("query/deployments", { names: [name] })).items;
+  if (!document) throw new Refusal(`there is no deployment "${name}"; "drover get deployments" lists them`);
+  const { items } = await client.all("query/workloads", { deployment: name });
+  const workloads = items.sort((a, b) => compareText(a.device, b.device));
+  printValue(options.output, { name, document, workloads }, () => [
+    ...yamlLines(document),
+    ...section("Workloads", false, workloads.length > 0 ? workloadTable(workloads) : ["none on any device"]),
+  ]);
+  return exitCodes.done;
+}

@@ -1,0 +1,57 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { createLogUpdate } from "log-update";
+import { compileConstraint } from "../../core/constraint/compile.ts";
+import { sameValue } from "../../core/digest.ts";
+import { Refusal } from "../../core/errors.ts";
+import { exitCodes } from "../../core/exit-codes.ts";
+import { checkName } from "../../core/model/scalars.ts";
+import { compareText } from "../../core/records.ts";
+import { Client } from "../client.ts";
+import type { CommonOptions } from "../options.ts";
+import { deploymentTable, deviceTable, workloadTable } from "../output/fleet-tables.ts";
+import { printDocuments, printValue } from "../output/print.ts";
+
+type Options = CommonOptions & { device?: string[]; where?: string; watch?: boolean };
+type Listing = { items: unknown[]; lines: string[] };
+
+async function list(client: Client, kind: string, names: string[], { device, where }: Options): Promise<Listing> {
+  const isNamed = (name: string): boolean => names.length === 0 || names.includes(name);
+  const selection = { devices: device, where };
+  if (kind === "device") {
+    const { items } = await client.all("query/devices", { devices: device ?? (names[0] ? names : undefined), where });
+    const devices = items.filter(({ name }) => isNamed(name)).sort((a, b) => compareText(a.name, b.name));
+    return { items: devices, lines: deviceTable(devices) };
+  }
+  if (kind === "workload") {
+    const { items } = await client.all("query/workloads", selection);
+    const workloads = items.filter(({ workload }) => isNamed(workload)).sort((a, b) => compareText(a.device, b.device));
+    return { items: workloads, lines: workloadTable(workloads) };
+  }
+  const there = device || where !== undefined ? (await client.all("query/workloads", selection)).items : undefined;
+  const supplying = there && new Set(there.map(({ deployment }) => deployment));
+  const { items } = await client.all("query/deployments", { names: names[0] ? names : undefined });
+  const deployments = items.filter(({ name }) => supplying?.has(name) ?? true);
+  return { items: deployments, lines: deploymentTable(deployments) };
+}
+
+export async function run(options: Options, kinds: string, names: string[]): Promise<number> {
+  const { output, watch, where } = options;
+  const kind = kinds.replace(/s$/, "");
+  for (const name of [...names, ...(options.device ?? [])]) checkName(name);
+  if (where !== undefined) compileConstraint(where);
+  const client = await Client.open(options);
+  const redraw = watch && output === "table" && process.stdout.isTTY && createLogUpdate(process.stdout);
+
+  for (let shown: unknown; process.stdout.writable; await delay(1000)) {
+    const { items, lines } = await list(client, kind, names, options);
+    if (!watch && items.length === 0 && names.length > 0)
+      throw new Refusal(`there is no ${kind} ${names.join(" or ")}`);
+    if (sameValue(shown, items)) continue;
+    if (redraw) redraw(lines.join("\n"));
+    else if (kind === "deployment" && output === "yaml") printDocuments(output, items);
+    else printValue(output, items, () => lines);
+    shown = items;
+    if (!watch) break;
+  }
+  return exitCodes.done;
+}

@@ -1,0 +1,7 @@
+import type { FileOptions } from "../input/read-documents.ts";
+import type { ChangeOptions } from "../propose.ts";
+import { run as apply } from "./apply.ts";
+
+export function run(options: ChangeOptions & FileOptions): Promise<number> {
+  return apply({ ...options, dryRun: true });
+}

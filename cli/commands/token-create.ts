@@ -1,0 +1,17 @@
+import { exitCodes } from "../../core/exit-codes.ts";
+import { plural } from "../../core/text.ts";
+import { Client } from "../client.ts";
+import { parseProperties } from "../input/property-pairs.ts";
+import type { CommonOptions } from "../options.ts";
+import { note, printValue } from "../output/print.ts";
+
+type Options = CommonOptions & { uses: number; ttl: number; device?: string; replace?: boolean; property?: string[] };
+
+export async function run(options: Options): Promise<number> {
+  const { uses, ttl: ttlMs, device, replace, property = [] } = options;
+  const properties = parseProperties(property);
+  const made = await (await Client.open(options)).call("tokens", { uses, ttlMs, device, replace, properties });
+  if (options.output === "table") note(`good for ${plural(made.uses, "device")} until ${made.expires}`);
+  printValue(options.output, made, () => [made.token]);
+  return exitCodes.done;
+}

@@ -1,0 +1,9 @@
+import { checkOperatorKey } from "../../core/model/properties.ts";
+import { checkName } from "../../core/model/scalars.ts";
+import { type ChangeOptions, propose } from "../propose.ts";
+
+export function run(options: ChangeOptions, device: string, keys: string[]): Promise<number> {
+  checkName(device);
+  for (const key of keys) checkOperatorKey(key);
+  return propose({ type: "unset", device, keys }, options);
+}

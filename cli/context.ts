@@ -1,0 +1,33 @@
+import { mkdir, readFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { z } from "zod";
+import { ContextFile, contextFormat } from "../core/context.ts";
+import { Unreachable } from "../core/errors.ts";
+import { decode } from "../core/protocol/messages.ts";
+
+/** A path and not a copy, so that the credentials stay in one file. */
+const Saved = z.object({ format: z.literal(1), context: z.string() });
+
+function savedPath(): string {
+  return join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "drover", "current.json");
+}
+
+export async function saveContext(path: string): Promise<void> {
+  await mkdir(dirname(savedPath()), { recursive: true });
+  await writeFileAtomic(savedPath(), JSON.stringify({ format: 1, context: resolve(path) }));
+}
+
+export async function readContext(given: string | undefined): Promise<ContextFile> {
+  const saved = async (): Promise<string | undefined> =>
+    decode(Saved, await readFile(savedPath(), "utf8").catch(() => ""))?.context;
+  const path = given || process.env.DROVER_CONTEXT || (await saved());
+  if (!path) throw new Unreachable('no control plane is known: run "drover local --data DIR", or set DROVER_CONTEXT');
+  const text = await readFile(path, "utf8").catch((error: NodeJS.ErrnoException) => {
+    throw new Unreachable(`the context ${path} cannot be read: ${error.code}`);
+  });
+  const context = decode(ContextFile, text.replace(/^\uFEFF/, ""));
+  if (!context) throw new Unreachable(`${path} is not a Drover context of format ${contextFormat}`);
+  return context;
+}

@@ -1,0 +1,38 @@
+import { z } from "zod";
+import { parsePodmanArgs } from "../../../core/model/podman-args.ts";
+import { escapeTemplate } from "../../../core/model/template.ts";
+import { Workload } from "../../../core/model/workload.ts";
+import { decode } from "../../../core/protocol/messages.ts";
+import { withoutEmpty } from "../../../core/records.ts";
+
+type Fields = Pick<Workload, "entrypoint" | "env" | "ports" | "volumes" | "restart" | "podmanArgs">;
+
+/** Options that the agent decides on. They go, with what happens in their place. */
+const dropped = new Map([
+  ["detach", undefined],
+  ["rm", "the ended container is kept, so that its state and logs can be read"],
+  ["rmi", "the ended container and its image are kept"],
+  ["replace", "the agent replaces its own containers, and no others"],
+  ["pull", "an image is pulled when the device lacks it"],
+]);
+
+/** Turns options of `podman run` into workload fields where there is one, so that `plan` can name it. */
+export function translateOptions(words: readonly string[]): { fields: Fields; warnings: string[] } {
+  const fields: Fields = {};
+  const env = new Map<string, string>();
+  const [ports, volumes, podmanArgs, warnings]: [string[], string[], string[], string[]] = [[], [], [], []];
+
+  for (const { name, value = "", words: spelled } of parsePodmanArgs(words)) {
+    const [, variable, content] = /^([^\s=]+)=(.*)$/s.exec(value) ?? [];
+    if (dropped.has(name)) {
+      if (dropped.get(name)) warnings.push(`${spelled[0]} is left out: ${dropped.get(name)}`);
+    } else if (name === "restart") fields.restart = value === "never" ? "no" : value;
+    else if (name === "entrypoint")
+      fields.entrypoint = (decode(z.array(z.string()), value) ?? [value]).map(escapeTemplate);
+    else if (name === "env" && variable && variable !== "__proto__") env.set(variable, escapeTemplate(content ?? ""));
+    else if (name === "publish" && Workload.shape.ports.safeParse([value]).success) ports.push(value);
+    else if (name === "volume" && Workload.shape.volumes.safeParse([value]).success) volumes.push(value);
+    else podmanArgs.push(...spelled);
+  }
+  return { fields: withoutEmpty({ ...fields, env: Object.fromEntries(env), ports, volumes, podmanArgs }), warnings };
+}

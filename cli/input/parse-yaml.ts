@@ -1,0 +1,153 @@
+import {
+  Composer,
+  CST,
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  type Node,
+  Parser,
+  type Scalar,
+  visit,
+} from "yaml";
+import { Refusal } from "../../core/errors.ts";
+import { limits } from "../../core/limits.ts";
+import type { Path } from "../../core/model/check.ts";
+import { isRecord } from "../../core/records.ts";
+import type { TextFile } from "./read-files.ts";
+import type { Source } from "./source.ts";
+
+const tooDeep = `nests deeper than the limit of ${limits.nesting}`;
+
+/** Aliases can repeat each other a billion times over. No file within the input limit spells out this many values. */
+const mostValues = 2_000_000;
+
+/** Keys under which `True` is a boolean. Anywhere else it is a word that a container may be given. */
+const flags = ["all", "restart"];
+
+type Refuse = (offset: number | undefined, message: string) => never;
+
+/** The library recurses, so depth is checked as it parses. Its stack also holds the document and a scalar. */
+function* tokensOf(text: string, lines: LineCounter, refuse: Refuse): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    if (parser.stack.filter(CST.isCollection).length > limits.nesting) refuse(parser.offset, tooDeep);
+  }
+  yield* parser.end();
+}
+
+const keyText = (key: Scalar): string => key.source ?? String(key.value);
+
+function isJson(text: string): boolean {
+  try {
+    return typeof JSON.parse(text) === "object";
+  } catch {
+    return false;
+  }
+}
+
+function sourcesOf(
+  file: TextFile,
+  document: Document,
+  lines: LineCounter,
+  refuse: Refuse,
+  budget: { left: number },
+): Source[] {
+  const anchors = new Map<string, Node>();
+  const targets = new Map<unknown, Node | undefined>();
+  visit(document, {
+    Node(_, node) {
+      if (isAlias(node)) targets.set(node, anchors.get(node.source));
+      else if (node.anchor) anchors.set(node.anchor, node);
+    },
+  });
+  const resolve = (node: unknown): unknown =>
+    isAlias(node) ? (targets.get(node) ?? refuse(node.range?.[0], `*${node.source} has no anchor before it`)) : node;
+
+  const json = document.contents !== null && isJson(file.text);
+  let keptAsText: Path[] = [];
+
+  /** As with `drover set`, what would not print back the same is text: 1.10, 007, 0x1F. */
+  function scalarValue({ value, source }: Scalar, path: Path): unknown {
+    const inProperties = path.at(-2) === "properties";
+    if (typeof value === "boolean") {
+      const isFlag = inProperties || (path.at(-2) !== "env" && flags.includes(String(path.at(-1))));
+      return isFlag || String(value) === source ? value : source;
+    }
+    if (typeof value !== "number" || (Number.isFinite(value) && String(value) === source)) return value;
+    if (json && inProperties) return value;
+    if (inProperties) keptAsText.push(path);
+    return source;
+  }
+
+  function toValue(written: unknown, path: Path, depth: number): unknown {
+    const node = resolve(written);
+    const offset = isNode(written) ? written.range?.[0] : undefined;
+    if (--budget.left < 0) refuse(offset, "its aliases expand to more than the limit of 4 MiB per command");
+    if (isScalar(node)) {
+      budget.left -= (node.source?.length ?? 0) / 8;
+      return scalarValue(node, path);
+    }
+    if (depth >= limits.nesting) refuse(offset, tooDeep);
+    if (isSeq(node)) return node.items.map((item, i) => toValue(item, [...path, i], depth + 1));
+    if (!isMap(node)) return null;
+
+    const [merged, fields] = [new Map<string, unknown>(), new Map<string, unknown>()];
+    for (const pair of node.items) {
+      const key = resolve(pair.key);
+      const at = isNode(pair.key) ? pair.key.range?.[0] : offset;
+      if (!isScalar(key)) refuse(at, "a key must be text; a value that starts with { needs quotes");
+      const name = keyText(key);
+      if (fields.has(name)) refuse(at, `${name} is given twice`);
+      if (name !== "<<" || key.type !== "PLAIN") fields.set(name, toValue(pair.value, [...path, name], depth + 1));
+      else {
+        for (const base of [toValue(pair.value, path, depth + 1)].flat().reverse()) {
+          if (!isRecord(base)) refuse(at, "<< takes a map, or a list of maps");
+          for (const [inherited, value] of Object.entries(base)) merged.set(inherited, value);
+        }
+      }
+    }
+    return Object.fromEntries([...merged, ...fields]);
+  }
+
+  function lineOf(root: unknown, path: Path): number {
+    let [node, place] = [root, root];
+    for (const step of path) {
+      node = resolve(node);
+      const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && keyText(key) === step) : undefined;
+      node = isSeq(node) ? node.items[Number(step)] : pair?.value;
+      place = pair?.key ?? node ?? place;
+    }
+    return lines.linePos((isNode(place) && place.range?.[0]) || 0).line;
+  }
+
+  // `convert -o json` prints a list of documents.
+  const roots = isSeq(document.contents) ? document.contents.items : [document.contents];
+  return roots.flatMap((root) => {
+    keptAsText = [];
+    const value = toValue(root, [], 0);
+    return value === null ? [] : [{ file: file.name, value, keptAsText, lineOf: (path: Path) => lineOf(root, path) }];
+  });
+}
+
+/** Reads YAML, and with it JSON. Empty documents are left out. */
+export function parseYaml(file: TextFile): Source[] {
+  const lines = new LineCounter();
+  const refuse: Refuse = (offset, message) => {
+    throw new Refusal(`${file.name}:${lines.linePos(offset ?? 0).line}: ${message}`);
+  };
+  // The core schema also under `%YAML 1.1`, where `restart: no` would be a boolean.
+  const composer = new Composer({ schema: "core", uniqueKeys: false, resolveKnownTags: false });
+  const budget = { left: mostValues };
+  return [...composer.compose(tokensOf(file.text, lines, refuse), true, file.text.length)].flatMap((document) => {
+    const problem = document.errors[0] ?? document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
+    if (problem) refuse(problem.pos[0], problem.message);
+    return sourcesOf(file, document, lines, refuse, budget);
+  });
+}

@@ -1,0 +1,65 @@
+import { createReadStream } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { Refusal } from "../../core/errors.ts";
+import { limits } from "../../core/limits.ts";
+
+export type TextFile = { name: string; text: string };
+
+const causes: Record<string, string> = { ENOENT: "there is no such file or folder", EACCES: "permission denied" };
+
+function unreadable(path: string): (error: NodeJS.ErrnoException) => never {
+  return (error) => {
+    throw error.code ? new Refusal(`${path}: ${causes[error.code] ?? `cannot be read (${error.code})`}`) : error;
+  };
+}
+
+/** Goes into subfolders, but not hidden ones such as `.git`, and not through links, which may loop. */
+async function filesIn(folder: string): Promise<string[]> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch(unreadable(folder));
+  const found: string[] = [];
+  for (const entry of entries.filter(({ name }) => !name.startsWith("."))) {
+    const path = join(folder, entry.name);
+    if (entry.isDirectory()) found.push(...(await filesIn(path)));
+    else if (/\.(ya?ml|json)$/i.test(entry.name)) found.push(path);
+  }
+  return found.sort();
+}
+
+async function expand(path: string): Promise<string[]> {
+  if (path === "-" || !(await stat(path).catch(unreadable(path))).isDirectory()) return [path];
+  const files = await filesIn(path);
+  if (files.length === 0) throw new Refusal(`${path}: holds no .yaml, .yml or .json file`);
+  return files;
+}
+
+/** UTF-8, or UTF-16 with a byte order mark, as Windows tools save it. */
+function decodeText(name: string, bytes: Buffer): string {
+  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.subarray(0, 2).toString("hex")] ?? "utf-8";
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
+  } catch {
+    const line = new TextDecoder(encoding).decode(bytes).split("\uFFFD", 1)[0]?.split("\n").length;
+    throw new Refusal(`${name}:${line}: is not ${encoding.toUpperCase()} text; save the file as UTF-8`);
+  }
+}
+
+/** Stops reading as soon as the input is over its limit. */
+export async function readFiles(paths: readonly string[]): Promise<TextFile[]> {
+  const files: TextFile[] = [];
+  let total = 0;
+  for (const path of new Set((await Promise.all(paths.map(expand))).flat())) {
+    const name = path === "-" ? "<stdin>" : path;
+    const read = async (): Promise<Buffer> => {
+      const chunks: Buffer[] = [];
+      for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
+        total += chunk.length;
+        if (total > limits.inputBytes) throw new Refusal(`${name}: the input is over the limit of 4 MiB per command`);
+        chunks.push(chunk);
+      }
+      return Buffer.concat(chunks);
+    };
+    files.push({ name, text: decodeText(name, await read().catch(unreadable(name))) });
+  }
+  return files;
+}

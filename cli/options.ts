@@ -1,0 +1,46 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { messageOf } from "../core/errors.ts";
+import { parseDuration } from "../core/model/units.ts";
+import type { OutputFormat } from "./output/print.ts";
+
+export type CommonOptions = { context?: string; output: OutputFormat };
+
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+  };
+}
+
+/** Its value is in milliseconds. */
+export function durationOption(flags: string, description: string, fallback: string): Option {
+  return new Option(flags, description).default(parseDuration(fallback), fallback).argParser((text) => {
+    try {
+      return parseDuration(text);
+    } catch (error) {
+      throw new InvalidArgumentError(messageOf(error));
+    }
+  });
+}
+
+export function withFiles(command: Command): Command {
+  return command
+    .option("-f, --file <path>", "a file, a folder, or - for standard input (repeatable)", collect)
+    .addOption(new Option("--format <format>", "read files as this format").choices(["drover", "ankaios"]))
+    .option("--device <name>", "where to run what does not say so itself (repeatable)", collect)
+    .addOption(new Option("--where <constraint>", "the same, by constraint").conflicts("device"))
+    .addOption(new Option("--all", "the same, on every device").conflicts(["device", "where"]));
+}
+
+export function withWait(command: Command): Command {
+  return command
+    .option("--no-wait", "return once the change is stored")
+    .addOption(durationOption("--timeout <duration>", "give up when nothing has settled for this long", "5m"))
+    .addOption(durationOption("--settle <duration>", "how long a container must run to count as done", "1s"))
+    .option("--require-all", "wait for offline devices too")
+    .option("--dry-run", "show what would happen, and change nothing");
+}

@@ -1,0 +1,75 @@
+import { createLogUpdate } from "log-update";
+import type { WorkloadProgress } from "../../core/fleet/progress.ts";
+import type { Counts, Tally } from "../../core/fleet/tally.ts";
+import { note } from "./print.ts";
+import { table } from "./table.ts";
+
+export type WaitDisplay = { show(tally: Tally): void; end(tally: Tally): void };
+
+type Row = WorkloadProgress & { device: string };
+
+function rowsOf(tally: Tally): Row[] {
+  return tally.devices().flatMap(({ device, workloads }) => workloads.map((row) => ({ device, ...row })));
+}
+
+function stateOf({ verdict, state }: Row): string {
+  if (verdict === "failed" && state !== "failed") return `failed (${state})`;
+  return verdict === "pending" || verdict === "done" ? state : verdict;
+}
+
+function lineOf(row: Row): string {
+  return `${row.device}/${row.workload}: ${stateOf(row)}${row.reason && `: ${row.reason}`}`;
+}
+
+export function describeCounts(counts: Partial<Counts>): string {
+  const present = Object.entries(counts).filter(([, count]) => count > 0);
+  return present.map(([verdict, count]) => `${count} ${verdict}`).join(", ") || "no workload is affected";
+}
+
+/** A line for each change of a workload's state. */
+function plainLines(): WaitDisplay {
+  const printed = new Map<string, string>();
+  const show = (tally: Tally): void => {
+    for (const row of rowsOf(tally)) {
+      const [key, line] = [`${row.device}/${row.workload}`, lineOf(row)];
+      if (printed.get(key) !== line) note(line);
+      printed.set(key, line);
+    }
+  };
+  return { show, end: show };
+}
+
+/** What needs attention goes first, for when not all rows fit. */
+const urgency = ["failed", "blocked", "superseded", "pending", "offline", "stopped", "done"];
+
+function liveTable(terminal: NodeJS.WriteStream): WaitDisplay {
+  const update = createLogUpdate(terminal, { showCursor: true });
+  const cut = (line: string): string => {
+    const width = terminal.columns || 80;
+    return line.length < width ? line : `${line.slice(0, width - 2)}…`;
+  };
+  const frame = (rows: Row[], withReason: (row: Row) => boolean): string[] => {
+    const room = Math.max((terminal.rows || 24) - 4, 3);
+    const byUrgency = (a: Row, b: Row): number => urgency.indexOf(a.verdict) - urgency.indexOf(b.verdict);
+    const shown = rows.length > room ? rows.toSorted(byUrgency).slice(0, room) : rows;
+    const cells = shown.map((row) => [row.device, row.workload, stateOf(row), withReason(row) ? row.reason : ""]);
+    const lines = rows.length > 0 ? table(["DEVICE", "WORKLOAD", "STATE", ""], cells) : [];
+    return [...lines, ...(rows.length > room ? [`and ${rows.length - room} more`] : [])].map(cut);
+  };
+  return {
+    show: (tally) => update([...frame(rowsOf(tally), () => true), cut(describeCounts(tally.counts()))].join("\n")),
+    end(tally) {
+      // Reasons for trouble follow in full, where the table would cut them off.
+      const isTrouble = ({ verdict, reason }: Row): boolean => reason !== "" && urgency.indexOf(verdict) <= 3;
+      const rows = rowsOf(tally);
+      update.clear();
+      update.done();
+      for (const line of [...frame(rows, (row) => !isTrouble(row)), ...rows.filter(isTrouble).map(lineOf)]) note(line);
+    },
+  };
+}
+
+export function waitDisplay(): WaitDisplay {
+  const live = process.stderr.isTTY && process.stdout.isTTY && process.env.TERM !== "dumb";
+  return live ? liveTable(process.stderr) : plainLines();
+}

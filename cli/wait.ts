@@ -1,0 +1,44 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { Replies, RequestOf } from "../core/api.ts";
+import { Tally } from "../core/fleet/tally.ts";
+import { type Client, Unavailable } from "./client.ts";
+import { warn } from "./output/print.ts";
+import type { WaitDisplay } from "./output/wait-display.ts";
+
+export type WaitOptions = { timeout: number; settle: number; requireAll?: boolean };
+
+/** Quick while things move, and slower the longer nothing has settled. */
+const pollMs = (quietMs: number): number => Math.min(50 + quietMs / 20, 1000);
+const longestTimerMs = 2 ** 31 - 1;
+
+/** Polls until the wait is over or has timed out. `complete` is false if not every device concerned is known yet. */
+export async function waitFor(
+  client: Client,
+  { watch, scope }: Replies["changes"],
+  { timeout, settle, requireAll = false }: WaitOptions,
+  display: WaitDisplay,
+): Promise<{ tally: Tally; complete: boolean }> {
+  const tally = new Tally(requireAll);
+  let complete: boolean = false;
+  let lastSettled = performance.now();
+  const left = (): number => lastSettled + timeout - performance.now();
+  do {
+    const known = complete ? tally.unsettled() : tally.devices().map(({ device }) => device);
+    const devices: string[] | undefined = complete ? known : scope === "all" ? undefined : scope;
+    const patience = AbortSignal.timeout(Math.ceil(Math.min(Math.max(left(), 2000), longestTimerMs)));
+    try {
+      const request: RequestOf<"query/progress"> = { watch, devices, settleMs: settle };
+      const progress: Replies["query/progress"] = await client.all("query/progress", request, patience);
+      if (tally.update(known, progress.items)) lastSettled = performance.now();
+      complete ||= progress.reconciled;
+      display.show(tally);
+      if (complete && tally.isOver()) break;
+    } catch (error) {
+      if (!(error instanceof Unavailable)) throw error;
+      warn(error.message);
+    }
+    await delay(Math.max(Math.min(pollMs(performance.now() - lastSettled), left()), 0));
+  } while (left() > 0);
+  display.end(tally);
+  return { tally, complete };
+}

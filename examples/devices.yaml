@@ -1,0 +1,15 @@
+# Three gateways. Properties are yours to choose; each device adds its own under "drover.".
+apiVersion: drover/v1
+kind: Device
+name: demo-1
+properties: { site: berlin, interval: 10, camera: true }
+---
+apiVersion: drover/v1
+kind: Device
+name: demo-2
+properties: { site: berlin, interval: 10 }
+---
+apiVersion: drover/v1
+kind: Device
+name: demo-3
+properties: { site: lisbon, interval: 10 }

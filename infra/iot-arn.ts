@@ -1,0 +1,6 @@
+import { Stack } from "aws-cdk-lib";
+import type { Construct } from "constructs";
+
+export function iotArn(scope: Construct, resource: string, resourceName: string): string {
+  return Stack.of(scope).formatArn({ service: "iot", resource, resourceName });
+}

@@ -1,0 +1,35 @@
+import { Duration, Stack } from "aws-cdk-lib";
+import { Rule, Schedule } from "aws-cdk-lib/aws-events";
+import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
+import { RecursiveLoop } from "aws-cdk-lib/aws-lambda";
+import { SqsEventSource } from "aws-cdk-lib/aws-lambda-event-sources";
+import { Construct } from "constructs";
+import { thingName } from "../core/protocol/topics.ts";
+import { DroverFunction, type Shared } from "./drover-function.ts";
+import { iotArn } from "./iot-arn.ts";
+
+/** Turns changes into targets and sends them, with a sweep each minute for whatever was dropped. */
+export class Reconciliation extends Construct {
+  constructor(scope: Construct, id: string, shared: Shared) {
+    super(scope, id);
+    // It queues the rest of a long shard for itself, which loop detection would end after 16 turns.
+    const reconcile = new DroverFunction(this, "reconcile", shared, { recursiveLoop: RecursiveLoop.ALLOW });
+    reconcile.addEventSource(
+      new SqsEventSource(shared.reconcileQueue, { batchSize: 10, maxConcurrency: 4, reportBatchItemFailures: true }),
+    );
+    reconcile.allow(["iot:UpdateCertificate"], iotArn(this, "cert", "*"));
+    reconcile.allow(["iot:DeleteConnection"], iotArn(this, "client", thingName(Stack.of(this).stackName, "*")));
+
+    const sweep = new DroverFunction(this, "sweep", shared);
+    new Rule(this, "EachMinute", {
+      schedule: Schedule.rate(Duration.minutes(1)),
+      targets: [new LambdaFunction(sweep)],
+    });
+    sweep.configureAsyncInvoke({ retryAttempts: 0, maxEventAge: Duration.minutes(1) });
+
+    for (const sender of [reconcile, sweep]) {
+      sender.allowSendingTargets();
+      sender.allow(["dynamodb:DeleteItem"], shared.table.tableArn);
+    }
+  }
+}

@@ -1,0 +1,73 @@
+import type { TLSSocket } from "node:tls";
+import { promisify } from "node:util";
+import { Aedes, type Client } from "aedes";
+import { topicsOf } from "../core/protocol/topics.ts";
+import type { IngestEvent } from "../functions/ingest.ts";
+import type { Broker } from "../functions/services.ts";
+import { type Certificates, certificateId } from "./certificates.ts";
+
+export type LocalBroker = Broker & { accept(socket: TLSSocket): void; disconnect(thing: string): Promise<void> };
+
+const payloadBytes = 128 * 1024;
+
+/** Stands in for IoT Core: its device policy, its limit on payloads, and the two rules that feed `ingest`. */
+export async function startBroker(
+  stack: string,
+  certificates: Certificates,
+  emit: (thing: string, event: IngestEvent) => void,
+): Promise<LocalBroker> {
+  const connections = new Map<string, Client>();
+  const versions = new WeakMap<Client, number>();
+  let latestVersion = 0;
+
+  const aedes = await Aedes.createBroker({
+    authenticate(client, _user, _password, done) {
+      const id = certificateId((client.conn as TLSSocket).getPeerCertificate().raw);
+      certificates.allows(id, client.id).then(
+        (allowed) => done(null, allowed),
+        () => done(null, false),
+      );
+    },
+    authorizeSubscribe(client, subscription, done) {
+      if (subscription.topic === topicsOf(stack, client.id).target) done(null, subscription);
+      else done(new Error("not this device's topic"));
+    },
+    authorizePublish(client, { topic, payload, retain }, done) {
+      if (!client || topic !== topicsOf(stack, client.id).report) return done(new Error("not this device's topic"));
+      if (retain || payload.length > payloadBytes) return done(new Error("retained, or over 128 KB"));
+      emit(client.id, { kind: "report", topic, payload: Buffer.from(payload).toString("base64") });
+      done(null);
+    },
+  });
+
+  const announce = (client: Client, eventType: string): void => {
+    const versionNumber = versions.get(client) ?? 0;
+    emit(client.id, { kind: "presence", clientId: client.id, eventType, versionNumber, timestamp: Date.now() });
+  };
+  aedes.on("client", (client) => {
+    // From the clock, so that versions also rise across restarts.
+    latestVersion = Math.max(latestVersion + 1, Date.now());
+    versions.set(client, latestVersion);
+    connections.set(client.id, client);
+    announce(client, "connected");
+  });
+  aedes.on("clientDisconnect", (client) => {
+    if (connections.get(client.id) === client) connections.delete(client.id);
+    announce(client, "disconnected");
+  });
+
+  return {
+    accept(socket) {
+      aedes.handle(socket.setNoDelay());
+    },
+    async publish(topic, payload) {
+      if (Buffer.byteLength(payload) > payloadBytes) throw new Error("the payload is over 128 KB");
+      // Not awaited, as aedes calls back only when a stalled device has taken it.
+      aedes.publish({ cmd: "publish", topic, payload, qos: 1, dup: false, retain: false }, () => {});
+    },
+    async disconnect(thing) {
+      const client = connections.get(thing);
+      if (client) await promisify(client.close.bind(client))();
+    },
+  };
+}

@@ -1,0 +1,58 @@
+import { createHash, X509Certificate } from "node:crypto";
+import { mkdir, readFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Certificate } from "../functions/services.ts";
+import { type Credential, signRequest } from "./authority.ts";
+import { writePrivate } from "./data-folder.ts";
+
+type Issued = { thing: string; pem: string; active: boolean };
+
+/** As IoT Core's ids are. */
+export function certificateId(der: Buffer): string {
+  return createHash("sha256").update(der).digest("hex");
+}
+
+/** Stands in for IoT Core's registry: a file for each certificate, naming the thing that it may connect as. */
+export class Certificates {
+  constructor(
+    private readonly folder: string,
+    private readonly authority: Credential,
+  ) {}
+
+  async issue(thing: string, csr: string): Promise<Certificate> {
+    const pem = await signRequest(this.authority, csr);
+    const id = certificateId(new X509Certificate(pem).raw);
+    await mkdir(this.folder, { recursive: true });
+    await writePrivate(this.#path(id), { thing, pem, active: true } satisfies Issued);
+    return { id, pem };
+  }
+
+  async get(id: string): Promise<Certificate> {
+    const issued = await this.#read(id);
+    if (!issued) throw new Error(`${this.#path(id)} is missing`);
+    return { id, pem: issued.pem };
+  }
+
+  async revoke(id: string): Promise<void> {
+    const issued = await this.#read(id);
+    if (issued?.active) await writePrivate(this.#path(id), { ...issued, active: false });
+  }
+
+  async allows(id: string, thing: string): Promise<boolean> {
+    const issued = await this.#read(id);
+    return issued?.active === true && issued.thing === thing;
+  }
+
+  #path(id: string): string {
+    return join(this.folder, `${id}.json`);
+  }
+
+  async #read(id: string): Promise<Issued | undefined> {
+    try {
+      return JSON.parse(await readFile(this.#path(id), "utf8")) as Issued;
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,85 @@
+import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import { rm } from "node:fs/promises";
+import { createServer as createHttpsServer } from "node:https";
+import { userInfo } from "node:os";
+import { createServer as createTlsServer } from "node:tls";
+import { getRequestListener } from "@hono/node-server";
+import type { Context } from "hono";
+import { type ContextFile, contextFormat } from "../core/context.ts";
+import { enrollPath } from "../core/protocol/enrolment.ts";
+import { enrollApp } from "../functions/api/enroll-app.ts";
+import { operatorApp } from "../functions/api/operator-app.ts";
+import type { Log } from "../functions/services.ts";
+import { openStore, type Store } from "../functions/store/store.ts";
+import { sweep } from "../functions/sweep.ts";
+import { makeAuthority, makeServerCredential } from "./authority.ts";
+import { DataFolder, folderFormat, type Settings, writePrivate } from "./data-folder.ts";
+import { createTable, openDatabase, tableName } from "./database.ts";
+import { listen, loopback } from "./listen.ts";
+import { endLostConnections, localServices } from "./local-services.ts";
+
+const sweepEveryMs = 60_000;
+const reconnectMs = 10_000;
+
+async function newSettings(): Promise<Omit<Settings, "ports">> {
+  const authority = await makeAuthority();
+  const server = await makeServerCredential(authority, loopback);
+  const operatorToken = randomBytes(32).toString("base64url");
+  return { format: folderFormat, initialised: false, operatorToken, authority, server };
+}
+
+async function openTable(folder: DataFolder, settings: Settings): Promise<Store> {
+  await folder.writeSettings(settings);
+  if (!settings.initialised) await rm(folder.database, { recursive: true, force: true });
+  const client = openDatabase(folder.database);
+  if (!settings.initialised) {
+    await createTable(client);
+    await folder.writeSettings({ ...settings, initialised: true });
+  }
+  return openStore(client, tableName);
+}
+
+function bearerOf(token: string): (c: Context) => string | undefined {
+  const digest = (text = ""): Buffer => createHash("sha256").update(text).digest();
+  const operator = `local:${process.env.USER ?? userInfo().uid}`;
+  return (c) =>
+    timingSafeEqual(digest(c.req.header("authorization")), digest(`Bearer ${token}`)) ? operator : undefined;
+}
+
+/** Runs until the process ends. It needs no shutdown: all that it acknowledges is written first. */
+export async function startControlPlane(
+  path: string,
+  port: number,
+  log: Log,
+): Promise<{ url: string; context: string }> {
+  const startedAt = Date.now();
+  const folder = new DataFolder(path);
+  const stored = await folder.readSettings();
+  // The ports first: they keep a second instance away from the database.
+  const mqtt = await listen(stored?.ports.broker ?? 0);
+  const api = await listen(port || (stored?.ports.api ?? 0));
+  const settings = { ...(stored ?? (await newSettings())), ports: { api: api.port, broker: mqtt.port } };
+  const services = await localServices(await openTable(folder, settings), folder, settings, log);
+  await sweep(services);
+
+  const ca = settings.authority.cert;
+  const brokerTls = createTlsServer({ ...settings.server, ca, requestCert: true }, services.broker.accept);
+  mqtt.server.on("connection", (socket) => brokerTls.emit("connection", socket));
+
+  const operators = operatorApp(services, { caller: bearerOf(settings.operatorToken), ca });
+  const devices = enrollApp(services);
+  const route = getRequestListener((request) =>
+    (new URL(request.url).pathname === enrollPath ? devices : operators).fetch(request),
+  );
+  const apiTls = createHttpsServer({ ...settings.server, noDelay: true }, route);
+  api.server.on("connection", (socket) => apiTls.emit("connection", socket.setNoDelay()));
+
+  const failed = (error: unknown): void => log.error("a timed task failed", { error });
+  setInterval(() => sweep(services).catch(failed), sweepEveryMs);
+  setTimeout(() => endLostConnections(services, startedAt).catch(failed), reconnectMs);
+
+  const url = `https://${loopback}:${api.port}`;
+  const context: ContextFile = { format: contextFormat, kind: "local", url, ca, token: settings.operatorToken };
+  await writePrivate(folder.context, context);
+  return { url, context: folder.context };
+}

@@ -1,0 +1,62 @@
+import { mkdir, readdir, readFile } from "node:fs/promises";
+import { join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { z } from "zod";
+import { Refusal } from "../core/errors.ts";
+import { decode } from "../core/protocol/messages.ts";
+
+export const folderFormat = 1;
+
+const Credential = z.object({ cert: z.string(), key: z.string() });
+
+const Settings = z.object({
+  format: z.literal(folderFormat),
+  /** False until the table exists. A database that was cut off before then holds nothing, and is made again. */
+  initialised: z.boolean(),
+  ports: z.object({ api: z.int(), broker: z.int() }),
+  operatorToken: z.string(),
+  authority: Credential,
+  server: Credential,
+});
+export type Settings = z.infer<typeof Settings>;
+
+/** The files of `drover local --data DIR`. */
+export class DataFolder {
+  readonly database: string;
+  readonly certificates: string;
+  readonly context: string;
+  readonly #settings: string;
+
+  constructor(readonly path: string) {
+    this.database = join(path, "drover-table");
+    this.certificates = join(path, "certificates");
+    this.context = join(path, "context.json");
+    this.#settings = join(path, "control-plane.json");
+  }
+
+  /** Gives nothing for a folder that has not been used yet. */
+  async readSettings(): Promise<Settings | undefined> {
+    await mkdir(this.path, { recursive: true, mode: 0o700 }).catch((error: NodeJS.ErrnoException) => {
+      throw new Refusal(`${this.path} cannot be used as a folder: ${error.code}`);
+    });
+    const files = await readdir(this.path);
+    if (!files.includes("control-plane.json")) {
+      if (files.includes("drover-table")) throw new Refusal(`${this.#settings} is missing; restore it from a backup`);
+      return undefined;
+    }
+    const text = await readFile(this.#settings, "utf8");
+    const format = decode(z.object({ format: z.int() }), text)?.format ?? folderFormat;
+    if (format > folderFormat) throw new Refusal(`${this.path} has format ${format}, which needs a newer drover`);
+    const settings = decode(Settings, text);
+    if (!settings) throw new Refusal(`${this.#settings} is damaged; restore it from a backup`);
+    return settings;
+  }
+
+  writeSettings(settings: Settings): Promise<void> {
+    return writePrivate(this.#settings, settings);
+  }
+}
+
+export function writePrivate(path: string, value: unknown): Promise<void> {
+  return writeFileAtomic(path, `${JSON.stringify(value, null, 2)}\n`, { mode: 0o600 });
+}

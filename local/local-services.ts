@@ -1,0 +1,61 @@
+import { thingName } from "../core/protocol/topics.ts";
+import { listDevices } from "../functions/api/queries.ts";
+import { type IngestEvent, ingest } from "../functions/ingest.ts";
+import { reconcile } from "../functions/reconcile.ts";
+import type { Log, Services } from "../functions/services.ts";
+import type { Store } from "../functions/store/store.ts";
+import { type LocalBroker, startBroker } from "./broker.ts";
+import { Certificates } from "./certificates.ts";
+import type { DataFolder, Settings } from "./data-folder.ts";
+import { loopback } from "./listen.ts";
+import { OrderedQueue } from "./ordered-queue.ts";
+
+const stack = "local";
+
+export async function localServices(
+  store: Store,
+  folder: DataFolder,
+  { authority, ports }: Settings,
+  log: Log,
+): Promise<Services & { broker: LocalBroker }> {
+  const shards = new OrderedQueue<number>(4, log, (shard) => reconcile(services, shard, () => true));
+  const events = new OrderedQueue<IngestEvent>(16, log, (event) => ingest(services, event));
+  const certificates = new Certificates(folder.certificates, authority);
+  const broker = await startBroker(stack, certificates, (thing, event) => events.send(thing, event));
+  const services: Services & { broker: LocalBroker } = {
+    stack,
+    store,
+    broker,
+    log,
+    now: Date.now,
+    queue: {
+      async nudge(numbers) {
+        for (const shard of numbers) shards.send(String(shard), shard);
+      },
+    },
+    registry: {
+      issue: (thing, csr) => certificates.issue(thing, csr),
+      certificate: (id) => certificates.get(id),
+      revoke: (id) => certificates.revoke(id),
+      disconnect: (thing) => broker.disconnect(thing),
+      endpoint: async () => ({ host: loopback, port: ports.broker, ca: authority.cert }),
+    },
+  };
+  return services;
+}
+
+/**
+ * The broker's last run ended without a word of its connections. These events are dated at this run's start, so they
+ * change nothing for a device that has connected since.
+ */
+export async function endLostConnections(services: Services, startedAt: number): Promise<void> {
+  let page: string | undefined;
+  do {
+    const { items, next } = await listDevices(services, { page });
+    for (const { name } of items.filter(({ online }) => online)) {
+      const event = { eventType: "disconnected", versionNumber: startedAt, timestamp: startedAt };
+      await ingest(services, { kind: "presence", clientId: thingName(stack, name), ...event });
+    }
+    page = next;
+  } while (page !== undefined);
+}

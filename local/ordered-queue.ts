@@ -1,0 +1,46 @@
+import { setTimeout as delay } from "node:timers/promises";
+import pLimit, { type LimitFunction } from "p-limit";
+import { backoff } from "../core/backoff.ts";
+import type { Log } from "../functions/services.ts";
+
+const deliveries = 5;
+
+/** Stands in for SQS and its Lambda: in order within a group, a few groups at once, and again after a failure. */
+export class OrderedQueue<Message> {
+  readonly #waiting = new Map<string, Message[]>();
+  readonly #limit: LimitFunction;
+
+  constructor(
+    concurrency: number,
+    private readonly log: Log,
+    private readonly handle: (message: Message) => Promise<void>,
+  ) {
+    this.#limit = pLimit(concurrency);
+  }
+
+  /** A message that is waiting already is not added again. */
+  send(group: string, message: Message): void {
+    const waiting = this.#waiting.get(group);
+    if (!waiting) void this.#serve(group, [message]);
+    else if (!waiting.includes(message)) waiting.push(message);
+  }
+
+  async #serve(group: string, waiting: Message[]): Promise<void> {
+    this.#waiting.set(group, waiting);
+    for (let message = waiting.shift(); message !== undefined; message = waiting.shift()) {
+      await this.#deliver(group, message);
+    }
+    this.#waiting.delete(group);
+  }
+
+  async #deliver(group: string, message: Message): Promise<void> {
+    for (let delivery = 1; delivery <= deliveries; delivery++) {
+      try {
+        return await this.#limit(this.handle, message);
+      } catch (error) {
+        this.log.error("a queued task failed", { group, delivery, error });
+        await delay(backoff(delivery, 100, 2000));
+      }
+    }
+  }
+}

@@ -1,0 +1,31 @@
+import { chmod, rm } from "node:fs/promises";
+import { type BuildOptions, build } from "esbuild";
+
+const common: BuildOptions = {
+  bundle: true,
+  platform: "node",
+  target: "node20",
+  format: "esm",
+  outdir: "dist",
+  minifyWhitespace: true,
+  minifySyntax: true,
+  // The CommonJS packages in the bundle call `require` for Node's own modules.
+  banner: {
+    js: '#!/usr/bin/env node\nimport { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
+  },
+};
+
+await rm("dist", { recursive: true, force: true });
+await Promise.all([
+  // In chunks, so that a command loads only what it uses. Dynalite has a native part, and stays outside.
+  build({
+    ...common,
+    entryPoints: { drover: "cli/main.ts" },
+    splitting: true,
+    chunkNames: "chunks/[name]-[hash]",
+    external: ["dynalite"],
+  }),
+  // One file, to be copied to a gateway.
+  build({ ...common, entryPoints: { "drover-agent": "device-agent/main.ts" } }),
+]);
+await Promise.all(["dist/drover.js", "dist/drover-agent.js"].map((program) => chmod(program, 0o755)));

@@ -1,0 +1,66 @@
+import { once } from "node:events";
+import { join } from "node:path";
+import { execa, type Subprocess } from "execa";
+import { Refusal } from "../../core/errors.ts";
+import { deviceFilter } from "../../device-agent/podman/labels.ts";
+
+export const devices = ["demo-1", "demo-2", "demo-3"];
+
+/** The demo's control plane and agents. Each is in a process group of its own, so that Ctrl-C ends them in order. */
+export class DemoFleet {
+  readonly context: string;
+  readonly #running: { process: Pick<Subprocess, "kill">; ended: Promise<unknown> }[] = [];
+
+  constructor(
+    private readonly folder: string,
+    private readonly signal: AbortSignal,
+  ) {
+    this.context = join(folder, "control-plane", "context.json");
+  }
+
+  async drover(args: string[], stdout: "inherit" | "pipe" = "inherit"): Promise<string> {
+    const stderr = stdout === "pipe" ? "pipe" : "inherit";
+    const options = { stdout, stderr, cancelSignal: this.signal, env: { DROVER_CONTEXT: this.context } } as const;
+    return String((await execa(process.execPath, ["dist/drover.js", ...args], options)).stdout);
+  }
+
+  async startControlPlane(): Promise<void> {
+    const args = ["dist/drover.js", "local", "--data", join(this.folder, "control-plane")];
+    // Its own configuration folder, so that the user's saved context stays.
+    const env = { XDG_CONFIG_HOME: this.folder };
+    const local = execa(process.execPath, args, { env, detached: true, reject: false, stderr: "inherit" });
+    this.#running.push({ process: local, ended: local });
+    const ready = await Promise.race([once(local.stdout, "data").then(() => true), local.then(() => false)]);
+    if (!ready) throw new Refusal("the control plane did not start");
+  }
+
+  async startAgents(): Promise<void> {
+    const token = await this.drover(["token", "create", "--uses", "3", "--device", "demo-*"], "pipe");
+    for (const name of devices) {
+      const state = ["--state", join(this.folder, name)];
+      const enroll = ["dist/drover-agent.js", "enroll", ...state, "--name", name, "--token", token];
+      await execa(process.execPath, enroll, { cancelSignal: this.signal });
+      const stderr = { file: join(this.folder, `${name}.log`) };
+      const options = { detached: true, reject: false, buffer: false, stderr };
+      const agent = execa(process.execPath, ["dist/drover-agent.js", "run", ...state], options);
+      this.#running.push({ process: agent, ended: agent });
+    }
+  }
+
+  /** Names by id. */
+  async containers(): Promise<Map<string, string>> {
+    const format = "--format={{.ID}} {{.Names}}";
+    const listings = devices.map((name) =>
+      execa("podman", ["ps", "--all", format, deviceFilter(name)], { detached: true }),
+    );
+    const lines = (await Promise.all(listings)).flatMap(({ stdout }) => stdout.split("\n").filter(Boolean));
+    return new Map(lines.map((line) => line.split(" ") as [string, string]));
+  }
+
+  async remove(): Promise<void> {
+    for (const { process } of this.#running) process.kill();
+    await Promise.all(this.#running.map(({ ended }) => ended));
+    const ids = [...(await this.containers()).keys()];
+    if (ids.length > 0) await execa("podman", ["rm", "--force", "--time=0", ...ids], { detached: true });
+  }
+}

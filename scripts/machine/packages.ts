@@ -1,0 +1,56 @@
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { createInterface } from "node:readline/promises";
+import { execa } from "execa";
+import { Refusal } from "../../core/errors.ts";
+
+/** For each program, the packages that bring it and what it needs. */
+const packages = {
+  podman: {
+    "apt-get": ["podman", "runc", "catatonit", "netavark", "aardvark-dns", "iptables", "uidmap", "slirp4netns"],
+    dnf: ["podman", "runc"],
+  },
+  busybox: { "apt-get": ["busybox-static"], dnf: ["busybox"] },
+  ip: { "apt-get": ["iproute2"], dnf: ["iproute"] },
+  registry: { "apt-get": ["docker-registry"], dnf: ["docker-distribution"] },
+};
+export type Program = keyof typeof packages;
+
+export function findProgram(name: string): string | undefined {
+  const names = name === "registry" ? ["docker-registry", name] : [name];
+  const folders = [...(process.env.PATH ?? "").split(delimiter), "/usr/sbin", "/sbin"];
+  return names.flatMap((file) => folders.map((folder) => join(folder, file))).find(existsSync);
+}
+
+async function agrees(command: string): Promise<boolean> {
+  const terminal = createInterface(process.stdin, process.stderr);
+  const answer = await terminal.question(`This needs system packages. Run "${command}"? [Y/n] `).catch(() => "no");
+  terminal.close();
+  return !/^n/i.test(answer.trim());
+}
+
+/** Installs what is missing where it can, and otherwise refuses with the command that would. */
+export async function ensurePrograms(programs: readonly Program[]): Promise<void> {
+  if (process.platform !== "linux") throw new Refusal("this needs Linux, as it runs containers with podman");
+  const missing = programs.filter((program) => !findProgram(program));
+  if (missing.length === 0) return;
+  const manager = (["apt-get", "dnf"] as const).find(findProgram);
+  if (!manager) throw new Refusal(`install ${missing.join(", ")} with your package manager, and try again`);
+
+  const names = missing.flatMap((program) => packages[program][manager]).join(" ");
+  const script =
+    manager === "dnf"
+      ? `dnf install -y ${names}`
+      : `apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends ${names}`;
+  const isRoot = process.getuid?.() === 0;
+  const command = isRoot ? script : `sudo sh -c '${script}'`;
+  const byHand = new Refusal(`${missing.join(", ")} must be installed first:\n  ${command}`);
+
+  const interactive = process.stdin.isTTY && process.stderr.isTTY;
+  if (interactive && !(await agrees(command))) throw byHand;
+  console.error(`Installing ${names}`);
+  const sudo = isRoot ? [] : ["sudo", ...(interactive ? [] : ["-n"])];
+  const [file = "sh", ...args] = [...sudo, "sh", "-c", script];
+  const { failed } = await execa(file, args, { stdio: ["inherit", "ignore", "inherit"], reject: false });
+  if (failed) throw byHand;
+}

@@ -1,0 +1,40 @@
+import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { execa } from "execa";
+import { ensurePrograms } from "./machine/packages.ts";
+import { runScript } from "./run-script.ts";
+
+async function passes([file = "", ...args]: string[]): Promise<boolean> {
+  return !(await execa(file, args, { stdio: "inherit", preferLocal: true, reject: false })).failed;
+}
+
+/** In a network namespace of their own, the tests leave this machine's ports and firewall alone. */
+async function isolation(): Promise<string[]> {
+  const prefix = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"];
+  const { failed } = await execa("unshare", [...prefix.slice(1), "true"], { reject: false });
+  return failed ? [] : prefix;
+}
+
+/** Arguments go to vitest, and leave out the static checks. */
+runScript(async () => {
+  const filters = process.argv.slice(2);
+  await ensurePrograms(["podman", "busybox", "ip", "registry"]);
+  const failedChecks: string[] = [];
+  for (const check of filters.length > 0 ? ["build"] : ["build", "lint", "types", "imports"]) {
+    if (!(await passes(["npm", "run", "--silent", check]))) failedChecks.push(check);
+  }
+  if (failedChecks.includes("build")) return 1;
+
+  const scratch = await mkdtemp(join(tmpdir(), "drover-test-"));
+  const report = join(scratch, "report.json");
+  const reporters = ["--reporter=default", "--reporter=json", `--outputFile.json=${report}`];
+  if (!(await passes([...(await isolation()), "vitest", "run", ...reporters, ...filters]))) failedChecks.push("tests");
+  const counts = JSON.parse(await readFile(report, "utf8").catch(() => "{}")) as Record<string, number>;
+  await rm(scratch, { recursive: true });
+
+  const { numPassedTests = 0, numFailedTests = 0, numPendingTests = 0 } = counts;
+  console.log(`${numPassedTests} passed, ${numFailedTests} failed, ${numPendingTests} skipped`);
+  if (failedChecks.length > 0) console.error(`failing: ${failedChecks.join(", ")}`);
+  return failedChecks.length > 0 ? 1 : 0;
+});

@@ -9,9 +9,9 @@ const common: BuildOptions = {
   outdir: "dist",
   minifyWhitespace: true,
   minifySyntax: true,
-  // The CommonJS packages in the bundle call `require` for Node's own modules.
+  // The CommonJS packages in the bundle expect `require` and `__filename`.
   banner: {
-    js: '#!/usr/bin/env node\nimport { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
+    js: '#!/usr/bin/env node\nimport { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url), __filename = import.meta.filename;',
   },
 };
 

@@ -1,0 +1,133 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { execa } from "execa";
+import { expect, inject, onTestFailed, onTestFinished } from "vitest";
+import { stringify } from "yaml";
+import { runProgram } from "../../support/cli.ts";
+import { podmanSandbox } from "./podman-sandbox.ts";
+import { startRegistryProxy } from "./registry-proxy.ts";
+
+/** A workload that runs until it is stopped. */
+export const service = (fields = {}) => ({ image: "docker.io/test/app:1", ...fields });
+export const script = (text, fields = {}) => service({ command: ["sh", "-c", text], ...fields });
+
+/** The built control plane and agents on a real podman, for the length of one test. */
+export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
+  const { settings, registryPort } = inject("machine");
+  const folder = mkdtempSync(join(tmpdir(), "drv-"));
+  const registry = await startRegistryProxy(registryPort);
+  const sandbox = podmanSandbox(folder, settings, registry.port, prefix);
+  const data = join(folder, "data");
+  const env = { ...sandbox.env, DROVER_CONTEXT: join(data, "context.json"), XDG_CONFIG_HOME: folder };
+  const processes = new Map();
+  const log = [];
+  let files = 0;
+
+  function spawn(name, command, awaited) {
+    const child = execa(command[0], command.slice(1), { env, reject: false, buffer: false, all: true });
+    processes.set(name, child);
+    return new Promise((ready, reject) => {
+      child.all.on("data", (chunk) => {
+        log.push(`${name}: ${chunk}`);
+        if (chunk.includes(awaited)) ready();
+      });
+      child.then(() => reject(new Error(`${name} ended:\n${log.join("")}`)));
+    });
+  }
+
+  const fleet = {
+    ...sandbox,
+    env,
+    folder,
+    registry,
+    log,
+    stateOf: (device) => join(folder, `agent-${device}`),
+    drover: (...args) => runProgram("drover", args, { env }),
+    agent: (...args) => runProgram("drover-agent", args, { env }),
+
+    /** The command's JSON, if it exits 0. */
+    async ok(...args) {
+      const result = await fleet.drover(...args, "-o", "json");
+      expect(result.exitCode, `drover ${args.join(" ")}\n${result.stderr}`).toBe(0);
+      return result.json;
+    },
+
+    /** Writes documents, or a text as it is. */
+    file(...documents) {
+      const path = join(folder, `${++files}.yaml`);
+      writeFileSync(path, documents.map((one) => (typeof one === "string" ? one : stringify(one))).join("---\n"));
+      return path;
+    },
+
+    apply: (...documents) => fleet.ok("apply", "-f", fleet.file(...documents), "--settle", "0s"),
+    applyNoWait: (...documents) => fleet.ok("apply", "-f", fleet.file(...documents), "--no-wait"),
+
+    async workloads() {
+      const rows = await fleet.ok("get", "workloads");
+      return Object.fromEntries(rows.map((row) => [`${row.device}/${row.workload}`, row]));
+    },
+
+    async states() {
+      return Object.fromEntries(Object.entries(await fleet.workloads()).map(([key, { state }]) => [key, state]));
+    },
+
+    async enroll(device) {
+      const { token } = await fleet.ok("token", "create", "--device", device);
+      const result = await fleet.agent("enroll", "--state", fleet.stateOf(device), "--name", device, "--token", token);
+      expect(result.exitCode, result.stderr).toBe(0);
+    },
+
+    startControlPlane: () =>
+      spawn("local", [process.execPath, resolve("dist/drover.js"), "local", "--data", data, "--port", "0"], "ready"),
+
+    startAgent(device, { until = "connected to", through = [] } = {}) {
+      const agent = [process.execPath, resolve("dist/drover-agent.js"), "run", "--state", fleet.stateOf(device)];
+      return spawn(device, [...through, ...agent], until);
+    },
+
+    /** `local` is the control plane. */
+    async kill(name, signal = "SIGKILL") {
+      processes.get(name).kill(signal);
+      return await processes.get(name);
+    },
+
+    /** Waits until every device is online and has acknowledged its stored target. */
+    async inSync() {
+      const lagging = async () => (await fleet.ok("get", "devices")).filter((one) => !one.online || !one.inSync);
+      await expect.poll(lagging).toEqual([]);
+    },
+
+    /** Runs a change, and checks that exactly the containers which its plan named have moved. Gives the plan. */
+    async asPlanned(command, ...args) {
+      const { actions } = await (command === "apply"
+        ? fleet.ok("plan", ...args)
+        : fleet.ok(command, ...args, "--dry-run"));
+      const before = await fleet.runs();
+      await fleet.ok(command, ...args, "--settle", "0s");
+      await fleet.inSync();
+      const after = await fleet.runs();
+      const moved = [...new Set([...Object.keys(before), ...Object.keys(after)])].sort().flatMap((key) => {
+        if (!before[key] || !after[key]) return [`${before[key] ? "remove" : "create"} ${key}`];
+        if (before[key].id !== after[key].id) return [`replace ${key}`];
+        return before[key].startedAt === after[key].startedAt ? [] : [`restart ${key}`];
+      });
+      const name = ({ action, device, workload }) => `${action} ${device}/${workload}`;
+      expect(moved).toEqual(actions.filter(({ action }) => action !== "update").map(name));
+      return actions.map((action) => [name(action), ...action.fields].join(" "));
+    },
+  };
+
+  onTestFailed(() => console.error(log.join("")));
+  onTestFinished(async () => {
+    await Promise.all([...processes.keys()].map((name) => fleet.kill(name, "SIGTERM")));
+    registry.close();
+    await sandbox.clear();
+    rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+  });
+
+  await fleet.startControlPlane();
+  for (const device of devices) await fleet.enroll(device);
+  await Promise.all(devices.map((device) => fleet.startAgent(device)));
+  return fleet;
+}

@@ -1,0 +1,62 @@
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { execa } from "execa";
+import { listen } from "../../../local/listen.ts";
+import { writeBusyboxArchive } from "../../../scripts/machine/busybox-image.ts";
+import { findProgram } from "../../../scripts/machine/packages.ts";
+import { adaptPodman } from "../../../scripts/machine/podman-settings.ts";
+
+/** Ends at once on SIGTERM, which a process 1 without a handler would ignore. */
+const serve = (command) => ["sh", "-c", `trap 'exit 0' TERM; ${command} & wait`];
+
+/** Stand-ins for the public images that the manifests name, by their path in a registry. */
+const images = {
+  "library/nginx:latest": serve("echo hello >/tmp/index.html; httpd -f -h /tmp"),
+  "library/busybox:latest": ["sh"],
+  "library/alpine:latest": ["sh"],
+  "eclipse-ankaios/tests/alpine:latest": ["sh"],
+  "eclipse-ankaios/tests/sleepy:latest": serve("sleep 9999"),
+  ...Object.fromEntries([1, 2, 3, 4, 5].map((tag) => [`test/app:${tag}`, serve(`sleep 999${tag}`)])),
+};
+
+async function startRegistry(folder) {
+  const { server, port } = await listen(0);
+  await new Promise((resolve) => server.close(resolve));
+  const config = join(folder, "registry.yml");
+  const storage = { filesystem: { rootdirectory: join(folder, "registry") } };
+  await writeFile(config, JSON.stringify({ version: 0.1, storage, http: { addr: `127.0.0.1:${port}` } }));
+  const env = { OTEL_TRACES_EXPORTER: "none" };
+  const registry = execa(findProgram("registry"), ["serve", config], { env, reject: false, buffer: false });
+  registry.stdout.resume();
+  await new Promise((resolve, reject) => {
+    registry.stderr.on("data", (chunk) => chunk.includes("listening on") && resolve());
+    registry.then(() => reject(new Error("the registry did not start")));
+  });
+  return { port, stop: () => registry.kill() };
+}
+
+export default async function setup({ provide }) {
+  const folder = await mkdtemp(join(tmpdir(), "drv-"));
+  const flags = ["root", "runroot", "tmpdir"].map((flag) => `--${flag}=${join(folder, flag)}`);
+  const podman = (...args) => execa("podman", [...flags, ...args]);
+  const archive = join(folder, "rootfs.tar");
+  await writeBusyboxArchive(archive);
+  await podman("import", archive, "localhost/probe");
+  const settings = await adaptPodman("localhost/probe", join(folder, "containers.conf"), flags);
+
+  const registry = await startRegistry(folder);
+  for (const [path, command] of Object.entries(images)) {
+    const name = `127.0.0.1:${registry.port}/${path}`;
+    await podman("import", `--change=CMD ${JSON.stringify(command)}`, archive, name);
+    await podman("push", "--tls-verify=false", name);
+  }
+  await podman("rmi", "--all", "--force");
+  provide("machine", { settings: settings ?? {}, registryPort: registry.port });
+
+  return async () => {
+    registry.stop();
+    await execa("umount", [join(folder, "root/overlay")], { reject: false });
+    await rm(folder, { recursive: true, force: true });
+  };
+}

@@ -1,0 +1,109 @@
+import { randomBytes } from "node:crypto";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { execa } from "execa";
+import { mergeSettings, toToml } from "../../../scripts/machine/podman-settings.ts";
+
+/** A conda-forge prefix with podman 5, for the tests that run on both. */
+const newerPrefix = process.env.DROVER_TEST_PODMAN5;
+
+export const podmans = [
+  { title: "the system's podman", prefix: undefined, missing: false },
+  { title: "podman 5", prefix: newerPrefix, missing: !newerPrefix },
+];
+
+function settingsFor(prefix) {
+  if (!prefix) return {};
+  const helpers = [
+    `${prefix}/lib/podman`,
+    `${prefix}/libexec/podman`,
+    "/usr/lib/podman",
+    "/usr/libexec/podman",
+    "/usr/bin",
+  ];
+  return {
+    engine: { helper_binaries_dir: helpers, conmon_path: [`${prefix}/bin/conmon`], cgroup_manager: "cgroupfs" },
+  };
+}
+
+/** A bridge and subnet of its own, as sandboxes run side by side in one network namespace. */
+function writeNetwork(folder) {
+  const id = randomBytes(32).toString("hex");
+  const name = `drv${id.slice(0, 8)}`;
+  const net = `10.${200 + Number(process.env.VITEST_POOL_ID)}.${Number.parseInt(id.slice(8, 10), 16)}`;
+  const subnets = [{ subnet: `${net}.0/24`, gateway: `${net}.1` }];
+  const network = {
+    name,
+    id,
+    driver: "bridge",
+    network_interface: name,
+    subnets,
+    ipam_options: { driver: "host-local" },
+  };
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, `${name}.json`), JSON.stringify(network));
+  return { network_backend: "netavark", network_config_dir: folder, default_network: name };
+}
+
+/** A real podman with a store of its own, whose public registries are all the one at `registryPort`. */
+export function podmanSandbox(folder, machineSettings, registryPort, prefix) {
+  const run = join(folder, "run");
+  const file = (name, text) => {
+    writeFileSync(join(folder, name), text);
+    return join(folder, name);
+  };
+  const own = {
+    engine: { tmp_dir: join(run, "tmp"), events_logger: "file", lock_type: "file" },
+    containers: { log_driver: "k8s-file" },
+    network: writeNetwork(join(folder, "networks")),
+  };
+  const storage = { driver: "overlay", graphroot: join(folder, "root"), runroot: join(run, "storage") };
+  const mirrors = ["docker.io", "ghcr.io"].map(
+    (host) => `[[registry]]\nprefix = "${host}"\nlocation = "127.0.0.1:${registryPort}"\ninsecure = true\n`,
+  );
+  const env = {
+    CONTAINERS_CONF: file("containers.conf", toToml(mergeSettings(machineSettings, settingsFor(prefix), own))),
+    CONTAINERS_STORAGE_CONF: file("storage.conf", toToml({ storage })),
+    CONTAINERS_REGISTRIES_CONF: file(
+      "registries.conf",
+      `unqualified-search-registries = ["docker.io"]\n${mirrors.join("")}`,
+    ),
+    PODMAN_IGNORE_CGROUPSV1_WARNING: "1",
+    PATH: prefix ? `${prefix}/bin${delimiter}${process.env.PATH}` : process.env.PATH,
+  };
+  const podman = async (...args) => (await execa("podman", args, { env })).stdout;
+
+  /** Drover's containers, by `device/workload`. Two for one workload are an error. */
+  async function containers() {
+    const ids = (await podman("ps", "--all", "--quiet", "--filter=label=io.drover.device")).split("\n").filter(Boolean);
+    const { stdout } =
+      ids.length > 0 ? await execa("podman", ["container", "inspect", ...ids], { env, reject: false }) : {};
+    const found = {};
+    for (const { Id, State, Config, ...rest } of JSON.parse(stdout || "[]")) {
+      const key = `${Config.Labels["io.drover.device"]}/${Config.Labels["io.drover.workload"]}`;
+      if (found[key]) throw new Error(`${key} has two containers`);
+      found[key] = { id: Id, state: State.Status, startedAt: State.StartedAt, inspection: { State, Config, ...rest } };
+    }
+    return found;
+  }
+
+  /** What must not change for a container that was left alone. */
+  async function runs() {
+    const entries = Object.entries(await containers());
+    return Object.fromEntries(entries.map(([key, { id, state, startedAt }]) => [key, { id, state, startedAt }]));
+  }
+
+  async function events(...filters) {
+    const output = await podman("events", "--stream=false", "--format=json", ...filters.map((f) => `--filter=${f}`));
+    return output.split("\n").filter(Boolean).map(JSON.parse);
+  }
+
+  async function clear() {
+    for (const kind of [["pod", "rm"], ["rm"]]) {
+      await execa("podman", [...kind, "--all", "--force", "--time=0"], { env, reject: false });
+    }
+    await execa("umount", [join(storage.graphroot, "overlay")], { reject: false });
+  }
+
+  return { env, run, podman, containers, runs, events, clear };
+}

@@ -1,0 +1,42 @@
+import { createServer, request } from "node:http";
+import { listen } from "../../../local/listen.ts";
+
+/** Stands before the real registry, to count pulls and to hold them for as long as a test likes. */
+export async function startRegistryProxy(registryPort) {
+  const pulls = [];
+  const held = new Set();
+  let holding: RegExp | undefined;
+
+  const http = createServer((incoming, outgoing) => {
+    const forward = () => {
+      held.delete(forward);
+      const { method, url: path, headers } = incoming;
+      const upstream = request({ host: "127.0.0.1", port: registryPort, method, path, headers }, (reply) => {
+        reply.pipe(outgoing.writeHead(reply.statusCode, reply.headers));
+      });
+      incoming.pipe(upstream.on("error", () => outgoing.destroy()));
+    };
+    const image = /^\/v2\/(.*)\/manifests\/(.*)$/.exec(incoming.url)?.slice(1).join(":");
+    if (image) pulls.push(image);
+    if (!image || !holding?.test(image)) return forward();
+    held.add(forward);
+    outgoing.on("close", () => held.delete(forward));
+  });
+  const { server, port } = await listen(0);
+  server.on("connection", (socket) => http.emit("connection", socket));
+
+  return {
+    port,
+    pulls,
+    /** How many pulls are being held, and have not been given up. */
+    held: () => held.size,
+    hold(pattern) {
+      holding = pattern;
+    },
+    release() {
+      holding = undefined;
+      for (const forward of [...held]) forward();
+    },
+    close: () => server.close(),
+  };
+}

@@ -8,6 +8,8 @@ const env = {
   AWS_EC2_METADATA_DISABLED: "true",
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
   CDK_DISABLE_CLI_TELEMETRY: "true",
+  // Nor does one need further authorities, which would double the time that Node takes to start.
+  NODE_EXTRA_CA_CERTS: "",
 };
 
 export default defineConfig({

@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { Agent, request } from "node:https";
 import { text } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
-import { z } from "zod";
+import * as z from "zod";
 import type { Page, Replies, RequestOf, Route } from "../core/api.ts";
 import { backoff } from "../core/backoff.ts";
 import type { ContextFile } from "../core/context.ts";

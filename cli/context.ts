@@ -2,7 +2,7 @@ import { mkdir, readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { z } from "zod";
+import * as z from "zod";
 import { ContextFile, contextFormat } from "../core/context.ts";
 import { Unreachable } from "../core/errors.ts";
 import { decode } from "../core/protocol/messages.ts";

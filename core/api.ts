@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { DeploymentEdit, DeviceEdit, Scope } from "./change/change.ts";
 import { Proposal } from "./change/proposal.ts";
 import type { DeviceReview } from "./change/review.ts";

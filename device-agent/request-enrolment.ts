@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { request } from "node:https";
 import { text } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
-import { z } from "zod";
+import * as z from "zod";
 import { backoff } from "../core/backoff.ts";
 import { messageOf, Refusal, Unreachable } from "../core/errors.ts";
 import { EnrollReply, type EnrollRequest, enrollPath, type Token } from "../core/protocol/enrolment.ts";

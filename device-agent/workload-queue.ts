@@ -72,8 +72,9 @@ export class WorkloadQueue implements Neighbour {
   }
 
   noteExit(code: number): void {
-    // During a back-off, an exit is the agent's own kill.
-    if (this.#memory?.phase !== "holding" && this.#memory?.phase !== "held") this.#lastExit = code;
+    const backingOff = this.#memory?.phase === "holding" || this.#memory?.phase === "held";
+    // Then a failure may be the agent's own kill.
+    if (!backingOff || code === 0) this.#lastExit = code;
   }
 
   /** `look` if its containers may have changed, and `plan` if only something around them has. */
@@ -165,6 +166,7 @@ export class WorkloadQueue implements Neighbour {
     // A newer target starts a new record, so a failure of this step does not count against it.
     const setbacks = this.#setbacks;
     log(`${this.name}: ${operation.type}`);
+    if ("spec" in operation) this.#lastExit = undefined;
     try {
       const id = await engine.perform(this.name, operation);
       if (id) observer.note({ id, workload: this.name });

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { draftEdits } from "../core/change/draft.ts";
 import { sameValue } from "../core/digest.ts";
 import {

@@ -23,8 +23,8 @@ import type { Source } from "./source.ts";
 
 const tooDeep = `nests deeper than the limit of ${limits.nesting}`;
 
-/** Aliases can repeat each other a billion times over. No file within the input limit spells out this many values. */
-const mostValues = 2_000_000;
+/** Aliases can repeat each other a billion times over. They may add this many values to what a file can spell out. */
+const aliasedValues = 250_000;
 
 /** Keys under which `True` is a boolean. Anywhere else it is a word that a container may be given. */
 const flags = ["all", "restart"];
@@ -89,7 +89,7 @@ function sourcesOf(
   function toValue(written: unknown, path: Path, depth: number): unknown {
     const node = resolve(written);
     const offset = isNode(written) ? written.range?.[0] : undefined;
-    if (--budget.left < 0) refuse(offset, "its aliases expand to more than the limit of 4 MiB per command");
+    if (--budget.left < 0) refuse(offset, "its aliases expand past the limit of 250,000 values");
     if (isScalar(node)) {
       budget.left -= (node.source?.length ?? 0) / 8;
       return scalarValue(node, path);
@@ -144,7 +144,7 @@ export function parseYaml(file: TextFile): Source[] {
   };
   // The core schema also under `%YAML 1.1`, where `restart: no` would be a boolean.
   const composer = new Composer({ schema: "core", uniqueKeys: false, resolveKnownTags: false });
-  const budget = { left: mostValues };
+  const budget = { left: file.text.length + aliasedValues };
   return [...composer.compose(tokensOf(file.text, lines, refuse), true, file.text.length)].flatMap((document) => {
     const problem = document.errors[0] ?? document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
     if (problem) refuse(problem.pos[0], problem.message);

@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import { compileConstraint } from "../../core/constraint/compile.ts";
 import { Refusal } from "../../core/errors.ts";
 import { check } from "../../core/model/check.ts";

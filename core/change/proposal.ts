@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { documentSetProblems } from "../model/document-set.ts";
 import { Document } from "../model/documents.ts";
 import { OperatorKey, OperatorProperties } from "../model/properties.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { failuresInARow, type WorkloadState } from "../protocol/messages.ts";
 import { sortedUnique } from "../records.ts";
 import { type Catalog, matchingListings } from "../target/catalog.ts";

@@ -1,5 +1,5 @@
 import { closest } from "fastest-levenshtein";
-import type { z } from "zod";
+import type * as z from "zod";
 import { Refusal } from "../errors.ts";
 import { limits } from "../limits.ts";
 import { isRecord } from "../records.ts";

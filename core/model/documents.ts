@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { limits } from "../limits.ts";
 import { describeCycle, findCycle } from "./cycles.ts";
 import { AnyProperties, OperatorProperties } from "./properties.ts";

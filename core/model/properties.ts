@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Refusal } from "../errors.ts";
 import { limits } from "../limits.ts";
 import { checkedBy, Text } from "./scalars.ts";

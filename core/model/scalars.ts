@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { compileConstraint } from "../constraint/compile.ts";
 import { Refusal } from "../errors.ts";
 import { byteLength, limits } from "../limits.ts";

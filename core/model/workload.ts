@@ -1,5 +1,5 @@
 import { split } from "shlex";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, Refusal } from "../errors.ts";
 import { isRecord } from "../records.ts";
 import { checkPodmanArgs } from "./podman-args.ts";

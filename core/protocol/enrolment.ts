@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Refusal } from "../errors.ts";
 import { Name } from "../model/scalars.ts";
 import { decode } from "./messages.ts";

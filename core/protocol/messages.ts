@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 /** Rises only for a change that an older reader could not ignore. Unknown fields and types are ignored. */
 export const protocolVersion = 1;

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parseDuration, parseSize } from "../model/units.ts";
 import { Condition, defaultRestart, defaultStopTimeout, Restart, type Workload } from "../model/workload.ts";
 import { sortedUnique, withoutEmpty } from "../records.ts";

@@ -63,24 +63,22 @@ function afterReboot(memory: Tracked, container: Container, now: number): Tracke
   return { ...(stays ? next : enter(next, "due", now)), crashes: 0 };
 }
 
-function whileDown(memory: Tracked, container: Container, now: number): Tracked {
-  const { state, policy, exitCode } = container;
-  switch (memory.phase) {
-    case "up":
-      // Podman's run-time state was cleared under it, which is what a reboot does.
-      if (state !== "exited" || container.finishedAt === 0) return afterReboot(memory, container, now);
-      return judgeExit(memory, container, container.stoppedByUser ?? true, now);
-    case "holding":
-      if (state === "ready") return enter(memory, "held", now);
-      if (policy.name !== "on-failure") return memory;
-      if (exitCode === 0) return enter({ ...memory, exit: 0 }, "ended", now);
-      return memory.restarts >= (policy.limit ?? Number.POSITIVE_INFINITY) ? enter(memory, "ended", now) : memory;
-    case "held":
-      // Only `podman stop` takes a container that is ready, and never started, to `exited`.
-      return state === "ready" ? memory : enter(memory, state === "exited" ? "stopped" : "due", now);
-    default:
-      return memory;
+function whileDown(memory: Tracked, container: Container, { now, lastExit }: Moment): Tracked {
+  const { state, policy } = container;
+  if (memory.phase === "up") {
+    // Podman's run-time state was cleared under it, which is what a reboot does.
+    if (state !== "exited" || container.finishedAt === 0) return afterReboot(memory, container, now);
+    return judgeExit(memory, container, container.stoppedByUser ?? true, now);
   }
+  if (memory.phase !== "holding" && memory.phase !== "held") return memory;
+  if (policy.name === "on-failure") {
+    // The run that was to be cut short may have been the one that succeeded.
+    if (lastExit === 0) return enter({ ...memory, exit: 0 }, "ended", now);
+    if (memory.restarts >= (policy.limit ?? Number.POSITIVE_INFINITY)) return enter(memory, "ended", now);
+  }
+  // Only `podman stop` takes a container that is ready to `exited`. A late clean-up takes it to `created`.
+  if (memory.phase === "held" && state === "exited") return enter(memory, "stopped", now);
+  return enter(memory, state === "ready" ? "held" : "holding", now);
 }
 
 /** Works out what has happened to a workload's container since `before`, and by whose hand. */
@@ -101,5 +99,5 @@ export function interpret(
     return memory.phase === "holding" ? memory : enter(memory, "up", now);
   }
   if (known.boot !== boot) return afterReboot(memory, container, now);
-  return ["created", "ready", "exited"].includes(container.state) ? whileDown(memory, container, now) : memory;
+  return ["created", "ready", "exited"].includes(container.state) ? whileDown(memory, container, moment) : memory;
 }

@@ -36,7 +36,7 @@ export type Situation = {
 
 export type Operation =
   | { type: "run" | "create"; spec: Spec }
-  | { type: "start" | "halt" | "prepare" | "cleanup"; id: string }
+  | { type: "start" | "hold" | "cleanup"; id: string }
   | { type: "remove"; id: string; timeout: number };
 
 /** `intent` is stored first, so that an agent that dies half-way knows its own hand in what it finds. */

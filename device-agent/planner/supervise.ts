@@ -36,17 +36,12 @@ export function supervise(container: Container, memory: Tracked, concern: Concer
   const { now } = situation;
   const crashing: Status = { hash, digest, state: "retrying", reason: describeExit(exit), failures: crashes };
   const unlessLooping = (status: Status): Status => (crashes >= failuresInARow ? crashing : status);
-  const take = (type: "start" | "halt" | "prepare" | "cleanup", status: Status, intent?: Tracked): Plan =>
+  const take = (type: "start" | "hold" | "cleanup", status: Status, intent?: Tracked): Plan =>
     attempt({ operation: { type, id }, concern, intent }, status, situation);
 
-  if (memory.phase === "holding") {
-    return take(
-      state === "exited" || state === "created" ? "prepare" : state === "dying" ? "cleanup" : "halt",
-      crashing,
-    );
-  }
+  if (memory.phase === "holding") return take("hold", crashing);
   if (memory.phase === "up" && state !== "stopping" && needsBackoff(container, memory, now)) {
-    return take("halt", crashing, { ...memory, phase: "holding" });
+    return take("hold", crashing, { ...memory, phase: "holding" });
   }
   if (state === "dying" || state === "stopping") {
     const status = unlessLooping({ hash, digest, state: "stopping" });

@@ -1,5 +1,5 @@
 import { execa } from "execa";
-import { z } from "zod";
+import * as z from "zod";
 import { decode } from "../../core/protocol/messages.ts";
 import type { ContainerEvent } from "../engine.ts";
 import type { Container } from "../planner/container.ts";

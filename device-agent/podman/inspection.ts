@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { HostPorts } from "../../core/model/ports.ts";
 import type { Container, RestartPolicy } from "../planner/container.ts";
 import { labels } from "./labels.ts";

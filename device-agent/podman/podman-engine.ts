@@ -1,7 +1,7 @@
 import { availableParallelism } from "node:os";
 import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
-import { z } from "zod";
+import * as z from "zod";
 import type { Engine } from "../engine.ts";
 import { type Container, policyWouldRestart } from "../planner/container.ts";
 import { failureOf, podman, tryPodman } from "./command.ts";
@@ -15,6 +15,19 @@ const Listing = z.array(z.object({ Id: z.string(), Labels: z.record(z.string(), 
 
 /** Generous: the first start of a large image on an SD card takes minutes. */
 const startDeadline = { deadlineMs: 10 * 60_000 };
+
+/**
+ * Takes a container out of podman's restart loop, and leaves it set up but not started. `stop` does nothing between
+ * two runs and `init` fails during one, so they take turns until one of them meets the right moment.
+ */
+async function hold(id: string): Promise<void> {
+  for (let turn = 1; ; turn++) {
+    const outcome = await tryPodman(["init", id], startDeadline);
+    if (outcome.exitCode === 0) return;
+    if (turn === 5) throw failureOf(outcome);
+    await tryPodman(["stop", "--time=0", id]);
+  }
+}
 
 export function podmanEngine(device: string, version: string): Engine {
   const recordsStops = Number.parseInt(version, 10) >= 5;
@@ -67,12 +80,8 @@ export function podmanEngine(device: string, version: string): Engine {
         case "start":
           await starting(podman, ["start", operation.id], startDeadline);
           return undefined;
-        case "prepare":
-          await starting(podman, ["init", operation.id], startDeadline);
-          return undefined;
-        case "halt":
-          // It fails when it meets the container between two runs. The next look tells whether to try again.
-          await tryPodman(["stop", "--time=0", operation.id]);
+        case "hold":
+          await starting(hold, operation.id);
           return undefined;
         case "cleanup":
           await podman(["container", "cleanup", operation.id]);

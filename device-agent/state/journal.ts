@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { sameValue } from "../../core/digest.ts";
 import { messageOf } from "../../core/errors.ts";
 import { Settings } from "../../core/target/spec.ts";

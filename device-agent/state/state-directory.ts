@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { EnrollReply } from "../../core/protocol/enrolment.ts";
 import { TargetMessage } from "../../core/protocol/messages.ts";
 import type { Log } from "../log.ts";

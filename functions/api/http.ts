@@ -1,7 +1,7 @@
 import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { HTTPException } from "hono/http-exception";
-import type { z } from "zod";
+import type * as z from "zod";
 import type { ErrorReply } from "../../core/api.ts";
 import { Refusal } from "../../core/errors.ts";
 import { parseOrRefuse } from "../../core/model/check.ts";

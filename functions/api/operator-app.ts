@@ -1,6 +1,6 @@
 import type { Context, Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
-import type { z } from "zod";
+import type * as z from "zod";
 import { type Replies, type RequestOf, type Route, requests } from "../../core/api.ts";
 import { limits } from "../../core/limits.ts";
 import { encodeToken } from "../../core/protocol/enrolment.ts";

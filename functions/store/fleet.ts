@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { z } from "zod";
+import * as z from "zod";
 import type { Page } from "../../core/api.ts";
 import type { Change } from "../../core/change/change.ts";
 import { foldStep, type Step } from "../../core/change/fold.ts";

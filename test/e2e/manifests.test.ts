@@ -57,6 +57,14 @@ describe.skipIf(!shared)("Ankaios manifests, unchanged", () => {
       "agent_B/hello2": "succeeded",
       "agent_B/hello3": "succeeded",
     });
+    expect(await fleet.ok("get", "workloads", "--device", "agent_A")).toEqual([
+      expect.objectContaining({
+        workload: service,
+        deployment: service,
+        reason: "",
+        digest: expect.stringMatching(/^sha256:/),
+      }),
+    ]);
     expect(await fleet.podman("logs", (await fleet.runs())["agent_B/hello1"].id)).toBe("Hello Ankaios");
     if (service === "nginx") await expect.poll(() => answerOn(8081)).toBe("hello\n");
     expect(await fleet.asPlanned("delete", "-f", corpus("ankaios", file))).toHaveLength(4);
@@ -72,7 +80,7 @@ test("run, delete, run on one name and port, 20 times without waiting, ends with
     await fleet.ok("apply", "-f", file, "--no-wait");
   }
   await fleet.ok("apply", "-f", file);
-  expect((await fleet.podman("ps", "--all", "--format={{.State}}")).split("\n")).toEqual(["running"]);
+  expect(JSON.parse(await fleet.podman("ps", "--all", "--format=json"))).toMatchObject([{ State: "running" }]);
   await expect.poll(() => answerOn(8084)).toBe("hello\n");
   expect(fleet.log.join("")).not.toMatch(/no such|in use/i);
 });

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { checkedBy, checkName, NameKey, Text } from "../../../core/model/scalars.ts";
 
 /** Ankaios reads an empty value as an absent one. */

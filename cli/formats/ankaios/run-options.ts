@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parsePodmanArgs } from "../../../core/model/podman-args.ts";
 import { escapeTemplate } from "../../../core/model/template.ts";
 import { Workload } from "../../../core/model/workload.ts";

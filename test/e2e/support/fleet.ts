@@ -4,6 +4,7 @@ import { join, resolve } from "node:path";
 import { execa } from "execa";
 import { expect, inject, onTestFailed, onTestFinished } from "vitest";
 import { stringify } from "yaml";
+import { Client } from "../../../cli/client.ts";
 import { runProgram } from "../../support/cli.ts";
 import { podmanSandbox } from "./podman-sandbox.ts";
 import { startRegistryProxy } from "./registry-proxy.ts";
@@ -23,6 +24,7 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
   const processes = new Map();
   const log = [];
   let files = 0;
+  let client: Client | undefined;
 
   function spawn(name, command, awaited) {
     const child = execa(command[0], command.slice(1), { env, reject: false, buffer: false, all: true });
@@ -34,6 +36,12 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
       });
       child.then(() => reject(new Error(`${name} ended:\n${log.join("")}`)));
     });
+  }
+
+  /** For polling, where starting the CLI each time would keep both cores busy. */
+  async function query(kind) {
+    client ??= await Client.open({ context: env.DROVER_CONTEXT });
+    return (await client.all(`query/${kind}`, {})).items;
   }
 
   const fleet = {
@@ -64,7 +72,7 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
     applyNoWait: (...documents) => fleet.ok("apply", "-f", fleet.file(...documents), "--no-wait"),
 
     async workloads() {
-      const rows = await fleet.ok("get", "workloads");
+      const rows = await query("workloads");
       return Object.fromEntries(rows.map((row) => [`${row.device}/${row.workload}`, row]));
     },
 
@@ -94,7 +102,7 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
 
     /** Waits until every device is online and has acknowledged its stored target. */
     async inSync() {
-      const lagging = async () => (await fleet.ok("get", "devices")).filter((one) => !one.online || !one.inSync);
+      const lagging = async () => (await query("devices")).filter((one) => !one.online || !one.inSync);
       await expect.poll(lagging).toEqual([]);
     },
 

@@ -61,13 +61,14 @@ export function podmanSandbox(folder, machineSettings, registryPort, prefix) {
   const mirrors = ["docker.io", "ghcr.io"].map(
     (host) => `[[registry]]\nprefix = "${host}"\nlocation = "127.0.0.1:${registryPort}"\ninsecure = true\n`,
   );
+  mkdirSync(join(folder, ".config/containers"), { recursive: true });
+  file(".config/containers/registries.conf", `unqualified-search-registries = ["docker.io"]\n${mirrors.join("")}`);
   const env = {
     CONTAINERS_CONF: file("containers.conf", toToml(mergeSettings(machineSettings, settingsFor(prefix), own))),
     CONTAINERS_STORAGE_CONF: file("storage.conf", toToml({ storage })),
-    CONTAINERS_REGISTRIES_CONF: file(
-      "registries.conf",
-      `unqualified-search-registries = ["docker.io"]\n${mirrors.join("")}`,
-    ),
+    // For its registries.conf: conda-forge's podman reads the system's whenever this variable is set.
+    CONTAINERS_REGISTRIES_CONF: undefined,
+    HOME: folder,
     PODMAN_IGNORE_CGROUPSV1_WARNING: "1",
     PATH: prefix ? `${prefix}/bin${delimiter}${process.env.PATH}` : process.env.PATH,
   };

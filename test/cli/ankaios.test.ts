@@ -1,0 +1,104 @@
+import { readdirSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { stringify } from "yaml";
+import { corpus, shared } from "../support/shared.ts";
+import { read, readPath } from "./files.ts";
+
+const manifest = (fields = {}, config = {}) =>
+  stringify({
+    workloads: {
+      w: { runtime: "podman", agent: "gw-1", runtimeConfig: stringify({ image: "x", ...config }), ...fields },
+    },
+  });
+const workloadOf = async (...args) => (await read(manifest(...args))).documents[0].workloads.w;
+
+test("a workload becomes a deployment of the same name, on its agent", async () => {
+  const fields = { tags: [{ key: "owner", value: "us" }], dependencies: { db: "ADD_COND_SUCCEEDED" } };
+  expect((await read(manifest(fields, { commandArgs: ["echo", "${{ kept }}"] }))).documents).toEqual([
+    {
+      apiVersion: "drover/v1",
+      kind: "Deployment",
+      name: "w",
+      devices: ["gw-1"],
+      workloads: {
+        w: {
+          image: "x",
+          command: ["echo", "$${{ kept }}"],
+          restart: "no",
+          labels: { owner: "us" },
+          dependsOn: { db: "succeeded" },
+        },
+      },
+    },
+  ]);
+});
+
+test.each([
+  [{ restart: true }, "on-failure"],
+  [{ restart: false }, "no"],
+  [{ restartPolicy: "ALWAYS" }, "always"],
+  [{ restartPolicy: "ON_FAILURE" }, "on-failure"],
+])("%j restarts as %s", async (fields, restart) => {
+  expect(await workloadOf(fields)).toMatchObject({ restart });
+});
+
+test("options become fields, and none is left that would blind the agent", async () => {
+  const commandOptions =
+    "--rm -dit --restart=always --name mine -p 80:80 -eA=b=c -v v:/v --entrypoint /bin/sh --net host";
+  const { documents, warnings } = await read(manifest({}, { commandOptions: commandOptions.split(" ") }));
+  expect(documents[0].workloads.w).toEqual({
+    image: "x",
+    restart: "always",
+    ports: ["80:80"],
+    env: { A: "b=c" },
+    volumes: ["v:/v"],
+    entrypoint: ["/bin/sh"],
+    podmanArgs: ["-i", "-t", "--name", "mine", "--net", "host"],
+  });
+  expect(warnings).toEqual([expect.stringMatching(/f\.yaml:5: .*--rm is left out/)]);
+});
+
+test("the command line says where to run what names no agent", async () => {
+  const homeless = manifest({ agent: undefined });
+  expect((await read(homeless)).refusal).toContain("--device");
+  expect((await read(homeless, { where: "a == 1" })).documents).toMatchObject([{ where: "a == 1" }]);
+  expect((await read(manifest({ agent: "" }))).documents).toMatchObject([{ devices: [] }]);
+});
+
+test.each([
+  [manifest({ configs: { a: "b" } }), /configs.*not supported yet/],
+  [manifest({ files: [{ mountPoint: "/a", data: "" }] }), /files.*not supported yet/],
+  [manifest({}, { generalOptions: ["--root", "/elsewhere"] }), /generalOptions/],
+  [manifest({}, { comandArgs: [] }), /^f\.yaml:5: .*"commandArgs"/],
+  [manifest({ runtimeConfig: "image: [" }), /^f\.yaml:5: workloads\.w\.runtimeConfig: line 1/],
+])("what cannot be honoured is refused (%#)", async (content, expected) => {
+  expect((await read(content)).refusal).toMatch(expected);
+});
+
+describe.skipIf(!shared)("Ankaios's own files", () => {
+  test("each is read, or refused only for what is not supported yet", async () => {
+    let accepted = 0;
+    for (const file of readdirSync(corpus("ankaios"))) {
+      const { refusal } = await readPath(corpus("ankaios", file));
+      if (refusal) for (const line of refusal.split("\n")) expect(line).toMatch(/:\d+: .*supported yet/);
+      else accepted++;
+    }
+    expect(accepted).toBeGreaterThanOrEqual(15);
+  });
+
+  test.each([
+    ["bad-config-alias.set-state", /web\.\$_config" is not a name/],
+    ["bad-config-key.set-state", /invalid\/config" is not a name/],
+    ["bad-config-reference.set-state", /_config" is not a name/],
+    ["bad-workload-and-agent-names.set-state", /sleepy\.test.*\n.*agent_A\.test/],
+    ["dependency-cycle", /dependency cycle/],
+    ["empty-filter-mask", /empty filter mask/],
+    ["malformed-api-version", /apiVersion/],
+    ["missing-agent", /agent: is missing/],
+    ["template-syntax-error", /templates/],
+    ["unsupported-api-version", /apiVersion/],
+    ["workload-name-too-long.set-state", /1 to 63/],
+  ])("%s is refused for its fault", async (name, expected) => {
+    expect((await readPath(corpus("ankaios-invalid", `${name}.yaml`))).refusal).toMatch(expected);
+  });
+});

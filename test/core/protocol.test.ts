@@ -1,0 +1,80 @@
+import { expect, test } from "vitest";
+import { withPresence, withReport } from "../../core/fleet/status.ts";
+import { encodeReport, encodeTarget, PartJoiner } from "../../core/protocol/encode.ts";
+import { CloudMessage, decode } from "../../core/protocol/messages.ts";
+
+const iotPayloadBytes = 128 * 1024;
+
+test("a large target comes together from parts in any order, repeated or not", () => {
+  const workloads = [{ name: "a", hash: "h", needs: [], inputs: { image: "é".repeat(400_000) }, settings: {} }];
+  const target = { v: 1, type: "target", revision: 1, digest: "d", workloads };
+  const payloads = encodeTarget(target);
+  expect(Math.max(...payloads.map((payload) => Buffer.byteLength(payload)))).toBeLessThan(iotPayloadBytes);
+  const joiner = new PartJoiner();
+  const joined = [payloads[1], ...payloads.toReversed()].map((payload) => joiner.add(decode(CloudMessage, payload)));
+  expect(joined.filter(Boolean).map((whole) => JSON.parse(whole))).toEqual([target]);
+});
+
+test("a report of 200 old and 200 new workloads with long reasons fits one message", () => {
+  const row = { hash: "h".repeat(32), state: "retrying", failures: 9, digest: `sha256:${"0".repeat(64)}` };
+  const workloads = Array.from({ length: 400 }, (_, i) => ({
+    ...row,
+    name: `${i}`.padEnd(63, "x"),
+    reason: "é".repeat(5000),
+  }));
+  const payload = encodeReport({ v: 1, type: "report", nonce: "n", seq: 1, revision: 1, digest: "d", workloads });
+  expect(Buffer.byteLength(payload)).toBeLessThan(iotPayloadBytes);
+  expect(JSON.parse(payload).workloads).toHaveLength(400);
+});
+
+test("fields of a later release are ignored", () => {
+  const answer = { v: 1, type: "answer", nonce: "n", epoch: 1, current: true };
+  expect(decode(CloudMessage, JSON.stringify({ ...answer, later: 1 }))).toEqual(answer);
+});
+
+test.each([
+  [
+    "the late end of an earlier connection",
+    [
+      [true, 2, 0],
+      [false, 1, 90],
+    ],
+    true,
+  ],
+  [
+    "a connection's end before its start",
+    [
+      [false, 2, 5],
+      [true, 2, 0],
+    ],
+    false,
+  ],
+  [
+    "a version that has started again",
+    [
+      [false, 7, 0],
+      [true, 0, 7200],
+    ],
+    true,
+  ],
+])("presence copes with %s", (_, events, online) => {
+  const status = events.reduce(
+    (before, [online, version, seconds]) =>
+      withPresence(before, { online, version, timestamp: seconds * 1000, since: 0 }),
+    {},
+  );
+  expect(status.presence.online).toBe(online);
+});
+
+test("reports are ordered by epoch, then by sequence number", () => {
+  const reports = [
+    { nonce: "old", seq: 1 },
+    { nonce: "old", epoch: 1, seq: 8, revision: 1 },
+    { nonce: "new", seq: 1 },
+    { nonce: "new", epoch: 2, seq: 3, revision: 3 },
+    { nonce: "new", epoch: 2, seq: 2, revision: 2 },
+    { nonce: "old", epoch: 1, seq: 9, revision: 1 },
+  ];
+  const status = reports.reduce((before, report) => withReport(before, { workloads: [], ...report }, 0), {});
+  expect(status.report).toMatchObject({ epoch: 2, revision: 3 });
+});

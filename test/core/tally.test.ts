@@ -1,0 +1,33 @@
+import { expect, test } from "vitest";
+import { Tally } from "../../core/fleet/tally.ts";
+
+/** One device for each verdict. */
+function tallyOf(verdicts, requireAll = false) {
+  const tally = new Tally(requireAll);
+  const answers = verdicts.map((verdict, i) => ({
+    device: `gw-${i}`,
+    offline: verdict === "offline",
+    leaving: false,
+    workloads: [{ workload: "a", verdict, state: "running", reason: "" }],
+  }));
+  tally.update([], answers);
+  return tally;
+}
+
+test.each([
+  [[], true, "done"],
+  [["done", "stopped", "offline"], true, "done"],
+  [["done", "pending"], false, "unfinished"],
+  [["offline", "offline"], true, "unfinished"],
+  [["failed", "pending"], false, "failed"],
+  [["blocked", "superseded"], true, "failed"],
+  [["pending", "superseded"], true, "superseded"],
+])("%j: over is %s, and the outcome %s", (verdicts, over, outcome) => {
+  const tally = tallyOf(verdicts);
+  expect([tally.isOver(), tally.outcome()]).toEqual([over, outcome]);
+});
+
+test("only unsettled devices are asked about again", () => {
+  expect(tallyOf(["done", "pending", "offline"]).unsettled()).toEqual(["gw-1"]);
+  expect(tallyOf(["done", "pending", "offline"], true).unsettled()).toEqual(["gw-1", "gw-2"]);
+});

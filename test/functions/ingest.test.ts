@@ -1,0 +1,59 @@
+import { expect, test } from "vitest";
+import { deployment } from "../support/documents.ts";
+import { makeWorld } from "./world.ts";
+
+test("a device that the cloud does not know gets no target, and a known one gets even an empty one", async () => {
+  const world = await makeWorld();
+  await world.connect("stranger");
+  await world.report("stranger", { sync: true, revision: 9 });
+  expect(world.sent).toEqual([]);
+  await world.online("gw-1");
+  expect(world.targetOf("gw-1")).toMatchObject({ revision: 1, workloads: [] });
+});
+
+test("a device that is behind gets the target again when it asks", async () => {
+  const world = await makeWorld();
+  await world.online("gw-1");
+  world.sent.length = 0;
+  await world.report("gw-1", { sync: true });
+  expect(world.sent).toMatchObject([{ type: "target" }, { type: "answer", current: false }]);
+});
+
+test.each([
+  ["ahead", 40, 41],
+  ["level with another digest", 1, 2],
+])("a device that is %s gets a revision above its own", async (_, revision, expected) => {
+  const world = await makeWorld();
+  await world.online("gw-1");
+  await world.report("gw-1", { sync: true, revision, digest: "from-before-a-restore" });
+  await world.drain();
+  expect(world.targetOf("gw-1").revision).toBe(expected);
+});
+
+test("facts move workloads and keep their last value, and a device can claim nothing else", async () => {
+  const world = await makeWorld();
+  await world.online("gw-1");
+  await world.apply(
+    deployment("big", { a: { image: "x" } }, { where: "drover.memory >= 512" }),
+    deployment("secret", { b: { image: "x" } }, { where: "site == hq || drover.name == gw-9" }),
+  );
+  for (const facts of [{ "drover.memory": 1024, site: "hq", "drover.name": "gw-9" }, { "drover.cpus": 2 }]) {
+    await world.report("gw-1", { facts });
+    await world.drain();
+  }
+  expect(world.targetOf("gw-1").workloads.map(({ name }) => name)).toEqual(["a"]);
+  const { properties } = await world.call("query/device", { name: "gw-1" });
+  expect(properties).toEqual({ "drover.name": "gw-1", "drover.memory": 1024, "drover.cpus": 2 });
+});
+
+test("a workload is done only once it has run for the settling time, by the cloud's clock", async () => {
+  const world = await makeWorld();
+  await world.online("gw-1");
+  const { watch } = await world.apply(deployment("d", { a: { image: "x" } }));
+  await world.drain();
+  await world.acknowledge("gw-1");
+  const verdict = async () => (await world.all("query/progress", { watch, settleMs: 1000 }))[0].workloads[0].verdict;
+  expect(await verdict()).toBe("pending");
+  world.clock += 1000;
+  expect(await verdict()).toBe("done");
+});

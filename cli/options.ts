@@ -17,8 +17,8 @@ export function wholeNumber(least: number, most: number): (text: string) => numb
 }
 
 /** Its value is in milliseconds. */
-export function durationOption(flags: string, description: string, fallback: string): Option {
-  return new Option(flags, description).default(parseDuration(fallback), fallback).argParser((text) => {
+export function durationOption(flags: string, description: string, fallback?: string): Option {
+  return new Option(flags, description).default(fallback && parseDuration(fallback), fallback).argParser((text) => {
     try {
       return parseDuration(text);
     } catch (error) {

@@ -12,7 +12,8 @@ import { describeCounts, waitDisplay } from "./output/wait-display.ts";
 import { findingsOf } from "./review.ts";
 import { type WaitOptions, waitFor } from "./wait.ts";
 
-export type ChangeOptions = CommonOptions & WaitOptions & { wait?: boolean; dryRun?: boolean; allowEmpty?: boolean };
+export type ChangeOptions = CommonOptions &
+  WaitOptions & { wait?: boolean; dryRun?: boolean; allowEmpty?: boolean; force?: boolean };
 
 /** The way of every change: plan, guard, commit, wait. Gives the exit code. */
 export async function propose(proposal: Proposal, options: ChangeOptions): Promise<number> {
@@ -48,6 +49,14 @@ export async function propose(proposal: Proposal, options: ChangeOptions): Promi
   const [counts, devices] = [tally.counts(), tally.devices()];
   const away = devices.filter(({ offline }) => offline).map(({ device }) => device);
   if (away.length > 0) warn(`offline, and will catch up on return: ${someOf(away, 10)}`);
+  const draining = devices.filter(({ workloads }) => workloads.some(({ verdict }) => verdict === "draining"));
+  if (draining.length > 0)
+    warn(
+      `draining, and will catch up when undrained: ${someOf(
+        draining.map(({ device }) => device),
+        10,
+      )}`,
+    );
   const workloads = devices.flatMap(({ device, workloads }) => workloads.map((row) => ({ device, ...row })));
   printValue(options.output, { change, stored, outcome, counts, workloads }, () => [
     `change ${change} ${outcome}: ${describeCounts(counts)}`,

@@ -5,7 +5,13 @@ import { type Client, Unavailable } from "./client.ts";
 import { warn } from "./output/print.ts";
 import type { WaitDisplay } from "./output/wait-display.ts";
 
-export type WaitOptions = { timeout: number; settle: number; requireAll?: boolean };
+export type WaitOptions = {
+  timeout: number;
+  settle: number;
+  requireAll?: boolean;
+  forceAfter?: number;
+  timeoutGiven?: boolean;
+};
 
 /** Quick while things move, and slower the longer nothing has settled. */
 const pollMs = (quietMs: number): number => Math.min(50 + quietMs / 20, 1000);
@@ -15,13 +21,15 @@ const longestTimerMs = 2 ** 31 - 1;
 export async function waitFor(
   client: Client,
   { watch, scope }: Replies["changes"],
-  { timeout, settle, requireAll = false }: WaitOptions,
+  { timeout, timeoutGiven, forceAfter = 0, settle, requireAll = false }: WaitOptions,
   display: WaitDisplay,
 ): Promise<{ tally: Tally; complete: boolean }> {
   const tally = new Tally(requireAll);
   let complete: boolean = false;
   let lastSettled = performance.now();
-  const left = (): number => lastSettled + timeout - performance.now();
+  // The default timeout does not end the wait for a drain before its force does.
+  const earliest = lastSettled + (timeoutGiven ? 0 : forceAfter);
+  const left = (): number => Math.max(lastSettled, earliest) + timeout - performance.now();
   do {
     const known = complete ? tally.unsettled() : tally.devices().map(({ device }) => device);
     const devices: string[] | undefined = complete ? known : scope === "all" ? undefined : scope;

@@ -2,11 +2,13 @@ import * as z from "zod";
 import type { DeploymentEdit, DeviceEdit, Scope } from "./change/change.ts";
 import { Proposal } from "./change/proposal.ts";
 import type { DeviceReview } from "./change/review.ts";
-import { type DeviceProgress, Watch } from "./fleet/progress.ts";
+import type { DeviceProgress } from "./fleet/progress.ts";
 import type { DeviceDetail, DeviceView, WorkloadView } from "./fleet/views.ts";
+import { Watch } from "./fleet/watch.ts";
 import type { Deployment } from "./model/documents.ts";
 import { OperatorProperties } from "./model/properties.ts";
 import { ConstraintText, Name } from "./model/scalars.ts";
+import { type LogChunk, LogRequest } from "./protocol/logs.ts";
 
 const paging = { page: z.string().optional() };
 const selection = { ...paging, devices: z.array(Name).optional(), where: ConstraintText.optional() };
@@ -24,6 +26,7 @@ export const requests = {
     watch: Watch,
     settleMs: z.number().min(0),
   }),
+  "query/logs": z.strictObject({ ...LogRequest.shape, device: Name, workload: Name }),
   changes: z.strictObject({
     proposal: Proposal,
     /** With `id` and `after`, a change number from before the first try, a repeated request commits once. */
@@ -58,6 +61,7 @@ export type Replies = {
   };
   /** `reconciled` says that every shard has finished the change. */
   "query/progress": Page<DeviceProgress> & { reconciled: boolean };
+  "query/logs": { chunks: LogChunk[]; offline: boolean };
   changes: { watch: Watch; scope: Scope };
   tokens: { token: string; expires: string; uses: number };
 };

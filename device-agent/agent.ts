@@ -1,23 +1,47 @@
-import { messageOf } from "../core/errors.ts";
 import type { Properties } from "../core/model/properties.ts";
 import { PartJoiner } from "../core/protocol/encode.ts";
-import { CloudMessage, decode, type TargetMessage } from "../core/protocol/messages.ts";
-import type { Listener } from "./link/connection.ts";
+import { CloudMessage, decode, protocolVersion, type TargetMessage } from "../core/protocol/messages.ts";
+import type { Link, Listener } from "./link/connection.ts";
 import { Conversation, type Holdings } from "./link/conversation.ts";
+import { LogStreams } from "./link/log-streams.ts";
+import { isDiskFull } from "./podman/command.ts";
 import { Supervisor, type SupervisorParts } from "./supervisor.ts";
 
-export type AgentParts = SupervisorParts & { facts: Properties; storeTarget(target: TargetMessage): Promise<void> };
+export type AgentParts = SupervisorParts & {
+  facts: Properties;
+  machine: string;
+  storeTarget(target: TargetMessage): Promise<void>;
+  /** What is wrong with the device, as far as others know. */
+  problems(): string[];
+  /** `snapshot` would now give something else. */
+  onChange(): void;
+};
 
-/** Joins the link to the containers: targets go down, and reports come up. */
+export type Snapshot = Holdings & { link: string };
+
+/** Each try evicts the machine that has the better right to the name. */
+const twinAbsenceMs = 3_600_000;
+
+/** Joins the link to the containers: targets go down, and reports and logs come up. */
 export class Agent implements Listener {
   readonly #supervisor: Supervisor;
   readonly #joiner = new PartJoiner();
+  readonly #logs: LogStreams;
   #held = { revision: 0, digest: "" };
   #accepting: Promise<void> = Promise.resolve();
-  #conversation: Conversation | undefined;
+  #online: { link: Link; conversation: Conversation } | undefined;
+  #linkProblem = "not connected yet";
 
   constructor(private readonly parts: AgentParts) {
-    this.#supervisor = new Supervisor(parts, () => this.#conversation?.changed());
+    this.#supervisor = new Supervisor(parts, () => this.changed());
+    this.#logs = new LogStreams(
+      (request, signal) => {
+        const container = this.#supervisor.containerOf(request.workload);
+        if (!container) throw new Error(`${request.workload} has no container`);
+        return parts.engine.logs(container, request, signal);
+      },
+      (chunk) => this.#online?.link.send(JSON.stringify({ v: protocolVersion, type: "log", ...chunk })),
+    );
   }
 
   /** Runs a target that is stored already. */
@@ -25,43 +49,72 @@ export class Agent implements Listener {
     const applied = this.#supervisor.apply(target);
     // Acknowledged once there is a row for everything, or a container to be removed would seem gone.
     if (this.#held.revision === 0) await applied;
-    this.#held = { revision: target.revision, digest: target.digest };
+    if (target.revision > this.#held.revision) this.#held = { revision: target.revision, digest: target.digest };
   }
 
   holdings(): Holdings {
-    return { ...this.#held, workloads: this.#supervisor.rows() };
+    const workloads = this.#supervisor.rows();
+    const isFull = workloads.some(({ state, reason = "" }) => state === "retrying" && isDiskFull(reason));
+    return { ...this.#held, workloads, problems: [...(isFull ? ["the disk is full"] : []), ...this.parts.problems()] };
   }
 
-  opened(send: (payload: string) => void): void {
-    this.#conversation = new Conversation(send, () => this.holdings(), this.parts.facts);
+  snapshot(): Snapshot {
+    return { ...this.holdings(), link: this.#online ? "connected" : this.#linkProblem };
+  }
+
+  changed(): void {
+    this.#online?.conversation.changed();
+    this.parts.onChange();
+  }
+
+  opened(link: Link): void {
+    const { facts, machine } = this.parts;
+    this.#online = { link, conversation: new Conversation(link.send, () => this.holdings(), { facts, machine }) };
+    this.parts.onChange();
   }
 
   received(payload: string): void {
     const message = decode(CloudMessage, payload);
-    if (message?.type === "answer") this.#conversation?.answered(message);
-    if (message?.type === "target") this.#accepting = this.#accepting.then(() => this.#accept(message));
-    const whole = message?.type === "part" && this.#joiner.add(message);
-    if (whole) this.received(whole);
+    switch (message?.type) {
+      case "answer":
+        if (this.#online?.conversation.answered(message) !== "twin") break;
+        this.#online.link.leave(
+          "another machine has this identity, as after cloning a disk; enrol this one anew",
+          twinAbsenceMs,
+        );
+        break;
+      case "target":
+        this.#accepting = this.#accepting.then(() => this.#accept(message));
+        break;
+      case "part":
+        this.received(this.#joiner.add(message) ?? "");
+        break;
+      case "logs":
+        this.#logs.requested(message);
+    }
   }
 
-  closed(): void {
-    this.#conversation?.end();
-    this.#conversation = undefined;
+  closed(problem: string): void {
+    this.#online?.conversation.end();
+    this.#online = undefined;
+    this.#linkProblem = problem;
+    this.parts.onChange();
   }
 
   async close(): Promise<void> {
-    await this.#supervisor.close();
+    this.#logs.close();
+    await this.#supervisor.close(await this.parts.host.isShuttingDown());
     await this.parts.journal.flushed();
   }
 
   async #accept(target: TargetMessage): Promise<void> {
-    const { log, storeTarget } = this.parts;
     if (target.revision > this.#held.revision) {
-      log(`target revision ${target.revision}`);
+      this.parts.log(`target revision ${target.revision}`);
       // Stored first: an agent that came back with the older target would undo what this one began.
-      await storeTarget(target).catch((error) => log(`could not store the target: ${messageOf(error)}`));
+      await this.parts.storeTarget(target);
       await this.resume(target);
     }
-    this.#conversation?.acknowledge();
+    this.#online?.conversation.acknowledge();
+    this.parts.onChange();
   }
 }

@@ -3,7 +3,12 @@ import { messageOf } from "../core/errors.ts";
 import { exitCodeOf, exitCodes } from "../core/exit-codes.ts";
 import { printable } from "../core/text.ts";
 import { version } from "../core/version.ts";
-import { nameSources } from "./device-name.ts";
+import { doctor } from "./commands/doctor.ts";
+import { enroll } from "./commands/enroll.ts";
+import { install } from "./commands/install.ts";
+import { run } from "./commands/run.ts";
+import { status } from "./commands/status.ts";
+import { nameSources } from "./hardware.ts";
 
 const program = new Command("drover-agent")
   .description("Makes this device's podman run what a Drover control plane says")
@@ -13,21 +18,35 @@ const program = new Command("drover-agent")
 const stateOption = (): Option =>
   new Option("--state <dir>", "where the agent keeps its identity and last target").default("/var/lib/drover");
 
-program
-  .command("enroll")
-  .description("make a key on this device, and trade a token for its certificate")
-  .addOption(stateOption())
-  .addOption(new Option("--name <name>", "the device's name").conflicts("nameFrom"))
-  .addOption(new Option("--name-from <source>", "take the name from the device").choices(nameSources))
-  .addOption(new Option("--token <token>", 'from "drover token create"').conflicts("tokenFile"))
-  .option("--token-file <file>", "read the token from a file")
-  .action(async (options) => (await import("./commands/enroll.ts")).enroll(options));
+function define(name: string, summary: string): Command {
+  return program.command(name).description(summary).addOption(stateOption());
+}
 
-program
-  .command("run")
-  .description("run the agent in the foreground; containers keep running when it ends")
-  .addOption(stateOption())
-  .action(async (options) => (await import("./commands/run.ts")).run(options));
+function withEnrolment(command: Command): Command {
+  return command
+    .addOption(new Option("--name <name>", "the device's name").conflicts("nameFrom"))
+    .addOption(new Option("--name-from <source>", "take the name from the device").choices(nameSources))
+    .addOption(new Option("--token <token>", 'from "drover token create"').conflicts("tokenFile"))
+    .option("--token-file <file>", "read the token from a file");
+}
+
+const outputOption = (): Option =>
+  new Option("-o, --output <format>", "how to print").choices(["table", "json"]).default("table");
+
+withEnrolment(define("enroll", "make a key on this device, and trade a token for its certificate")).action(enroll);
+
+define("run", "run the agent in the foreground; containers keep running when it ends").action(run);
+
+withEnrolment(define("install", "install a systemd service, which enrols when it first can"))
+  .option("--root <dir>", "install into an OS image that is mounted here", "/")
+  .option("--no-start", "leave starting it to the next boot, as in an image that is being prepared")
+  .action(install);
+
+define("status", "show what this device runs; needs no network").addOption(outputOption()).action(status);
+
+define("doctor", "check podman, the clock, the disk, the certificate and the link")
+  .addOption(outputOption())
+  .action(doctor);
 
 // A log that nobody reads any more is no reason to stop.
 process.stderr.on("error", () => {});

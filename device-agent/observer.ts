@@ -56,7 +56,8 @@ export class Observer {
     }
     const ids = [...this.#workloadOf].flatMap(([id, workload]) => (workloads.has(workload) ? [id] : []));
     const containers = ids.length > 0 ? await this.engine.inspect(ids) : [];
-    for (const id of ids) if (!containers.some((container) => container.id === id)) this.#workloadOf.delete(id);
+    const present = new Set(containers.flatMap(({ members }) => members));
+    for (const id of ids) if (!present.has(id)) this.#workloadOf.delete(id);
     return containers;
   }
 }

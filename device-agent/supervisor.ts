@@ -1,44 +1,65 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { backoff } from "../core/backoff.ts";
+import { sameValue } from "../core/digest.ts";
 import { messageOf } from "../core/errors.ts";
 import type { TargetMessage, WorkloadReport } from "../core/protocol/messages.ts";
 import { compareText } from "../core/records.ts";
+import { DrainClock } from "./drain-clock.ts";
 import { Observer } from "./observer.ts";
+import type { Container } from "./planner/container.ts";
 import { desiredOf } from "./planner/desired.ts";
-import { type Surroundings, WorkloadQueue } from "./workload-queue.ts";
+import type { DrainStart } from "./state/journal.ts";
+import type { Stored } from "./state/stored.ts";
+import type { Surroundings } from "./surroundings.ts";
+import { WorkloadQueue } from "./workload-queue.ts";
 
-export type SupervisorParts = Pick<Surroundings, "engine" | "journal" | "boot" | "log" | "now"> & { device: string };
+export type SupervisorParts = Pick<Surroundings, "engine" | "journal" | "host" | "log"> & {
+  device: string;
+  drainStart: Stored<DrainStart>;
+};
 
 const surveyEveryMs = 120_000;
 
-/** Gives each workload a queue, and wakes it when the target, podman or a neighbour has news for it. */
+/** Gives each workload a queue, and wakes it when the target, podman or another workload has news for it. */
 export class Supervisor {
   readonly #queues = new Map<string, WorkloadQueue>();
   readonly #closing = new AbortController();
+  readonly #drain: DrainClock;
   readonly #world: Surroundings;
   #surveys: NodeJS.Timeout | undefined;
+  #spreading = false;
 
   constructor(
     private readonly parts: SupervisorParts,
-    onChange: () => void,
+    private readonly onChange: () => void,
   ) {
+    this.#drain = new DrainClock(parts.drainStart, parts.host, () => {
+      for (const queue of this.#queues.values()) queue.want(queue.desired, true);
+    });
     this.#world = {
       ...parts,
       observer: new Observer(parts.engine),
-      neighboursOf: (workload) => [...this.#queues.values()].filter(({ name }) => name !== workload),
-      changed: (source) => {
-        this.#wakeWaiting(source);
-        onChange();
+      peers: () => [...this.#queues.values()],
+      drain: () => this.#drain.current,
+      changed: () => this.#changed(),
+      finished: (name) => {
+        this.#queues.delete(name);
+        this.#changed();
       },
-      finished: ({ name }) => this.#queues.delete(name),
+      shuttingDown: () => void this.close(true),
     };
   }
 
   /** Until the first call, no container is touched: having no target is not having an empty one. */
-  async apply({ workloads }: TargetMessage): Promise<void> {
+  async apply({ workloads, drain }: TargetMessage): Promise<void> {
+    if (this.#closing.signal.aborted) return;
     const desired = new Map(workloads.map((wire) => [wire.name, desiredOf(this.parts.device, wire)]));
-    for (const name of [...desired.keys(), ...this.parts.journal.names()]) this.#queue(name);
-    for (const queue of this.#queues.values()) queue.want(desired.get(queue.name));
+    const drainBefore = this.#drain.current;
+    this.#drain.set(drain);
+    for (const name of [...desired.keys(), ...Object.keys(this.parts.journal.value)]) this.#queue(name);
+    // A container that is remembered is not gone until it has been looked for.
+    const unsettled = !this.#surveys || !sameValue(drainBefore, this.#drain.current);
+    for (const queue of this.#queues.values()) queue.want(desired.get(queue.name), unsettled);
     if (this.#surveys) return;
     this.#surveys = setInterval(() => this.#survey(), surveyEveryMs);
     void this.#watch();
@@ -50,11 +71,18 @@ export class Supervisor {
     return rows.sort((a, b) => compareText(a.name, b.name));
   }
 
-  /** Containers stay as they are. */
-  async close(): Promise<void> {
+  containerOf(workload: string): Container | undefined {
+    return this.#queues.get(workload)?.container;
+  }
+
+  /** Containers stay as they are. `shuttingDown` says that the device is about to stop them. */
+  async close(shuttingDown: boolean): Promise<void> {
     this.#closing.abort();
+    this.#drain.stop();
     clearInterval(this.#surveys);
-    await Promise.all([...this.#queues.values()].map((queue) => queue.close()));
+    const closing = [...this.#queues.values()].map((queue) => queue.close());
+    if (shuttingDown) for (const { record } of this.#queues.values()) record.noteShutdown();
+    await Promise.all(closing);
   }
 
   #queue(name: string): WorkloadQueue {
@@ -62,24 +90,31 @@ export class Supervisor {
     if (!queue) {
       queue = new WorkloadQueue(name, this.#world);
       this.#queues.set(name, queue);
-      if (!this.#closing.signal.aborted) queue.wake("look");
     }
     return queue;
   }
 
-  #wakeWaiting(source: WorkloadQueue): void {
-    for (const queue of this.#queues.values()) {
-      if (queue !== source && queue.status?.state === "waiting") queue.wake("plan");
-    }
+  /** Once for all that changes in one turn of the event loop, which may be 200 workloads. */
+  #changed(): void {
+    if (this.#spreading) return;
+    this.#spreading = true;
+    setImmediate(() => {
+      this.#spreading = false;
+      if (this.#closing.signal.aborted) return;
+      const queues = [...this.#queues.values()];
+      for (const queue of queues) if (queue.status?.state === "waiting") queue.wake("plan");
+      const usage = queues.map((queue) => queue.usage());
+      this.parts.engine.collect(usage, usage.length === 0 && this.#drain.current?.retire === true);
+      this.onChange();
+    });
   }
 
   /** The safety net for events that were missed. */
   async #survey(): Promise<void> {
     try {
-      for (const name of await this.#world.observer.survey()) {
-        const queue = this.#queue(name);
-        queue.status ??= { hash: "", state: "pending" };
-      }
+      const names = await this.#world.observer.survey();
+      if (this.#closing.signal.aborted) return;
+      for (const name of names) if (!this.#queues.has(name)) this.#queue(name).markPending();
       for (const queue of this.#queues.values()) queue.wake("look");
     } catch (error) {
       this.parts.log(`could not list containers: ${messageOf(error)}`);
@@ -89,18 +124,19 @@ export class Supervisor {
   async #watch(): Promise<void> {
     const { signal } = this.#closing;
     for (let shortWatches = 0; !signal.aborted; ) {
-      const began = this.parts.now();
+      const began = this.parts.host.uptimeMs();
       try {
         for await (const event of this.parts.engine.watch(signal)) {
+          if (signal.aborted) break;
           this.#world.observer.note(event);
           const queue = this.#queue(event.workload);
-          if (event.exitCode !== undefined) queue.noteExit(event.exitCode);
+          if (event.exitCode !== undefined) queue.record.noteExit(event.exitCode);
           queue.wake("look");
         }
       } catch (error) {
         this.parts.log(`could not follow podman's events: ${messageOf(error)}`);
       }
-      shortWatches = this.parts.now() - began < 60_000 ? shortWatches + 1 : 0;
+      shortWatches = this.parts.host.uptimeMs() - began < 60_000 ? shortWatches + 1 : 0;
       if (shortWatches > 0) await delay(backoff(shortWatches, 250, 10_000), undefined, { signal }).catch(() => {});
       if (!signal.aborted) await this.#survey();
     }

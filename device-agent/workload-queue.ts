@@ -1,80 +1,97 @@
 import { sameValue } from "../core/digest.ts";
 import { messageOf } from "../core/errors.ts";
+import { sortedUnique } from "../core/records.ts";
 import type { Settings } from "../core/target/spec.ts";
-import type { Engine } from "./engine.ts";
-import type { Log } from "./log.ts";
-import type { Observer } from "./observer.ts";
+import type { Usage } from "./engine.ts";
+import { HealthWatch } from "./health-watch.ts";
+import { ImageFetch } from "./image-fetch.ts";
 import { retryIn, retrying } from "./planner/attempt.ts";
-import type { Container } from "./planner/container.ts";
-import { type Desired, type Spec, specOf } from "./planner/desired.ts";
-import { interpret } from "./planner/interpret.ts";
-import type { Memory } from "./planner/memory.ts";
+import { type Container, isAlive, runOf } from "./planner/container.ts";
+import { type Desired, healthcheckOf, specOf } from "./planner/desired.ts";
+import { initialHealth } from "./planner/health.ts";
 import { plan } from "./planner/plan.ts";
-import type { Concern, Neighbour, Setback, Situation, Status, Step } from "./planner/situation.ts";
-import type { Journal } from "./state/journal.ts";
-
-export type Surroundings = {
-  engine: Engine;
-  observer: Observer;
-  journal: Journal;
-  boot: string;
-  log: Log;
-  now(): number;
-  neighboursOf(workload: string): Neighbour[];
-  /** What others see of the workload has changed. */
-  changed(queue: WorkloadQueue): void;
-  /** Nothing is left of the workload. */
-  finished(queue: WorkloadQueue): void;
-};
+import type { Peer, Plan, Setback, Situation, Status, Step } from "./planner/situation.ts";
+import type { Surroundings } from "./surroundings.ts";
+import { WorkloadRecord } from "./workload-record.ts";
 
 /** One workload's loop of look, plan and step. It takes one step at a time, so none can overtake another. */
-export class WorkloadQueue implements Neighbour {
+export class WorkloadQueue implements Peer {
   desired: Desired | undefined;
   status: Status | undefined;
-  holds: Neighbour["holds"];
-  imageReady = false;
+  holds: Peer["holds"];
+  alive: boolean;
+  locked = false;
+  awaitsImage = false;
+  readonly record: WorkloadRecord;
 
-  #settings: Settings;
-  #memory: Memory | undefined;
-  #containers: Container[] = [];
+  readonly #image: ImageFetch;
+  #health: HealthWatch | undefined;
   #setbacks: Situation["setbacks"] = {};
   #blind: Setback | undefined;
-  #lastExit: number | undefined;
-  #pull: AbortController | undefined;
   #timer: NodeJS.Timeout | undefined;
   #loop: Promise<void> | undefined;
   #needs: "nothing" | "plan" | "look" = "nothing";
   #announced: unknown;
+  #tidied: unknown;
   #closed = false;
 
   constructor(
     readonly name: string,
     private readonly world: Surroundings,
   ) {
-    const entry = world.journal.get(name);
-    this.#memory = entry?.memory;
-    this.#settings = entry?.settings ?? {};
-    // Until it has been looked for, a container that is remembered is not gone.
-    if (entry) this.status = { hash: "", state: "pending" };
+    this.record = new WorkloadRecord(name, world);
+    this.alive = this.record.memory?.phase === "up";
+    this.#image = new ImageFetch(world.engine, (failure) => {
+      this.#setbacks.pull = failure && this.#setbackAfter(this.#setbacks.pull, failure.error);
+      this.wake("look");
+    });
   }
 
-  want(desired: Desired | undefined): void {
-    if (sameValue(desired, this.desired)) return;
-    if (desired?.hash !== this.desired?.hash) {
+  get settings(): Settings {
+    return this.record.settings;
+  }
+
+  get container(): Container | undefined {
+    return this.record.containers[0];
+  }
+
+  /** `unsettled` says that the device's drain has changed. */
+  want(desired: Desired | undefined, unsettled: boolean): void {
+    const [before, after] = [specOf(this.desired), specOf(desired)];
+    if (sameValue(desired, this.desired) && !unsettled) return;
+    const hasNewInputs = desired?.hash !== this.desired?.hash;
+    if (hasNewInputs || before?.order.action?.id !== after?.order.action?.id) {
       this.#setbacks = {};
-      this.imageReady = false;
-      this.#cancelPull();
+      this.#image.forget();
+      this.awaitsImage = after !== undefined && after.hash !== this.holds?.hash;
     }
+    const isReordered =
+      before?.order.stopped !== after?.order.stopped || !sameValue(before?.order.action, after?.order.action);
     this.desired = desired;
-    this.#settings = specOf(desired)?.settings ?? this.#settings;
-    if (desired) this.status ??= { hash: desired.hash, state: "pending" };
+    this.record.settings = after?.settings ?? this.settings;
+    // The target is about to be acknowledged, and the old status must not pass for an answer to it.
+    if (hasNewInputs || isReordered || unsettled) this.markPending();
     this.wake("look");
   }
 
-  noteExit(code: number): void {
-    const backingOff = this.#memory?.phase === "holding" || this.#memory?.phase === "held";
-    // Then a failure may be the agent's own kill.
-    if (!backingOff || code === 0) this.#lastExit = code;
+  markPending(): void {
+    this.status = {
+      hash: this.desired?.hash ?? this.status?.hash ?? "",
+      state: "pending",
+      digest: this.status?.digest,
+    };
+    this.#announced = undefined;
+  }
+
+  usage(): Usage {
+    const spec = specOf(this.desired);
+    return {
+      workload: this.name,
+      images: spec?.images ?? [],
+      imageIds: this.container?.startedAt ? this.container.imageIds : [],
+      networks: Object.keys(spec?.inputs.networks ?? {}),
+      keepsPrevious: this.settings.update !== "delete-first",
+    };
   }
 
   /** `look` if its containers may have changed, and `plan` if only something around them has. */
@@ -87,7 +104,8 @@ export class WorkloadQueue implements Neighbour {
   /** Resolves when the step under way, if any, is done. */
   async close(): Promise<void> {
     this.#closed = true;
-    this.#cancelPull();
+    this.#image.cancel();
+    this.#health?.end();
     clearTimeout(this.#timer);
     await this.#loop;
   }
@@ -103,127 +121,134 @@ export class WorkloadQueue implements Neighbour {
       else await this.#advance();
     }
     this.#loop = undefined;
-    if (!this.status && !this.#closed) this.world.finished(this);
+    if (!this.status && !this.#closed) this.world.finished(this.name);
   }
 
   async #look(): Promise<void> {
-    const { observer, boot, now } = this.world;
     try {
-      const found = await observer.look(this.name);
-      const known = this.#memory && "container" in this.#memory ? this.#memory.container : undefined;
-      const rank = ({ id, hash }: Container): number => Number(id === known) * 2 + Number(hash === this.desired?.hash);
-      this.#containers = found.sort((a, b) => rank(b) - rank(a));
-      this.#memory = interpret(this.#memory, found[0], { now: now(), boot, lastExit: this.#lastExit });
+      await this.record.look(() => this.desired);
       this.#blind = undefined;
     } catch (error) {
       this.#blind = this.#setbackAfter(this.#blind, error);
+      return;
     }
+    // Only now, so that a container's files go after podman has removed it.
+    const hashes = sortedUnique([...this.record.containers, this.desired ?? []].flat().map(({ hash }) => hash));
+    if (sameValue(hashes, this.#tidied) || this.#closed) return;
+    this.#tidied = hashes;
+    await this.world.engine
+      .tidy(this.name, hashes)
+      .catch((error) => this.world.log(`${this.name}: ${messageOf(error)}`));
   }
 
   /** Not knowing what is there is no reason to create or remove anything. */
   #stayPut(blind: Setback): void {
     const hash = this.desired?.hash ?? this.status?.hash ?? "";
-    this.status = retrying({ hash, state: "retrying" }, blind);
+    this.status = retrying({ hash, state: "retrying", drain: this.world.drain() && "waiting" }, blind);
     this.#announce();
-    this.#wakeIn(Math.min(retryIn(blind, this.world.now()), 30_000));
+    this.#wakeIn(Math.min(retryIn(blind, this.world.host.now()), 30_000));
+  }
+
+  #plan(): Plan | undefined {
+    const { record, desired, name, settings } = this;
+    const [container, ...strays] = record.containers;
+    const [spec, drain] = [specOf(desired), this.world.drain()];
+    const mustPull = spec !== undefined && record.obey(spec, !drain, this.#image.ready);
+    this.#watchHealth(container);
+    this.holds = container && { name: container.name, ports: container.ports, hash: container.hash };
+    this.alive = isAlive(container);
+    this.locked = container?.locked ?? false;
+    this.awaitsImage &&= !this.#image.ready;
+
+    const known = { name, desired, settings, container, strays, memory: record.memory, health: this.#health?.health };
+    const next = plan({
+      ...known,
+      imageReady: this.#image.ready,
+      mustPull,
+      setbacks: this.#setbacks,
+      peers: this.world.peers(),
+      drain,
+      now: this.world.host.now(),
+    });
+    this.awaitsImage = next?.image !== undefined;
+    this.status = next?.status;
+    const operation = next?.step?.operation;
+    if (operation?.type === "run" || operation?.type === "create") {
+      this.holds = { ...operation.spec.claims, hash: operation.spec.hash };
+    }
+    this.#announce();
+    if (next?.image === "pull" && spec) this.#image.begin(spec, mustPull);
+    else this.#image.cancel();
+    return next;
   }
 
   async #advance(): Promise<void> {
-    const { journal, now, neighboursOf } = this.world;
-    const [container, ...strays] = this.#containers;
-    const { status, step, pull, wakeIn } = plan({
-      desired: this.desired,
-      settings: this.#settings,
-      container,
-      strays,
-      memory: this.#memory,
-      imageReady: this.imageReady,
-      setbacks: this.#setbacks,
-      neighbours: neighboursOf(this.name),
-      now: now(),
-    });
-    const spec = specOf(this.desired);
-    if (pull && spec) this.#pull ??= this.#beginPull(spec);
-    else this.#cancelPull();
+    const next = this.#plan();
+    if (!next) return this.record.erase();
+    const { step, wakeIn, status } = next;
     if (wakeIn !== undefined) this.#wakeIn(wakeIn);
-    if (!status) this.#memory = undefined;
-    if (status?.state === "running") this.#setbacks = {};
-    this.#memory = step?.intent ?? this.#memory;
+    if (status.state === "running") this.#setbacks = {};
+    if (!step) return void this.record.store();
 
-    const coming = step && "spec" in step.operation ? step.operation.spec : undefined;
-    const held = container && { name: container.name, ports: container.ports, hash: container.hash };
-    this.holds = coming ? { ...coming.claims, hash: coming.hash } : held;
-    this.status = status;
-    this.#announce();
-
-    const stored = journal.set(this.name, this.#memory && { memory: this.#memory, settings: this.#settings });
-    if (step?.intent) await stored;
-    if (step) await this.#perform(step);
-  }
-
-  async #perform({ operation, concern }: Step): Promise<void> {
-    const { engine, observer, log } = this.world;
-    // A newer target starts a new record, so a failure of this step does not count against it.
-    const setbacks = this.#setbacks;
-    log(`${this.name}: ${operation.type}`);
-    if ("spec" in operation) this.#lastExit = undefined;
-    try {
-      const id = await engine.perform(this.name, operation);
-      if (id) observer.note({ id, workload: this.name });
-      delete setbacks[concern];
-    } catch (error) {
-      this.#fail(setbacks, concern, error);
-      if ("spec" in operation) {
-        // It may have left a container, or found the image pruned.
-        observer.doubt();
-        this.imageReady = false;
-      }
-    }
     this.#needs = "look";
+    // A newer target starts a new record of failures, so that one of this step does not count against it.
+    const setbacks = this.#setbacks;
+    try {
+      if (step.lock && !(await this.world.engine.lock(step.lock))) return;
+      await this.#perform(step);
+      delete setbacks[step.concern];
+    } catch (error) {
+      setbacks[step.concern] = this.#setbackAfter(setbacks[step.concern], error);
+      if (step.operation.type !== "run" && step.operation.type !== "create") return;
+      // It may have left a container, or found the image pruned.
+      this.world.observer.doubt();
+      this.#image.forget();
+    }
   }
 
-  #beginPull({ inputs }: Spec): AbortController {
-    const pull = new AbortController();
-    const finish = (record: () => void): void => {
-      if (pull.signal.aborted) return;
-      this.#pull = undefined;
-      record();
+  async #perform({ operation, intent }: Step): Promise<void> {
+    const { engine, observer, log } = this.world;
+    const creates = operation.type === "run" || operation.type === "create";
+    this.record.memory = intent ?? this.record.memory;
+    await this.record.store();
+    log(`${this.name}: ${operation.type}`);
+    if (creates) this.record.noteExit(undefined);
+    const id = await engine.perform(this.name, operation);
+    this.record.justHeld = operation.type === "hold";
+    if (id) observer.note({ id, workload: this.name });
+    else if (creates) observer.doubt();
+  }
+
+  #watchHealth(container: Container | undefined): void {
+    const { memory } = this.record;
+    const check = healthcheckOf(this.desired, container?.hash);
+    const isUp = container?.state === "running" && memory?.phase === "up";
+    if (!isUp || !check || this.#health?.run !== runOf(container)) {
+      this.#health?.end();
+      this.#health = undefined;
+    }
+    if (!isUp || !check) return;
+    const health = initialHealth(memory.healthyRun === container.startedAt);
+    this.#health ??= new HealthWatch(this.world.engine, container, check, health, ({ status }) => {
+      if (status === "healthy") this.record.noteHealthy(container);
       this.wake("look");
-    };
-    this.world.engine.ensureImage(inputs, pull.signal).then(
-      () =>
-        finish(() => {
-          this.imageReady = true;
-          delete this.#setbacks.pull;
-        }),
-      (error) => finish(() => this.#fail(this.#setbacks, "pull", error)),
-    );
-    return pull;
-  }
-
-  #cancelPull(): void {
-    this.#pull?.abort();
-    this.#pull = undefined;
-  }
-
-  #fail(setbacks: Situation["setbacks"], concern: Concern, error: unknown): void {
-    setbacks[concern] = this.#setbackAfter(setbacks[concern], error);
+    });
   }
 
   #setbackAfter(last: Setback | undefined, error: unknown): Setback {
     const reason = messageOf(error);
     this.world.log(`${this.name}: ${reason}`);
-    return { failures: (last?.failures ?? 0) + 1, reason, at: this.world.now() };
+    return { failures: (last?.failures ?? 0) + 1, reason, at: this.world.host.now() };
   }
 
   #wakeIn(ms: number): void {
-    this.#timer = setTimeout(() => this.wake("look"), ms);
+    this.#timer = setTimeout(() => this.wake("look"), Math.min(ms, 2 ** 31 - 1));
   }
 
   #announce(): void {
-    const seen = [this.status, this.holds, this.imageReady, this.desired?.hash];
+    const seen = [this.status, this.holds, this.alive, this.locked, this.awaitsImage, this.usage(), this.settings];
     if (sameValue(seen, this.#announced)) return;
     this.#announced = seen;
-    this.world.changed(this);
+    this.world.changed(this.name);
   }
 }

@@ -25,9 +25,14 @@ export type Committed = { change: Change; stored: boolean };
 const giveUpAfterMs = 20_000;
 const furthestRepeat = 1000;
 
-export async function presentOf(fleet: Fleet, names: readonly string[]): Promise<Present> {
-  const devices = new Map((await fleet.devices(names)).map(({ device }) => [device.name, device]));
-  return { catalog: fleet.catalog, device: (name) => devices.get(name) ?? unknownDevice(name) };
+export async function presentOf(fleet: Fleet, names: readonly string[], now: number): Promise<Present> {
+  const records = new Map((await fleet.devices(names)).map((record) => [record.device.name, record]));
+  return {
+    catalog: fleet.catalog,
+    device: (name) => records.get(name)?.device ?? unknownDevice(name),
+    placements: (name) => records.get(name)?.target.placements ?? [],
+    now,
+  };
 }
 
 async function commitOnce({ store, now }: Services, act: Act): Promise<Committed> {
@@ -42,11 +47,11 @@ async function commitOnce({ store, now }: Services, act: Act): Promise<Committed
     if (earlierTry) return { change: earlierTry, stored: true };
     searched = latest;
 
-    const draft = act.draft(await presentOf(fleet, act.devices));
+    const draft = act.draft(await presentOf(fleet, act.devices, now()));
     if (isEmptyDraft(draft)) return { change: head.change, stored: false };
-    const { deployments, devices, scope } = draft;
+    const { catalog: _, ...edits } = draft;
     const index = await store.catalogs.store(draft);
-    const change = { number: latest + 1, id: act.id, at: now(), by: act.by, index, deployments, devices, scope };
+    const change = { number: latest + 1, id: act.id, at: now(), by: act.by, index, ...edits };
     if (await advanceHead(store, head, change)) return { change, stored: true };
     await delay(Math.random() * backoff(attempt, 20, 500));
   }

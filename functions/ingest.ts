@@ -10,11 +10,13 @@ import {
   withPresence,
   withReport,
 } from "../core/fleet/status.ts";
+import { isTwin } from "../core/fleet/twins.ts";
 import { mergeFacts } from "../core/model/properties.ts";
-import { decode, isPassing, protocolVersion, ReportMessage } from "../core/protocol/messages.ts";
+import { DeviceMessage, decode, isPassing, protocolVersion, type ReportMessage } from "../core/protocol/messages.ts";
 import { deviceOfReportTopic, deviceOfThing } from "../core/protocol/topics.ts";
 import { commit } from "./commit.ts";
-import { sendAnswer, sendTarget } from "./send.ts";
+import { storeChunk } from "./logs.ts";
+import { sendMessage, sendTarget } from "./send.ts";
 import type { Services } from "./services.ts";
 import { readDevice, type StoredRecord } from "./store/devices.ts";
 import { keys, shardOf } from "./store/keys.ts";
@@ -79,6 +81,10 @@ async function ingestReport(services: Services, name: string, report: ReportMess
   // Silence leaves a device running what it has, where an empty target would stop it all.
   if (!record.device.enrolment) return;
   const status = await storeReport(services, record, report);
+  if (isTwin(status.holder, report.machine)) {
+    const refusal = { nonce: report.nonce, epoch: 0, current: false, twin: true };
+    return sendMessage(services, name, { v: protocolVersion, type: "answer", ...refusal });
+  }
   const granted = holdsGrant(status, report);
   const position = standing(report, record.target);
 
@@ -90,7 +96,7 @@ async function ingestReport(services: Services, name: string, report: ReportMess
   if (granted && report.sync && position === "behind") await sendTarget(services, name, record.target);
   if (status.grant && (report.sync || !granted)) {
     const current = granted && position === "current";
-    await sendAnswer(services, name, { v: protocolVersion, type: "answer", ...status.grant, current });
+    await sendMessage(services, name, { v: protocolVersion, type: "answer", ...status.grant, current });
   }
 }
 
@@ -107,7 +113,8 @@ export async function ingest(services: Services, event: IngestEvent): Promise<vo
     return;
   }
   const name = deviceOfReportTopic(services.stack, event.topic);
-  const report = decode(ReportMessage, Buffer.from(event.payload, "base64").toString());
-  if (name && report) await ingestReport(services, name, report);
-  else services.log.warn("ignored a message that is not a report", { topic: event.topic });
+  const message = decode(DeviceMessage, Buffer.from(event.payload, "base64").toString());
+  if (!name || !message) services.log.warn("ignored a message of no known kind", { topic: event.topic });
+  else if (message.type === "log") await storeChunk(services, name, message);
+  else await ingestReport(services, name, message);
 }

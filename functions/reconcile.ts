@@ -2,6 +2,7 @@ import pLimit from "p-limit";
 import type { Change } from "../core/change/change.ts";
 import { type DeviceState, foldStep, retarget, type Step } from "../core/change/fold.ts";
 import { sameValue } from "../core/digest.ts";
+import { computeTarget } from "../core/target/compute-target.ts";
 import { deliver } from "./deliver.ts";
 import type { Services } from "./services.ts";
 import { catalogAt, type Head, headOf, readChanges, readHead, stepsOf } from "./store/changes.ts";
@@ -68,7 +69,8 @@ async function resolveMark(
   if (!stored.device.enrolment || Math.max(stored.deviceAt, stored.targetAt) > change) return;
   const facts = mark.facts ?? stored.device.facts;
   const device = sameValue(facts, stored.device.facts) ? stored.device : { ...stored.device, facts };
-  let target = retarget(stored.target, device, await catalogAt(services.store, head, change), { at: services.now() });
+  const computed = computeTarget(device, await catalogAt(services.store, head, change), stored.target);
+  let target = retarget(stored.target, computed, { at: services.now() });
   if (mark.above !== undefined && target.revision <= mark.above) target = { ...target, revision: mark.above + 1 };
   await deliver(services, { stored, next: { ...stored, device, target }, released: [], repeated: true });
 }

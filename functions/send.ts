@@ -1,6 +1,6 @@
 import type { TargetState } from "../core/change/fold.ts";
 import { encodeTarget, targetMessage } from "../core/protocol/encode.ts";
-import type { AnswerMessage } from "../core/protocol/messages.ts";
+import type { CloudMessage } from "../core/protocol/messages.ts";
 import { thingName, topicsOf } from "../core/protocol/topics.ts";
 import type { Services } from "./services.ts";
 
@@ -13,6 +13,6 @@ export function sendTarget(services: Services, device: string, target: TargetSta
   return send(services, device, encodeTarget(targetMessage(target)));
 }
 
-export function sendAnswer(services: Services, device: string, answer: AnswerMessage): Promise<void> {
-  return send(services, device, [JSON.stringify(answer)]);
+export function sendMessage(services: Services, device: string, message: CloudMessage): Promise<void> {
+  return send(services, device, [JSON.stringify(message)]);
 }

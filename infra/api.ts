@@ -20,7 +20,11 @@ export class Api extends Construct {
     const methods = [HttpMethod.POST];
     this.url = http.apiEndpoint;
 
-    const integration = new HttpLambdaIntegration("Operators", new DroverFunction(this, "api", shared));
+    const api = new DroverFunction(this, "api", shared);
+    // For logs: it asks the device for them, and deletes what the reader has had.
+    api.allowSendingToDevices();
+    api.allow(["dynamodb:DeleteItem"], shared.table.tableArn);
+    const integration = new HttpLambdaIntegration("Operators", api);
     for (const route of Object.keys(requests)) http.addRoutes({ path: `/v1/${route}`, methods, integration });
 
     const enroll = new DroverFunction(this, "enroll", shared);

@@ -56,7 +56,7 @@ export class DroverFunction extends NodejsFunction {
     this.addToRolePolicy(new PolicyStatement({ actions, resources }));
   }
 
-  allowSendingTargets(): void {
+  allowSendingToDevices(): void {
     const { stackName } = Stack.of(this);
     this.allow(["iot:Publish"], iotArn(this, "topic", topicsOf(stackName, thingName(stackName, "*")).target));
     this.allow(["iot:DescribeEndpoint"], "*");

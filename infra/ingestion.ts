@@ -36,7 +36,7 @@ export class Ingestion extends Construct {
     ingest.addEventSource(
       new SqsEventSource(queue, { batchSize: 10, maxConcurrency: 2, reportBatchItemFailures: true }),
     );
-    ingest.allowSendingTargets();
+    ingest.allowSendingToDevices();
     ingest.allow(["dynamodb:DeleteItem"], shared.table.tableArn);
   }
 }

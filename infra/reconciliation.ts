@@ -28,7 +28,7 @@ export class Reconciliation extends Construct {
     sweep.configureAsyncInvoke({ retryAttempts: 0, maxEventAge: Duration.minutes(1) });
 
     for (const sender of [reconcile, sweep]) {
-      sender.allowSendingTargets();
+      sender.allowSendingToDevices();
       sender.allow(["dynamodb:DeleteItem"], shared.table.tableArn);
     }
   }

@@ -19,7 +19,7 @@ async function isolation(): Promise<string[]> {
 /** Arguments go to vitest, and leave out the static checks. */
 runScript(async () => {
   const filters = process.argv.slice(2);
-  await ensurePrograms(["podman", "busybox", "ip", "registry"]);
+  await ensurePrograms(["podman", "busybox", "ip", "pgrep", "registry", "mosquitto", "systemd-analyze"]);
   const failedChecks: string[] = [];
   for (const check of filters.length > 0 ? ["build"] : ["build", "lint", "types", "imports"]) {
     if (!(await passes(["npm", "run", "--silent", check]))) failedChecks.push(check);

@@ -3,17 +3,17 @@ import { checkName } from "../../core/model/scalars.ts";
 import { type FileOptions, readDocuments } from "../input/read-documents.ts";
 import { type ChangeOptions, propose } from "../propose.ts";
 
-type Options = ChangeOptions & FileOptions & { force?: boolean };
+type Options = ChangeOptions & FileOptions & { forceAfter?: number };
 
 export async function run(options: Options, kind: string | undefined, names: string[]): Promise<number> {
-  const { force, file } = options;
+  const { force, file, forceAfter: forceAfterMs } = options;
   const placed = options.device !== undefined || options.where !== undefined || options.all === true;
   if (file && !kind) {
     // Where a workload would run makes no difference to its name.
     const documents = await readDocuments({ ...options, fallback: { all: true } });
     const named = (wanted: string): string[] => documents.flatMap(({ kind, name }) => (kind === wanted ? name : []));
     const [deployments, devices] = [named("Deployment"), named("Device")];
-    return propose({ type: "delete", deployments, devices, force, ignoreMissing: true }, options);
+    return propose({ type: "delete", deployments, devices, force, forceAfterMs, ignoreMissing: true }, options);
   }
   if (file || !kind || names.length === 0)
     throw new Refusal("say what to delete: deployment NAME, device NAME, or -f FILE");
@@ -21,5 +21,5 @@ export async function run(options: Options, kind: string | undefined, names: str
     throw new Refusal("--device, --where and --all go with -f only: a deployment is deleted from every device");
   for (const name of names) checkName(name);
   const [deployments, devices] = kind.startsWith("device") ? [[], names] : [names, []];
-  return propose({ type: "delete", deployments, devices, force }, options);
+  return propose({ type: "delete", deployments, devices, force, forceAfterMs }, options);
 }

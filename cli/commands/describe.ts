@@ -3,11 +3,11 @@ import { exitCodes } from "../../core/exit-codes.ts";
 import type { DeviceDetail } from "../../core/fleet/views.ts";
 import { checkName } from "../../core/model/scalars.ts";
 import { compareText } from "../../core/records.ts";
+import { indent, table } from "../../core/table.ts";
 import { Client } from "../client.ts";
 import type { CommonOptions } from "../options.ts";
 import { linkOf, workloadTable } from "../output/fleet-tables.ts";
 import { printValue, yamlLines } from "../output/print.ts";
-import { indent, table } from "../output/table.ts";
 
 function section(title: string, isEmpty: boolean, lines: string[]): string[] {
   return isEmpty ? [] : ["", `${title}:`, ...indent(lines)];
@@ -22,6 +22,7 @@ function deviceLines(device: DeviceDetail): string[] {
     `Device:    ${name}`,
     `Status:    ${linkOf(device)}${since ? ` since ${since}` : ""}`,
     `Revision:  ${revision} stored, ${acknowledgedRevision ?? "none"} acknowledged`,
+    ...device.problems.map((problem) => `Problem:   ${problem}`),
     ...(accepts === null ? [] : [`Accepts:   ${accepts}`]),
     ...section("Properties", false, yamlLines(properties)),
     ...section("Variables", Object.keys(env).length === 0, yamlLines(env)),

@@ -4,5 +4,5 @@ import { type ChangeOptions, propose } from "../propose.ts";
 
 export function run(options: ChangeOptions, device: string, pairs: string[]): Promise<number> {
   checkName(device);
-  return propose({ type: "set", device, properties: parseProperties(pairs) }, options);
+  return propose({ type: "set", device, properties: parseProperties(pairs), force: options.force }, options);
 }

@@ -1,16 +1,18 @@
 import type { DeviceView, WorkloadView } from "../../core/fleet/views.ts";
 import type { Deployment } from "../../core/model/documents.ts";
 import { factPrefix } from "../../core/model/properties.ts";
-import { someOf } from "../../core/text.ts";
-import { table } from "./table.ts";
+import { table } from "../../core/table.ts";
+import { printable, someOf } from "../../core/text.ts";
 
-export function linkOf({ enrolled, online, deleting }: Omit<DeviceView, "workloads">): string {
+export function linkOf({ enrolled, online, deleting, drain, drainWaitsFor }: Omit<DeviceView, "workloads">): string {
   const link = enrolled ? (online ? "online" : "offline") : "not enrolled";
-  return deleting ? `${link}, being deleted` : link;
+  const waits = drainWaitsFor.length > 0 ? ` (waiting for ${someOf(drainWaitsFor)})` : "";
+  return deleting || drain ? `${link}, ${deleting ? "being deleted" : drain}${waits}` : link;
 }
 
 export function deviceTable(devices: readonly DeviceView[]): string[] {
-  return table(
+  const problems = devices.flatMap(({ name, problems }) => problems.map((problem) => `${name}: ${problem}`));
+  const lines = table(
     ["NAME", "STATUS", "IN SYNC", "WORKLOADS", "PROPERTIES"],
     devices.map((device) => {
       const properties = Object.entries(device.properties).filter(([key]) => !key.startsWith(factPrefix));
@@ -18,6 +20,7 @@ export function deviceTable(devices: readonly DeviceView[]): string[] {
       return [device.name, linkOf(device), device.inSync ? "yes" : "no", device.workloads, pairs];
     }),
   );
+  return problems.length > 0 ? [...lines, "", ...problems.map(printable)] : lines;
 }
 
 export function workloadTable(workloads: readonly WorkloadView[]): string[] {

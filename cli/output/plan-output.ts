@@ -1,17 +1,16 @@
 import type { Replies } from "../../core/api.ts";
 import { compareText } from "../../core/records.ts";
+import { table } from "../../core/table.ts";
 import type { Action } from "../../core/target/diff.ts";
 import { plural } from "../../core/text.ts";
 import { type OutputFormat, printValue } from "./print.ts";
-import { table } from "./table.ts";
 
-const deviceVerbs = {
+const deviceVerbs: Record<string, string> = {
   declare: "apply",
-  set: "edit",
-  unset: "edit",
-  enroll: "enrol",
   retire: "delete",
   forget: "delete",
+  drain: "drain",
+  undrain: "undrain",
 };
 
 export function printPlan(format: OutputFormat, plan: Replies["query/plan"], warnings: readonly string[]): void {
@@ -22,7 +21,7 @@ export function printPlan(format: OutputFormat, plan: Replies["query/plan"], war
     ...plan.deployments.map(({ name, before, after }) => {
       return { kind: "Deployment", name, action: before ? (after ? "edit" : "delete") : "create" };
     }),
-    ...plan.devices.map(({ name, type }) => ({ kind: "Device", name, action: deviceVerbs[type] })),
+    ...plan.devices.map(({ name, type }) => ({ kind: "Device", name, action: deviceVerbs[type] ?? "edit" })),
   ];
 
   printValue(format, { actions, documents, warnings }, () => {
@@ -30,7 +29,7 @@ export function printPlan(format: OutputFormat, plan: Replies["query/plan"], war
     if (actions.length === 0)
       return [...stored, stored.length > 0 ? "no container would move" : "nothing would change"];
     const rows = actions.map(({ device, workload, action, fields }) => [device, workload, action, fields.join(", ")]);
-    const counts = (["create", "replace", "update", "remove"] satisfies Action[])
+    const counts = (["create", "replace", "update", "remove", "stop", "start", "restart"] satisfies Action[])
       .map((kind) => [actions.filter(({ action }) => action === kind).length, kind] as const)
       .flatMap(([count, kind]) => (count > 0 ? `${count} to ${kind}${kind === "update" ? " in place" : ""}` : []));
     const devices = plural(new Set(actions.map(({ device }) => device)).size, "device");

@@ -1,8 +1,8 @@
 import { createLogUpdate } from "log-update";
 import type { WorkloadProgress } from "../../core/fleet/progress.ts";
 import type { Counts, Tally } from "../../core/fleet/tally.ts";
+import { table } from "../../core/table.ts";
 import { note } from "./print.ts";
-import { table } from "./table.ts";
 
 export type WaitDisplay = { show(tally: Tally): void; end(tally: Tally): void };
 
@@ -40,7 +40,7 @@ function plainLines(): WaitDisplay {
 }
 
 /** What needs attention goes first, for when not all rows fit. */
-const urgency = ["failed", "blocked", "superseded", "pending", "offline", "stopped", "done"];
+const urgency = ["failed", "blocked", "superseded", "pending", "offline", "draining", "stopped", "done"];
 
 function liveTable(terminal: NodeJS.WriteStream): WaitDisplay {
   const update = createLogUpdate(terminal, { showCursor: true });

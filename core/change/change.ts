@@ -3,13 +3,16 @@ import { unknownDevice } from "../model/device.ts";
 import type { DeviceDocument } from "../model/documents.ts";
 import type { Properties } from "../model/properties.ts";
 import { omit, withoutEmpty } from "../records.ts";
+import type { Command, Drain } from "../target/orders.ts";
 
 export type DeviceEdit = { name: string } & (
   | { type: "declare"; document: DeviceDocument }
   | { type: "set"; properties: Properties }
   | { type: "unset"; keys: string[] }
   | { type: "enroll"; enrolment: Enrolment; properties: Properties; facts: Properties }
-  | { type: "retire" }
+  | { type: "command"; workload: string; command: Command }
+  | { type: "drain" | "retire"; force?: Drain["force"] }
+  | { type: "undrain" }
   | { type: "forget" }
 );
 
@@ -31,12 +34,19 @@ export type Change = {
   deployments: DeploymentEdit[];
   devices: DeviceEdit[];
   scope: Scope;
+  /** Lock files do not hold off what the change replaces, nor what these deployments and devices are waiting for. */
+  force?: { deployments: string[]; devices: string[] };
 };
+
+/** A device that was being deleted is wanted after all. */
+function revived(device: Device): Device {
+  return { ...device, life: "active", drain: device.life === "retiring" ? undefined : device.drain };
+}
 
 function declare(device: Device, { properties = {}, accepts, env = {} }: DeviceDocument): Device {
   const kept = omit(device.properties, device.declaration?.keys ?? []);
   const declaration = { keys: Object.keys(properties).sort(), ...withoutEmpty({ accepts, env: withoutEmpty(env) }) };
-  return { ...device, life: "active", properties: { ...kept, ...properties }, declaration };
+  return { ...revived(device), properties: { ...kept, ...properties }, declaration };
 }
 
 export function editDevice(device: Device, edit: DeviceEdit): Device {
@@ -49,10 +59,18 @@ export function editDevice(device: Device, edit: DeviceEdit): Device {
       return { ...device, properties: omit(device.properties, edit.keys) };
     case "enroll": {
       const properties = { ...edit.properties, ...device.properties };
-      return { ...device, life: "active", properties, facts: edit.facts, enrolment: edit.enrolment };
+      return { ...revived(device), properties, facts: edit.facts, enrolment: edit.enrolment };
     }
-    case "retire":
-      return { ...device, life: "retiring" };
+    case "command":
+      // It goes to the target, so that it ends with the workload.
+      return device;
+    case "drain":
+    case "retire": {
+      const drain = edit.force ? { force: edit.force } : (device.drain ?? {});
+      return { ...device, drain, life: edit.type === "retire" ? "retiring" : device.life };
+    }
+    case "undrain":
+      return { ...device, life: "active", drain: undefined };
     case "forget":
       return unknownDevice(device.name);
   }

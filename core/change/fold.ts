@@ -3,6 +3,7 @@ import type { Device } from "../model/device.ts";
 import type { Catalog } from "../target/catalog.ts";
 import { computeTarget } from "../target/compute-target.ts";
 import { diff, type Move } from "../target/diff.ts";
+import { withCommand } from "../target/orders.ts";
 import { type Block, emptyTarget, type Target, targetDigest } from "../target/target.ts";
 import { type Change, type DeviceEdit, editDevice } from "./change.ts";
 
@@ -29,12 +30,14 @@ export type Step = Occasion & {
   catalog: Catalog;
   edits: ReadonlyMap<string, DeviceEdit>;
   reaches: (device: string) => boolean;
+  force: Change["force"];
 };
 
-export function stepOf(change: Pick<Change, "number" | "at" | "devices" | "scope">, catalog: Catalog): Step {
+export function stepOf(change: Pick<Change, "number" | "at" | "devices" | "scope" | "force">, catalog: Catalog): Step {
   const named = change.scope === "all" ? undefined : new Set(change.scope);
   const edits = new Map(change.devices.map((edit) => [edit.name, edit]));
-  return { change: change.number, at: change.at, catalog, edits, reaches: (device) => named?.has(device) ?? true };
+  const { number, at, force } = change;
+  return { change: number, at, catalog, edits, force, reaches: (device) => named?.has(device) ?? true };
 }
 
 const recent = { ms: 3_600_000, moves: 400 };
@@ -48,19 +51,39 @@ function trimMoves(moves: LoggedMove[], target: Target, now: number): LoggedMove
   );
 }
 
+/** Adds what the step itself says to the device's workloads. */
+function withOrders(target: Target, before: Target, device: string, { edits, force, at }: Step): Target {
+  const edit = edits.get(device);
+  if (!force && edit?.type !== "command") return target;
+  const hashes = new Map(before.placements.map(({ name, resolved }) => [name, resolved.hash]));
+  const placements = target.placements.map((placement) => {
+    const { name, deployment, resolved, order } = placement;
+    if (edit?.type === "command" && edit.workload === name) {
+      return { ...placement, order: withCommand(order, edit.command, at) };
+    }
+    if (!force || order?.forced || !hashes.has(name)) return placement;
+    const concerned = force.devices.includes(device) || force.deployments.includes(deployment);
+    return concerned || hashes.get(name) !== resolved.hash
+      ? { ...placement, order: { ...order, forced: true } }
+      : placement;
+  });
+  return { ...target, placements };
+}
+
 /** Gives `state` itself if nothing differs. The revision rises only if the device has something to hear. */
-export function retarget(state: TargetState, device: Device, catalog: Catalog, { change, at }: Occasion): TargetState {
-  const next = computeTarget(device, catalog, state);
+export function retarget(state: TargetState, next: Target, { change, at }: Occasion): TargetState {
   const blocks = next.blocks.map(
     (block) => state.blocks.find((old) => sameValue({ ...old, change: undefined }, block)) ?? { ...block, change },
   );
   const same = <T>(a: readonly T[], b: readonly T[]): boolean => a.length === b.length && a.every((x, i) => x === b[i]);
-  if (same(next.placements, state.placements) && same(blocks, state.blocks)) return state;
+  const { placements, drain } = next;
+  if (same(placements, state.placements) && same(blocks, state.blocks) && sameValue(drain, state.drain)) return state;
 
   const moved = diff(state, next);
-  const revision = state.revision + Number(moved.length > 0);
+  const digest = targetDigest(next);
+  const revision = state.revision + Number(digest !== state.digest);
   const moves = trimMoves([...state.moves, ...moved.map((move) => ({ ...move, change, at, revision }))], next, at);
-  return { placements: next.placements, blocks, revision, digest: targetDigest(next), moves };
+  return { placements, blocks, drain, revision, digest, moves };
 }
 
 /** Takes a device through one change. Folding a change that it already includes does nothing. */
@@ -72,10 +95,9 @@ export function foldStep(state: DeviceState, step: Step): DeviceState {
   const edit = step.edits.get(name);
   if (edit) [device, deviceAt] = [editDevice(device, edit), step.change];
   if (targetAt < step.change) {
-    let next = retarget(target, device, step.catalog, step);
-    // An empty target is a target: a new device must get one, and a departing one must acknowledge its last.
-    const mustHear = edit?.type === "enroll" || edit?.type === "retire";
-    if (mustHear && next.revision === target.revision) next = { ...next, revision: next.revision + 1 };
+    let next = retarget(target, withOrders(computeTarget(device, step.catalog, target), target, name, step), step);
+    // An empty target is a target, so a new device must get one.
+    if (edit?.type === "enroll" && next.revision === target.revision) next = { ...next, revision: next.revision + 1 };
     if (next !== target) [target, targetAt] = [next, step.change];
   }
   return { device, deviceAt, target, targetAt };

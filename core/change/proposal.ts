@@ -10,18 +10,31 @@ const Documents = z.array(Document).superRefine((documents, context) => {
   }
 });
 
+/** Overrides the lock files of the workloads concerned. For a device that is deleted, it also skips the drain. */
+const force = z.boolean().optional();
+const forceAfterMs = z.int().min(0).optional();
+
 /** What an operator asks for. */
 export const Proposal = z.discriminatedUnion("type", [
-  z.strictObject({ type: z.literal("apply"), documents: Documents }),
+  z.strictObject({ type: z.literal("apply"), documents: Documents, force }),
   z.strictObject({
     type: z.literal("delete"),
     deployments: z.array(Name),
     devices: z.array(Name),
-    force: z.boolean().optional(),
+    force,
+    forceAfterMs,
     ignoreMissing: z.boolean().optional(),
   }),
-  z.strictObject({ type: z.literal("set"), device: Name, properties: OperatorProperties }),
-  z.strictObject({ type: z.literal("unset"), device: Name, keys: z.array(OperatorKey) }),
+  z.strictObject({ type: z.literal("set"), device: Name, properties: OperatorProperties, force }),
+  z.strictObject({ type: z.literal("unset"), device: Name, keys: z.array(OperatorKey), force }),
+  z.strictObject({
+    type: z.literal("command"),
+    device: Name,
+    workload: Name,
+    command: z.enum(["stop", "start", "restart", "pull"]),
+  }),
+  z.strictObject({ type: z.literal("drain"), device: Name, forceAfterMs }),
+  z.strictObject({ type: z.literal("undrain"), device: Name }),
 ]);
 export type Proposal = z.infer<typeof Proposal>;
 

@@ -1,4 +1,6 @@
+import type { DeviceRecord } from "../fleet/views.ts";
 import { describeCycle, findCycle } from "../model/cycles.ts";
+import { isJob } from "../model/policies.ts";
 import { type Catalog, matchingListings } from "../target/catalog.ts";
 import { diff, type Move } from "../target/diff.ts";
 import type { Target } from "../target/target.ts";
@@ -22,17 +24,32 @@ function cycleIn(target: Target): string[] | undefined {
 }
 
 function missingDependencies({ placements }: Target): string[] {
-  const present = new Set(placements.map(({ name }) => name));
+  const present = new Map(placements.map(({ name, resolved }) => [name, resolved.inputs]));
   return placements.flatMap(({ name, resolved }) =>
-    Object.keys(resolved.settings.dependsOn ?? {})
-      .filter((dependency) => !present.has(dependency))
-      .map((dependency) => `${name} depends on ${dependency}, which no deployment puts there`),
+    Object.entries(resolved.settings.dependsOn ?? {}).flatMap(([dependency, condition]) => {
+      const inputs = present.get(dependency);
+      if (!inputs) return `${name} depends on ${dependency}, which no deployment puts there`;
+      const unchecked = condition === "healthy" && !("healthcheck" in inputs);
+      return unchecked
+        ? `${name} waits for ${dependency} to be healthy, which has no healthcheck and so only has to run`
+        : [];
+    }),
   );
+}
+
+/** Only a drain waits for a job. */
+function jobsCutShort({ target, status }: DeviceRecord, moves: readonly Move[]): string[] {
+  return moves.flatMap(({ workload, action }) => {
+    const drain = target.placements.find(({ name }) => name === workload)?.resolved.settings.drain;
+    const runs = status.report?.workloads.some(({ name, state }) => name === workload && state === "running");
+    const cut = isJob(drain) && runs && (action === "remove" || action === "replace");
+    return cut ? `the job ${workload} is running, and would be stopped` : [];
+  });
 }
 
 /** `catalog` is the present one, and `names` the deployments that the operator gave. */
 export function reviewDevice(
-  before: DeviceState,
+  before: DeviceRecord,
   catalog: Catalog,
   step: Step,
   names: ReadonlySet<string>,
@@ -58,6 +75,7 @@ export function reviewDevice(
   }
 
   review.moves = diff(before.target, after.target);
+  if (after.device.life === "active") review.warnings.push(...jobsCutShort(before, review.moves));
   const known = missingDependencies(before.target);
   review.warnings.push(...missingDependencies(after.target).filter((warning) => !known.includes(warning)));
   for (const { workload, deployments, cause, reason, change } of after.target.blocks) {

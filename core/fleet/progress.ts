@@ -1,28 +1,14 @@
-import * as z from "zod";
-import { failuresInARow, type WorkloadState } from "../protocol/messages.ts";
-import { sortedUnique } from "../records.ts";
-import { type Catalog, matchingListings } from "../target/catalog.ts";
+import { failuresInARow, isPassing, type WorkloadState } from "../protocol/messages.ts";
+import type { Catalog } from "../target/catalog.ts";
+import { standing, type WorkloadStatus } from "./status.ts";
 import { currentStatus, type DeviceRecord, isOnline, workloadView } from "./views.ts";
+import { type Watch, watchedWorkloads } from "./watch.ts";
 
-/** What a command waits for. The control plane gives it out with each commit. */
-export const Watch = z.object({
-  change: z.int().min(0),
-  /** False if the command stored nothing, so that what `change` moved is not its concern. */
-  stored: z.boolean(),
-  /** Every workload of these is watched, moved or not. */
-  deployments: z.array(z.string()),
-  /** Devices that the command found as it wanted them. It waits for what their last edit moved. */
-  unchanged: z.array(z.string()),
-  /** Devices that the command deletes. */
-  leaving: z.array(z.string()),
-});
-export type Watch = z.infer<typeof Watch>;
-
-export type Verdict = "pending" | "done" | "stopped" | "failed" | "blocked" | "superseded" | "offline";
+export type Verdict = "pending" | "done" | "stopped" | "failed" | "blocked" | "superseded" | "offline" | "draining";
 export type WorkloadProgress = { workload: string; verdict: Verdict; state: WorkloadState | "removed"; reason: string };
 
-/** `leaving` is a device whose deletion has not finished, which can be so with no workload left. */
-export type DeviceProgress = { device: string; offline: boolean; leaving: boolean; workloads: WorkloadProgress[] };
+/** `busy` is a device that has yet to finish a drain or its deletion, which can be so with no workload. */
+export type DeviceProgress = { device: string; offline: boolean; busy: boolean; workloads: WorkloadProgress[] };
 
 /** `applied` holds the watched deployments as they were at the watched change. */
 export type Judging = { watch: Watch; applied: Catalog; settleMs: number; now: number };
@@ -30,42 +16,42 @@ export type Judging = { watch: Watch; applied: Catalog; settleMs: number; now: n
 /** A device that has just enrolled or dropped its link is usually there within this. */
 const reconnectGraceMs = 3000;
 
-function watchedWorkloads(record: DeviceRecord, { watch, applied }: Judging): string[] {
-  const { device, deviceAt, target } = record;
-  const edited = watch.unchanged.includes(device.name) ? deviceAt : undefined;
-  const isOurs = ({ change }: { change?: number }): boolean =>
-    change !== undefined && ((watch.stored && change === watch.change) || change === edited);
-  // An identical workload of another deployment is this one's too, so names count and suppliers do not.
-  const offered = matchingListings(device, applied).flatMap(({ deployment }) => Object.keys(deployment.workloads));
-  const firstLater = (name: string): string | undefined =>
-    target.moves.find((move) => move.workload === name && (move.change ?? 0) > watch.change)?.action;
-  const lost = target.moves.filter(
-    (move) => (move.change ?? 0) > watch.change && watch.deployments.includes(move.deployment),
-  );
-  const thenPresent = [...offered, ...lost.map(({ workload }) => workload)].filter(
-    (name) => firstLater(name) !== "create",
-  );
-  return sortedUnique([
-    ...thenPresent,
-    ...[...target.moves, ...target.blocks].filter(isOurs).map(({ workload }) => workload),
-  ]);
-}
+const keepsFailing = ({ state, failures = 0 }: WorkloadStatus): boolean =>
+  state === "retrying" && failures >= failuresInARow;
+const isCurrent = ({ status, target }: DeviceRecord): boolean => standing(status.report, target) === "current";
 
-function verdictOfReport(record: DeviceRecord, workload: string, { settleMs, now }: Judging): Verdict {
-  const { target, status } = record;
-  const movedIn = target.moves.findLast((move) => move.workload === workload)?.revision ?? 0;
-  if (!status.report || status.report.revision < movedIn) return "pending";
-  const placed = target.placements.some(({ name }) => name === workload);
-  const heard = placed
-    ? currentStatus(record, workload)
-    : status.report.workloads.find(({ name }) => name === workload);
-  if (!heard) return placed ? "pending" : "done";
-  if (heard.state === "retrying" && (heard.failures ?? 0) >= failuresInARow) return "failed";
-  if (!placed) return "pending";
+function verdictOfRun(heard: WorkloadStatus, { settleMs, now }: Judging): Verdict {
+  if (keepsFailing(heard) || heard.health === "unhealthy") return "failed";
   if (heard.lacks?.length) return "blocked";
-  if (heard.state === "running") return now - heard.since >= settleMs ? "done" : "pending";
+  if (heard.state === "running")
+    return heard.health !== "starting" && now - heard.since >= settleMs ? "done" : "pending";
   if (heard.state === "succeeded") return "done";
   return heard.state === "stopped" || heard.state === "failed" ? heard.state : "pending";
+}
+
+function verdictOfDrain(heard: WorkloadStatus | undefined): Verdict {
+  if (heard?.drain) return heard.drain === "failed" || keepsFailing(heard) ? "failed" : "pending";
+  return heard && isPassing(heard.state) ? "pending" : "done";
+}
+
+function verdictOfReport(record: DeviceRecord, workload: string, judging: Judging): Verdict {
+  const { target, status } = record;
+  const { subject, at } = judging.watch;
+  const movedIn = target.moves.findLast((move) => move.workload === workload)?.revision ?? 0;
+  const needed = subject && subject.type !== "command" ? target.revision : movedIn;
+  if (!status.report || status.report.revision < needed) return "pending";
+  const placement = target.placements.find(({ name }) => name === workload);
+  const heard = placement
+    ? currentStatus(record, workload)
+    : status.report.workloads.find(({ name }) => name === workload);
+
+  if (subject?.type === "drain") return verdictOfDrain(heard);
+  if (!heard) return placement ? "pending" : "done";
+  if (!placement) return keepsFailing(heard) || heard.drain === "failed" ? "failed" : "pending";
+  // What had failed before is not these commands' doing.
+  const hadEnded = heard.state === "failed" && heard.since <= at;
+  if (placement.order?.stopped && (heard.state === "succeeded" || heard.state === "failed")) return "stopped";
+  return subject?.type === "undrain" && hadEnded ? "done" : verdictOfRun(heard, judging);
 }
 
 function isAway(record: DeviceRecord, now: number): boolean {
@@ -74,37 +60,56 @@ function isAway(record: DeviceRecord, now: number): boolean {
   return !device.enrolment || now - Math.max(device.enrolment.at, status.presence?.since ?? 0) >= reconnectGraceMs;
 }
 
+const acts = { create: "created again", remove: "deleted", stop: "stopped", start: "started", restart: "restarted" };
+
+/** Says what someone else has since done that the command was not waiting for. */
+function overtaking({ device, target }: DeviceRecord, workload: string, watch: Watch): string | undefined {
+  if (watch.subject?.type === "drain") return target.drain ? undefined : "the device was undrained";
+  if (watch.subject?.type === "undrain" && target.drain) return "the device was drained again";
+  if (watch.leaving.includes(device.name)) return device.life === "active" ? "the device is to stay" : undefined;
+  const later = target.moves.find((move) => move.workload === workload && (move.change ?? 0) > watch.change);
+  if (!later) return undefined;
+  return `${later.action === "replace" || later.action === "update" ? "changed" : acts[later.action]} by change ${later.change}`;
+}
+
 function judge(record: DeviceRecord, workload: string, judging: Judging): WorkloadProgress {
   const { device, target, status } = record;
+  const { watch, now } = judging;
   const { state, reason } = workloadView(record, workload);
+  const row = (verdict: Verdict, why = reason): WorkloadProgress => ({ workload, verdict, state, reason: why });
   const removed: WorkloadProgress = { workload, verdict: "done", state: "removed", reason: "" };
-  if (device.life === "gone" && judging.watch.leaving.includes(device.name)) return removed;
+  if (device.life === "gone" && (watch.leaving.includes(device.name) || watch.subject?.type === "drain"))
+    return removed;
 
-  const later = target.moves.find((move) => move.workload === workload && (move.change ?? 0) > judging.watch.change);
-  if (later) {
-    const act = later.action === "remove" ? "deleted" : later.action === "create" ? "created again" : "changed";
-    return { workload, verdict: "superseded", state, reason: `${act} by change ${later.change}` };
-  }
-  if (target.blocks.some((block) => block.workload === workload))
-    return { workload, verdict: "blocked", state, reason };
-
+  const overtaken = overtaking(record, workload, watch);
+  if (overtaken) return row("superseded", overtaken);
   const placed = target.placements.some(({ name }) => name === workload);
+  const wasRemoved = !placed && target.moves.findLast((move) => move.workload === workload)?.action === "remove";
+  const offered = judging.applied.some(({ deployment }) => Object.hasOwn(deployment.workloads, workload));
+  const heldBack = placed || (offered && !wasRemoved);
+  if (device.drain && !watch.subject && heldBack) return row("draining", "the device is draining");
+  const canBeBlocked = !watch.subject || watch.subject.type === "undrain";
+  if (canBeBlocked && target.blocks.some((block) => block.workload === workload)) return row("blocked");
+
   // A device that was never connected was never sent it.
   if (!placed && !status.presence && !status.report) return removed;
-  if (isAway(record, judging.now)) return { workload, verdict: "offline", state, reason };
+  if (isAway(record, now)) return row("offline");
   const verdict = isOnline(record) ? verdictOfReport(record, workload, judging) : "pending";
-  return verdict === "done" && !placed ? removed : { workload, verdict, state, reason };
+  return verdict === "done" && !placed ? removed : row(verdict);
 }
 
 /** How far one device is with a change, or nothing if the change does not concern it. */
 export function deviceProgress(record: DeviceRecord, judging: Judging): DeviceProgress | undefined {
-  const { device, deviceAt } = record;
-  const deleted = judging.watch.leaving.includes(device.name);
+  const { device, deviceAt, target } = record;
+  const { watch, applied, now } = judging;
+  const deleted = watch.leaving.includes(device.name);
   // Deleted by force: nothing on it moves.
-  if (deleted && device.life === "gone" && deviceAt <= judging.watch.change) return undefined;
-  const leaving = deleted && device.life === "retiring";
-  const workloads = watchedWorkloads(record, judging).map((workload) => judge(record, workload, judging));
-  if (workloads.length === 0 && !leaving) return undefined;
-  const offline = (leaving && isAway(record, judging.now)) || workloads.some(({ verdict }) => verdict === "offline");
-  return { device: device.name, offline, leaving, workloads };
+  if (deleted && device.life === "gone" && deviceAt <= watch.change) return undefined;
+  const workloads = watchedWorkloads(record, watch, applied).map((workload) => judge(record, workload, judging));
+  const draining =
+    watch.subject?.type === "drain" && watch.subject.device === device.name && target.drain !== undefined;
+  const busy = (deleted && device.life === "retiring") || (draining && !isCurrent(record));
+  if (workloads.length === 0 && !busy) return undefined;
+  const offline = (busy && isAway(record, now)) || workloads.some(({ verdict }) => verdict === "offline");
+  return { device: device.name, offline, busy, workloads };
 }

@@ -1,4 +1,5 @@
 import type { ReportMessage, WorkloadReport } from "../protocol/messages.ts";
+import { type Holder, isTwin, withMachine } from "./twins.ts";
 
 /** `version` and `timestamp` are the broker's; `since` is the control plane's own clock. */
 export type Presence = { online: boolean; version: number; timestamp: number; since: number };
@@ -13,10 +14,16 @@ export type StoredReport = {
   digest: string;
   at: number;
   workloads: WorkloadStatus[];
+  problems?: string[];
 };
 
 /** What the control plane has heard from a device, and of it. */
-export type Status = { presence?: Presence; grant?: { nonce: string; epoch: number }; report?: StoredReport };
+export type Status = {
+  presence?: Presence;
+  grant?: { nonce: string; epoch: number };
+  report?: StoredReport;
+  holder?: Holder;
+};
 
 /** IoT Core's version number starts again after about an hour offline. */
 const versionsComparableMs = 10 * 60_000;
@@ -43,9 +50,10 @@ export function holdsGrant({ grant }: Status, report: ReportMessage): boolean {
 export function withReport(status: Status, report: ReportMessage, now: number): Status {
   const { grant, report: stored } = status;
   if (!grant || !holdsGrant(status, report)) {
-    return grant?.nonce === report.nonce
-      ? status
-      : { ...status, grant: { nonce: report.nonce, epoch: (grant?.epoch ?? 0) + 1 } };
+    if (grant?.nonce === report.nonce) return status;
+    const holder = report.machine === undefined ? status.holder : withMachine(status.holder, report.machine, now);
+    if (isTwin(holder, report.machine)) return { ...status, holder };
+    return { ...status, holder, grant: { nonce: report.nonce, epoch: (grant?.epoch ?? 0) + 1 } };
   }
   if (stored?.epoch === grant.epoch && stored.seq >= report.seq) return status;
   const known = new Map(stored?.workloads.map((row) => [row.name, row]));
@@ -55,7 +63,8 @@ export function withReport(status: Status, report: ReportMessage, now: number): 
     return { ...row, since: unchanged ? old.since : now };
   });
   const { seq, revision, digest } = report;
-  return { ...status, report: { epoch: grant.epoch, seq, revision, digest, at: now, workloads } };
+  const problems = report.problems?.slice(0, 10);
+  return { ...status, report: { epoch: grant.epoch, seq, revision, digest, at: now, workloads, problems } };
 }
 
 type Revision = { revision: number; digest: string };

@@ -4,7 +4,7 @@ import type { DeviceProgress, Verdict, WorkloadProgress } from "./progress.ts";
 export type Outcome = "done" | "failed" | "superseded" | "unfinished";
 export type Counts = Record<Verdict, number>;
 
-const isSettled = ({ verdict }: WorkloadProgress): boolean => verdict !== "pending" && verdict !== "offline";
+const isSettled = ({ verdict }: WorkloadProgress): boolean => !["pending", "offline", "draining"].includes(verdict);
 
 /** Follows one wait from poll to poll, and says when it is over and how. */
 export class Tally {
@@ -18,7 +18,7 @@ export class Tally {
     const before = settled();
     const fresh = new Map(answers.map((answer) => [answer.device, answer]));
     for (const device of new Set([...asked, ...fresh.keys()])) {
-      const answer = fresh.get(device) ?? { device, offline: false, leaving: false, workloads: [] };
+      const answer = fresh.get(device) ?? { device, offline: false, busy: false, workloads: [] };
       const rows = new Map(answer.workloads.map((row) => [row.workload, row]));
       for (const old of this.#devices.get(device)?.workloads ?? []) {
         const row = rows.get(old.workload);
@@ -39,14 +39,24 @@ export class Tally {
     return [...this.#devices.values()].sort((a, b) => compareText(a.device, b.device));
   }
 
-  /** The devices worth asking about again. Offline ones are among them only if the wait is for them too. */
+  /** The devices worth asking about again. Offline and draining ones only if the wait is for them too. */
   unsettled(): string[] {
-    const open = this.devices().filter(({ leaving, workloads }) => leaving || !workloads.every(isSettled));
+    const isOpen = (row: WorkloadProgress): boolean => (this.requireAll ? !isSettled(row) : row.verdict === "pending");
+    const open = this.devices().filter(({ busy, workloads }) => busy || workloads.some(isOpen));
     return open.filter(({ offline }) => this.requireAll || !offline).map(({ device }) => device);
   }
 
   counts(): Counts {
-    const counts: Counts = { done: 0, failed: 0, offline: 0, stopped: 0, blocked: 0, pending: 0, superseded: 0 };
+    const counts: Counts = {
+      done: 0,
+      failed: 0,
+      offline: 0,
+      stopped: 0,
+      blocked: 0,
+      draining: 0,
+      pending: 0,
+      superseded: 0,
+    };
     for (const { verdict } of this.#rows()) counts[verdict]++;
     return counts;
   }

@@ -2,9 +2,11 @@ import type { DeviceState, LoggedMove } from "../change/fold.ts";
 import { propertiesOf } from "../model/device.ts";
 import type { Properties } from "../model/properties.ts";
 import type { Env } from "../model/workload.ts";
-import type { WorkloadState } from "../protocol/messages.ts";
+import { isPassing, type WorkloadState } from "../protocol/messages.ts";
 import { sortedUnique } from "../records.ts";
+import { plural } from "../text.ts";
 import { type Status, standing, type WorkloadStatus } from "./status.ts";
+import { twinsSeen } from "./twins.ts";
 
 /** All that is known of one device. */
 export type DeviceRecord = DeviceState & { status: Status };
@@ -17,6 +19,9 @@ export type WorkloadView = {
   reason: string;
   image: string | null;
   digest: string | null;
+  health: WorkloadStatus["health"] | null;
+  /** True while a drain waits for it. */
+  holdsDrain: boolean;
   /** When false, the state is the last one heard. */
   online: boolean;
 };
@@ -26,6 +31,10 @@ export type DeviceView = {
   online: boolean;
   enrolled: boolean;
   deleting: boolean;
+  drain: "draining" | "drained" | null;
+  /** The workloads that a drain is waiting for. */
+  drainWaitsFor: string[];
+  problems: string[];
   properties: Properties;
   revision: number;
   acknowledgedRevision: number | null;
@@ -69,7 +78,9 @@ export function workloadView(record: DeviceRecord, workload: string): WorkloadVi
     deployment: placement?.deployment ?? block?.deployments[0] ?? lastMove?.deployment ?? "",
     state: heard?.state ?? (departing ? "stopping" : "pending"),
     reason: block?.reason ?? (heard ? (heard.reason ?? "") : unheard),
-    image: placement?.resolved.inputs.image ?? null,
+    image: placement && "image" in placement.resolved.inputs ? placement.resolved.inputs.image : null,
+    health: heard?.health ?? null,
+    holdsDrain: heard?.drain !== undefined,
     digest: reported?.digest ?? null,
     online,
   };
@@ -82,8 +93,16 @@ export function workloadViews(record: DeviceRecord): WorkloadView[] {
   return names.map((name) => workloadView(record, name));
 }
 
-export function deviceView(record: DeviceRecord): DeviceView {
+function problemsOf({ status }: DeviceRecord, now: number): string[] {
+  const twins = twinsSeen(status.holder, now);
+  const cloned = `its identity is also on ${plural(twins, "other machine")}, as after cloning a disk; enrol those under names of their own`;
+  return [...(twins > 0 ? [cloned] : []), ...(status.report?.problems ?? [])];
+}
+
+export function deviceView(record: DeviceRecord, now: number): DeviceView {
   const { device, target, status } = record;
+  const inSync = standing(status.report, target) === "current";
+  const holding = status.report?.workloads.filter(({ drain, state }) => drain !== undefined || isPassing(state)) ?? [];
   return {
     name: device.name,
     online: isOnline(record),
@@ -92,15 +111,18 @@ export function deviceView(record: DeviceRecord): DeviceView {
     properties: propertiesOf(device),
     revision: target.revision,
     acknowledgedRevision: status.report?.revision ?? null,
-    inSync: standing(status.report, target) === "current",
+    inSync,
+    drain: target.drain ? (inSync && holding.length === 0 ? "drained" : "draining") : null,
+    drainWaitsFor: target.drain ? holding.map(({ name }) => name) : [],
+    problems: problemsOf(record, now),
     workloads: target.placements.length,
   };
 }
 
-export function deviceDetail(record: DeviceRecord): DeviceDetail {
+export function deviceDetail(record: DeviceRecord, now: number): DeviceDetail {
   const { device, target, status } = record;
   return {
-    ...deviceView(record),
+    ...deviceView(record, now),
     since: status.presence ? new Date(status.presence.since).toISOString() : null,
     accepts: device.declaration?.accepts ?? null,
     env: device.declaration?.env ?? {},

@@ -1,3 +1,4 @@
+import type { Drain } from "../target/orders.ts";
 import type { Properties } from "./properties.ts";
 import type { Env } from "./workload.ts";
 
@@ -18,6 +19,7 @@ export type Device = {
   /** From its last Device document, whose `keys` the next one replaces. */
   declaration?: { keys: string[]; accepts?: string; env?: Record<string, Env> };
   enrolment?: Enrolment;
+  drain?: Pick<Drain, "force">;
 };
 
 export function unknownDevice(name: string): Device {

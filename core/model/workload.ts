@@ -2,14 +2,14 @@ import { split } from "shlex";
 import * as z from "zod";
 import { messageOf, Refusal } from "../errors.ts";
 import { isRecord } from "../records.ts";
+import { parseKube } from "./kube.ts";
+import { podTemplatesOf } from "./pod.ts";
 import { checkPodmanArgs } from "./podman-args.ts";
+import { Condition, DrainPolicy, isJob, networkModes, Restart, UpdateStrategy } from "./policies.ts";
 import { hostPortsOf } from "./ports.ts";
-import { checkedBy, checkName, NotYet, parsedBy, Text } from "./scalars.ts";
+import { checkedBy, checkName, NameKey, parsedBy, Text } from "./scalars.ts";
 import { refuseTemplate, renderTemplate, templateReferences } from "./template.ts";
 import { parseDuration, parseSize } from "./units.ts";
-
-export const defaultRestart = "unless-stopped";
-export const defaultStopTimeout = 10;
 
 const Template = Text.transform(checkedBy(templateReferences));
 const Plain = Text.transform(checkedBy(refuseTemplate));
@@ -62,43 +62,105 @@ export const Env = z.record(
 );
 export type Env = z.infer<typeof Env>;
 
-export const Condition = z.enum(["running", "succeeded", "failed"], {
-  error: ({ input }) =>
-    input === "healthy" ? '"healthy" is not supported yet' : "must be running, succeeded or failed",
-});
-export type Condition = z.infer<typeof Condition>;
-
-const restartChoices = "must be no, always, unless-stopped, on-failure or on-failure:N";
-export const Restart = z
-  .string({ error: restartChoices })
-  .regex(/^(no|always|unless-stopped|on-failure(:(0|[1-9]\d{0,8}))?)$/, restartChoices);
-
 const Cpus = z.preprocess(
   (value) => (typeof value === "string" && /^[\d.]+$/.test(value) ? Number(value) : value),
   z.number().min(0).max(4096),
 );
 
-export const Workload = z.strictObject({
-  image: Text.transform(checkedBy((image: string) => checkImage(renderTemplate(image, () => "x")))),
+const Duration = Text.transform(checkedBy(parseDuration));
+const Interval = Text.transform(
+  checkedBy((text: string) => {
+    if (parseDuration(text) < 100) throw new Refusal("must be at least 100ms");
+  }),
+);
+
+function checkFilePath(path: string): void {
+  if (!/^(\/(?!\.\.?(\/|$))[^/:\0]+)+$/.test(path)) {
+    throw new Refusal(`${JSON.stringify(path)} is not the absolute path of a file, without ":" and ".."`);
+  }
+}
+
+/** Not an argument, so neither NUL nor Linux's limit on one concern it. */
+const FileText = z.preprocess(
+  (value) => (typeof value === "number" || typeof value === "boolean" ? String(value) : value),
+  z.preprocess(checkedBy(refuseSecret), z.string().transform(checkedBy(templateReferences))),
+);
+
+const Alias = Text.pipe(z.string().regex(/^\w[\w.-]{0,252}$/, "is not a host name"));
+const Networks = z.preprocess(
+  (value) => (Array.isArray(value) ? Object.fromEntries(value.map((name) => [name, {}])) : value),
+  z.record(
+    NameKey.refine((name) => /^[^_-]/.test(name), "must start with a letter or digit"),
+    z.strictObject({ aliases: z.array(Alias).optional() }).nullable(),
+  ),
+);
+
+const Healthcheck = z.strictObject({
+  /** As in Compose, and unlike a workload's command, one string is run by the container's shell. */
+  command: z.preprocess(
+    (value) => (typeof value === "string" ? ["sh", "-c", value] : value),
+    z.array(Plain).min(1, "needs a program to run"),
+  ),
+  interval: Interval.optional(),
+  timeout: Interval.optional(),
+  retries: z.int().min(1).optional(),
+  startPeriod: Duration.optional(),
+});
+
+/** A kube manifest says these for itself. */
+const containerFields = {
+  image: Text.transform(checkedBy((image: string) => checkImage(renderTemplate(image, () => "x")))).optional(),
   command: Command.optional(),
   entrypoint: Command.optional(),
   user: Plain.optional(),
   workdir: Plain.refine((path) => path === "" || path.startsWith("/"), "must be an absolute path").optional(),
   env: Env.optional(),
+  files: z.record(z.string().transform(checkedBy(checkFilePath)), FileText).optional(),
   ports: z.array(Plain.transform(checkedBy(hostPortsOf))).optional(),
   volumes: z.array(Plain.transform(checkedBy(checkVolume))).optional(),
   limits: z.strictObject({ memory: Text.transform(checkedBy(parseSize)).optional(), cpus: Cpus.optional() }).optional(),
+  healthcheck: Healthcheck.optional(),
   restart: Restart.optional(),
+};
+
+const Fields = z.strictObject({
+  ...containerFields,
+  kube: z.string().transform(checkedBy(refuseTemplate)).transform(checkedBy(parseKube)).optional(),
+  networks: Networks.optional(),
   dependsOn: z.record(z.string().transform(checkedBy(checkDependency)), Condition).optional(),
-  stopTimeout: Text.transform(checkedBy(parseDuration)).optional(),
+  update: UpdateStrategy.optional(),
+  handOverTimeout: Duration.optional(),
+  drain: DrainPolicy.optional(),
+  stopOrder: z.int().optional(),
+  stopTimeout: Duration.optional(),
   labels: z.record(z.string(), Text).optional(),
   podmanArgs: z.array(Plain).transform(checkedBy(checkPodmanArgs)).optional(),
-  update: z.literal("pull-first", { error: "only pull-first, the default, is supported yet" }).optional(),
-  files: NotYet,
-  networks: NotYet,
-  healthcheck: NotYet,
-  drain: NotYet,
-  stopOrder: NotYet,
-  kube: NotYet,
 });
-export type Workload = z.infer<typeof Workload>;
+export type Workload = z.infer<typeof Fields>;
+
+/** Fields that are each well formed, and do not go together. */
+function* mismatches(workload: Workload): Generator<[field: string, message: string]> {
+  const { image, kube, drain, restart, update } = workload;
+  if (kube === undefined) {
+    if (image === undefined) yield ["image", "is required"];
+    if (isJob(drain) && restart !== "no") yield ["drain", `${drain} needs restart: no`];
+  } else {
+    for (const field of Object.keys(workload).filter((key) => key in containerFields)) {
+      yield [field, "cannot stand beside kube: say it in the manifest"];
+    }
+    const restarts = podTemplatesOf(parseKube(kube)).some(({ spec }) => spec.restartPolicy !== "Never");
+    if (isJob(drain) && restarts) yield ["drain", `${drain} needs restartPolicy: Never in the manifest`];
+    if (update === "hand-over") yield ["update", "two pods cannot have one name, so kube cannot hand over"];
+  }
+  if (workload.handOverTimeout && update !== "hand-over") yield ["handOverTimeout", "needs update: hand-over"];
+  const networks = Object.entries(workload.networks ?? {});
+  for (const [name, network] of networks.filter(([name]) => networkModes.includes(name))) {
+    if (networks.length > 1 || network?.aliases?.length)
+      yield ["networks", `${name} takes no aliases and no other network`];
+  }
+}
+
+export const Workload = Fields.superRefine((workload, context) => {
+  if (context.issues.length > 0) return;
+  for (const [field, message] of mismatches(workload)) context.addIssue({ code: "custom", message, path: [field] });
+});

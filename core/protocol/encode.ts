@@ -1,16 +1,17 @@
 import type { TargetState } from "../change/fold.ts";
 import { digestOfText } from "../digest.ts";
 import { byteLength, limits } from "../limits.ts";
+import { withoutEmpty } from "../records.ts";
 import { shorten } from "../text.ts";
 import { type PartMessage, protocolVersion, type ReportMessage, type TargetMessage } from "./messages.ts";
 
-export function targetMessage({ revision, digest, placements }: TargetState): TargetMessage {
-  const workloads = placements.map(({ name, resolved }) => {
+export function targetMessage({ revision, digest, placements, drain }: TargetState): TargetMessage {
+  const workloads = placements.map(({ name, resolved, order, deployment }) => {
     const { labels: _cloudOnly, ...settings } = resolved.settings;
-    const needs = Object.keys({ ...resolved.inputs, ...settings }).sort();
-    return { name, hash: resolved.hash, needs, inputs: resolved.inputs, settings };
+    const needs = Object.keys({ ...resolved.inputs, ...settings, ...withoutEmpty({ ...order }) }).sort();
+    return { name, hash: resolved.hash, needs, inputs: resolved.inputs, settings, order, deployment };
   });
-  return { v: protocolVersion, type: "target", revision, digest, workloads };
+  return { v: protocolVersion, type: "target", revision, digest, workloads, drain };
 }
 
 /** One payload, or several parts if it would not fit. */

@@ -1,4 +1,6 @@
 import * as z from "zod";
+import { Drain } from "../target/orders.ts";
+import { LogChunk, LogRequest } from "./logs.ts";
 
 /** Rises only for a change that an older reader could not ignore. Unknown fields and types are ignored. */
 export const protocolVersion = 1;
@@ -10,13 +12,16 @@ const count = z
   .max(2 ** 48);
 const token = z.string().max(64);
 
-/** `inputs` and `settings` stay unread until the agent knows that it has all that the workload `needs`. */
+/** `inputs`, `settings` and `order` stay unread until the agent knows that it has all that the workload `needs`. */
 export const WireWorkload = z.object({
   name: token,
   hash: token,
   needs: z.array(z.string()),
   inputs: z.unknown(),
   settings: z.unknown(),
+  order: z.unknown().optional(),
+  /** Only says which workloads pull together, so it is no part of the digest. */
+  deployment: token.optional(),
 });
 export type WireWorkload = z.infer<typeof WireWorkload>;
 
@@ -26,6 +31,7 @@ export const TargetMessage = z.object({
   revision: count,
   digest: token,
   workloads: z.array(WireWorkload),
+  drain: Drain.optional(),
 });
 export type TargetMessage = z.infer<typeof TargetMessage>;
 
@@ -47,10 +53,14 @@ export const AnswerMessage = z.object({
   nonce: token,
   epoch: count,
   current: z.boolean(),
+  /** Another machine has this identity, and had it first. */
+  twin: z.boolean().optional(),
 });
 export type AnswerMessage = z.infer<typeof AnswerMessage>;
 
-export const CloudMessage = z.discriminatedUnion("type", [TargetMessage, PartMessage, AnswerMessage]);
+const LogsMessage = LogRequest.extend({ v, type: z.literal("logs") });
+
+export const CloudMessage = z.discriminatedUnion("type", [TargetMessage, PartMessage, AnswerMessage, LogsMessage]);
 export type CloudMessage = z.infer<typeof CloudMessage>;
 
 export const WorkloadState = z.enum([
@@ -87,6 +97,10 @@ export const WorkloadReport = z.object({
   failures: count.optional(),
   /** Differs for each start of a container. */
   run: token.optional(),
+  /** Of a running container that has a check. It is `unhealthy` only if it will not be restarted for that. */
+  health: z.enum(["starting", "healthy", "unhealthy"]).optional().catch(undefined),
+  /** Set while the workload holds up a drain: for now, or as a job that had to succeed and did not. */
+  drain: z.enum(["waiting", "failed"]).optional().catch("waiting"),
   /** Features that the workload needs and this agent lacks. */
   lacks: z.array(z.string()).optional(),
 });
@@ -105,9 +119,19 @@ export const ReportMessage = z.object({
   revision: count,
   digest: token,
   facts: z.record(z.string(), z.unknown()).optional(),
+  /** Differs between machines that share an identity. */
+  machine: token.optional(),
+  /** What is wrong with the device itself. */
+  problems: z.array(z.string()).optional(),
   workloads: z.array(WorkloadReport),
 });
 export type ReportMessage = z.infer<typeof ReportMessage>;
+
+export const DeviceMessage = z.discriminatedUnion("type", [
+  ReportMessage,
+  LogChunk.extend({ v, type: z.literal("log") }),
+]);
+export type DeviceMessage = z.infer<typeof DeviceMessage>;
 
 /** Gives nothing for a payload that is not such a message. */
 export function decode<T>(schema: z.ZodType<T>, payload: string): T | undefined {

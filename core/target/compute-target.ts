@@ -51,7 +51,11 @@ function place(device: Device, name: string, offers: Offer[], before: Placement 
     return { workload: name, deployments, cause: "conflict", reason };
   }
   // An edit elsewhere in the deployment gives it a new source. Keeping the old one saves a write.
-  return before?.deployment === chosen.deployment && agrees(before) ? before : chosen;
+  if (before?.deployment === chosen.deployment && agrees(before)) return before;
+  if (!before?.order) return chosen;
+  const { forced, ...lasting } = before.order;
+  const order = chosen.resolved.hash === before.resolved.hash ? before.order : lasting;
+  return Object.keys(order).length > 0 ? { ...chosen, order } : chosen;
 }
 
 function exceededLimit(placements: readonly Placement[]): string | undefined {
@@ -69,21 +73,25 @@ export function computeTarget(device: Device, catalog: Catalog, previous: Target
   const blocks: Block[] = [];
   for (const [name, offers] of bestOffers(matchingListings(device, catalog))) {
     const kept = before.get(name);
+    // A draining device takes nothing new, and catches up when it is undrained.
+    if (device.drain && !kept) continue;
     const result = place(device, name, offers, kept);
-    if ("resolved" in result) placements.push(result);
-    else {
+    if ("resolved" in result) {
+      placements.push(device.drain && kept && kept.resolved.hash !== result.resolved.hash ? kept : result);
+    } else {
       blocks.push(result);
       if (kept) placements.push(kept);
     }
   }
 
+  const drain = device.life === "retiring" ? { ...device.drain, retire: true } : device.drain;
   const reason = exceededLimit(placements);
-  if (!reason) return { placements, blocks };
+  if (!reason) return { placements, blocks, drain };
   const after = new Map(placements.map((placement) => [placement.name, placement]));
   for (const name of sortedUnique([...before.keys(), ...after.keys()])) {
     const held = after.get(name) ?? before.get(name);
     if (!held || after.get(name) === before.get(name)) continue;
     blocks.push({ workload: name, deployments: [held.deployment], cause: "limit", reason });
   }
-  return { placements: previous.placements, blocks: blocks.sort((a, b) => compareText(a.workload, b.workload)) };
+  return { placements: previous.placements, blocks: blocks.sort((a, b) => compareText(a.workload, b.workload)), drain };
 }

@@ -2,7 +2,7 @@ import { sameValue } from "../digest.ts";
 import { compareText, isRecord, own, sortedUnique } from "../records.ts";
 import type { Placement, Target } from "./target.ts";
 
-export type Action = "create" | "replace" | "update" | "remove";
+export type Action = "create" | "replace" | "update" | "remove" | "stop" | "start" | "restart";
 
 /** What happens to one workload. `replace` restarts its container and `update` does not. */
 export type Move = { workload: string; deployment: string; action: Action; fields: string[] };
@@ -14,11 +14,20 @@ function changedFields(before: unknown, after: unknown, path: string[]): string[
   return keys.flatMap((key) => changedFields(own(a, key), own(b, key), [...path, key]));
 }
 
+function commandOf({ order: before }: Placement, { order: after }: Placement): Action | undefined {
+  if (after?.stopped) return before?.stopped ? undefined : "stop";
+  if (!after?.action || after.action.id === before?.action?.id) return undefined;
+  return after.action.kind === "start" ? "start" : "restart";
+}
+
 function moveOf(before: Placement | undefined, after: Placement): Move | undefined {
   const subject = { workload: after.name, deployment: after.deployment };
   if (!before) return { ...subject, action: "create", fields: [] };
   const [a, b] = [before.resolved, after.resolved];
-  if (a.hash === b.hash && a.settingsHash === b.settingsHash) return undefined;
+  if (a.hash === b.hash && a.settingsHash === b.settingsHash) {
+    const action = commandOf(before, after);
+    return action && { ...subject, action, fields: [] };
+  }
   const fields = changedFields({ ...a.inputs, ...a.settings }, { ...b.inputs, ...b.settings }, []);
   return { ...subject, action: a.hash === b.hash ? "update" : "replace", fields };
 }

@@ -5,7 +5,8 @@ import { checkArgument } from "../model/scalars.ts";
 import { renderTemplate } from "../model/template.ts";
 import { checkImage, type Env, type Workload } from "../model/workload.ts";
 import { mapValues } from "../records.ts";
-import { type Inputs, inputsOf, type Settings, settingsOf } from "./spec.ts";
+import { inputsOf, settingsOf } from "./normalise.ts";
+import type { Inputs, Settings } from "./spec.ts";
 
 export type Resolved = {
   inputs: Inputs;
@@ -52,12 +53,14 @@ export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp
 
   const inputs = inputsOf({
     ...workload,
-    image: render("image", workload.image),
+    image: workload.image && render("image", workload.image),
+    files: mapValues(workload.files ?? {}, (text) => renderTemplate(text, substitute)),
     command: workload.command?.map((word) => render("command", word)),
     entrypoint: workload.entrypoint?.map((word) => render("entrypoint", word)),
     env: mapValues({ ...workload.env, ...env }, (value, key) => render(`env.${key}`, value, `${key}=`)),
   });
-  checkImage(inputs.image);
+  if ("image" in inputs) checkImage(inputs.image);
+  else if (env) throw new Refusal("the device sets variables for it, and a kube workload takes none");
   const settings = settingsOf(workload);
   const bytes = byteLength(JSON.stringify([inputs, settings]));
   const resolved = { inputs, settings, hash: digestOf(inputs), settingsHash: digestOf(settings), values, env, bytes };

@@ -1,63 +1,48 @@
 import * as z from "zod";
-import { parseDuration, parseSize } from "../model/units.ts";
-import { Condition, defaultRestart, defaultStopTimeout, Restart, type Workload } from "../model/workload.ts";
-import { sortedUnique, withoutEmpty } from "../records.ts";
+import type { KubeDocument } from "../model/pod.ts";
+import { Condition, DrainPolicy, Restart, UpdateStrategy } from "../model/policies.ts";
 
 const words = z.array(z.string()).optional();
+const texts = z.record(z.string(), z.string()).optional();
+const number = z.number().optional();
 
-/** All that reaches a container, resolved for one device. Its digest is the input hash. */
-export const Inputs = z.object({
+/** `networks` holds each network's aliases. */
+const common = { networks: z.record(z.string(), z.array(z.string())).optional(), podmanArgs: words };
+
+export const ContainerInputs = z.object({
+  ...common,
   image: z.string(),
   command: words,
   entrypoint: words,
   user: z.string().optional(),
   workdir: z.string().optional(),
-  env: z.record(z.string(), z.string()).optional(),
+  env: texts,
+  files: texts,
   ports: words,
   volumes: words,
-  limits: z.object({ memory: z.number().optional(), cpus: z.number().optional() }).optional(),
+  limits: z.object({ memory: number, cpus: number }).optional(),
+  /** Times are in milliseconds. */
+  healthcheck: z
+    .object({ command: z.array(z.string()), interval: number, timeout: number, retries: number, startPeriod: number })
+    .optional(),
   restart: Restart.optional(),
-  podmanArgs: words,
 });
-export type Inputs = z.infer<typeof Inputs>;
+export type ContainerInputs = z.infer<typeof ContainerInputs>;
 
-/** What changes in place. */
+export const KubeInputs = z.object({ ...common, kube: z.array(z.custom<KubeDocument>()) });
+export type KubeInputs = z.infer<typeof KubeInputs>;
+
+/** All that reaches a container, resolved for one device. Its digest is the input hash. */
+export type Inputs = ContainerInputs | KubeInputs;
+
+/** What changes in place. Times are in seconds. */
 export const Settings = z.object({
   dependsOn: z.record(z.string(), Condition).optional(),
-  /** In seconds. */
-  stopTimeout: z.number().optional(),
-  labels: z.record(z.string(), z.string()).optional(),
+  update: UpdateStrategy.optional(),
+  handOverTimeout: number,
+  drain: DrainPolicy.optional(),
+  stopOrder: number,
+  stopTimeout: number,
+  labels: texts,
 });
 export type Settings = z.infer<typeof Settings>;
-
-function normalVolume(volume: string): string {
-  const [source, destination, options = ""] = volume.split(":");
-  const kept = sortedUnique(options.split(",")).filter((option) => option !== "rw");
-  return [source, destination, kept.filter(Boolean).join(",")].filter(Boolean).join(":");
-}
-
-/**
- * One spelling for each meaning, with absent, empty and default values left out.
- * A change to what this gives for an existing workload restarts containers in every fleet.
- */
-export function inputsOf(workload: Workload): Inputs {
-  const { image, command, entrypoint, user, workdir, env, podmanArgs, limits, restart } = workload;
-  return withoutEmpty({
-    image,
-    command,
-    entrypoint,
-    user,
-    workdir,
-    env,
-    podmanArgs,
-    ports: sortedUnique(workload.ports?.map((port) => port.toLowerCase().replace(/\/tcp$/, "")) ?? []),
-    volumes: sortedUnique(workload.volumes?.map(normalVolume) ?? []),
-    limits: withoutEmpty({ memory: parseSize(limits?.memory ?? "0") || undefined, cpus: limits?.cpus || undefined }),
-    restart: restart === defaultRestart ? undefined : restart?.replace(/:0$/, ""),
-  });
-}
-
-export function settingsOf({ dependsOn, labels, stopTimeout }: Workload): Settings {
-  const seconds = stopTimeout === undefined ? undefined : Math.ceil(parseDuration(stopTimeout) / 1000);
-  return withoutEmpty({ dependsOn, labels, stopTimeout: seconds === defaultStopTimeout ? undefined : seconds });
-}

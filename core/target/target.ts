@@ -1,8 +1,9 @@
 import { digestOf } from "../digest.ts";
+import type { Drain, Order } from "./orders.ts";
 import type { Resolved } from "./resolve.ts";
 
 /** A workload that a device should run, and the deployment revision that supplies it. */
-export type Placement = { name: string; deployment: string; source: string; resolved: Resolved };
+export type Placement = { name: string; deployment: string; source: string; resolved: Resolved; order?: Order };
 
 /** A workload that cannot be brought up to date. The device keeps what it runs under that name. */
 export type Block = {
@@ -13,11 +14,17 @@ export type Block = {
 };
 
 /** Both lists are in order of workload name. */
-export type Target = { placements: readonly Placement[]; blocks: readonly Block[] };
+export type Target = { placements: readonly Placement[]; blocks: readonly Block[]; drain?: Drain };
 
 export const emptyTarget: Target = { placements: [], blocks: [] };
 
 /** Covers what the device is sent and nothing else, so not which deployment supplies a workload. */
 export function targetDigest(target: Target): string {
-  return digestOf(target.placements.map(({ name, resolved }) => [name, resolved.hash, resolved.settingsHash]));
+  const workloads = target.placements.map(({ name, resolved, order }) => [
+    name,
+    resolved.hash,
+    resolved.settingsHash,
+    order,
+  ]);
+  return digestOf({ workloads, drain: target.drain });
 }

@@ -1,42 +1,100 @@
-import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { Refusal } from "../../core/errors.ts";
+import { backoff } from "../../core/backoff.ts";
+import { messageOf, Refusal } from "../../core/errors.ts";
 import { Agent } from "../agent.ts";
+import { enrol } from "../enrolment.ts";
 import { readFacts } from "../facts.ts";
+import { machineOf } from "../hardware.ts";
+import { clockProblem, linuxHost } from "../host.ts";
 import { keepConnected } from "../link/connection.ts";
 import { log } from "../log.ts";
 import { podmanVersion } from "../podman/command.ts";
 import { podmanEngine } from "../podman/podman-engine.ts";
-import { Journal } from "../state/journal.ts";
+import { openState } from "../state/live-state.ts";
 import { lockDirectory } from "../state/lock.ts";
-import { readOrDrop, stateDirectory } from "../state/state-directory.ts";
+import {
+  type Application,
+  type Identity,
+  type LastStatus,
+  type StateDirectory,
+  stateDirectory,
+} from "../state/state-directory.ts";
+import { Stored } from "../state/stored.ts";
 
 const firstLookMs = 5000;
 const lastStepsMs = 5000;
+const checkEveryMs = 10_000;
+
+/** Also after a refusal: nobody may be there to start the agent again once the operator has dealt with it. */
+async function enrolWhenPossible(directory: StateDirectory, application: Application): Promise<Identity> {
+  for (let failures = 1; ; failures++) {
+    try {
+      return await enrol(directory, application);
+    } catch (error) {
+      log(`not enrolled yet: ${messageOf(error)}`);
+      await directory.status
+        .write({ link: messageOf(error), revision: 0, problems: [], workloads: [] })
+        .catch(() => {});
+      await delay(backoff(failures, 1000, 120_000) * (0.5 + Math.random() / 2));
+    }
+  }
+}
+
+async function identityIn(directory: StateDirectory): Promise<Identity> {
+  const known = (await directory.identity.read()) ?? (await directory.application.read());
+  if (!known) throw new Refusal(`${directory.path} is not enrolled; run "drover-agent enroll" first`);
+  await lockDirectory(directory.path);
+  return "token" in known ? enrolWhenPossible(directory, known) : known;
+}
+
+/** Keeps the file that `status` reads no more than a second old, and spares the disk the states in between. */
+function statusWriter(directory: StateDirectory, read: () => LastStatus): () => void {
+  const stored = new Stored<LastStatus | undefined>(
+    undefined,
+    async (status) => status && directory.status.write(status),
+  );
+  let isDue = false;
+  const write = (): void => {
+    isDue = false;
+    void stored.set(read());
+  };
+  return () => {
+    if (!isDue) setTimeout(write, 1000);
+    isDue = true;
+  };
+}
 
 export async function run(options: { state: string }): Promise<void> {
-  const state = stateDirectory(options.state);
-  const identity = await state.identity.read();
-  if (!identity) throw new Refusal(`${options.state} is not enrolled; run "drover-agent enroll" first`);
-  await lockDirectory(options.state);
+  const directory = stateDirectory(options.state);
+  if (directory.path.includes(":"))
+    throw new Refusal(`podman cannot mount files from ${directory.path}, as it holds a ":"`);
+  const identity = await identityIn(directory);
   const told = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+  const state = await openState(directory, identity, log, () => agent.changed());
+  const [device, facts] = [identity.name, await readFacts()];
+  const version = String(facts["drover.podman"] ?? (await podmanVersion()));
 
-  const agent = new Agent({
-    device: identity.name,
-    engine: podmanEngine(identity.name, await podmanVersion()),
-    journal: new Journal((await readOrDrop(state.workloads, log)) ?? {}, (all) => state.workloads.write(all), log),
-    boot: (await readFile("/proc/sys/kernel/random/boot_id", "utf8")).trim(),
-    facts: await readFacts(),
-    storeTarget: (target) => state.target.write(target),
-    now: Date.now,
+  const agent: Agent = new Agent({
+    device,
+    engine: podmanEngine({ device, version, folder: join(directory.path, "workloads"), ledger: state.ledger, log }),
+    journal: state.journal,
+    drainStart: state.drainStart,
+    host: linuxHost(),
+    facts,
+    machine: machineOf(directory.path),
+    storeTarget: (target) => state.heal().then(() => state.target.set(target)),
+    problems: () => [...state.problems(), ...[clockProblem(Date.now()) ?? []].flat()],
+    onChange: statusWriter(directory, () => agent.snapshot()),
     log,
   });
-  log(`running as ${identity.name}`);
+  log(`running as ${device}`);
 
-  const target = await readOrDrop(state.target, log);
+  const target = state.target.value;
   // A podman that hangs must not keep the device offline.
   if (target) await Promise.race([agent.resume(target), delay(firstLookMs, undefined, { ref: false })]);
   const disconnect = keepConnected(identity, agent, log);
+  setInterval(() => state.heal().then(() => agent.changed()), checkEveryMs);
 
   await told;
   log("stopping; containers keep running");

@@ -3,11 +3,18 @@ import { backoff } from "../../core/backoff.ts";
 import type { Log } from "../log.ts";
 import type { Identity } from "../state/state-directory.ts";
 
+export type Link = {
+  send(payload: string): void;
+  /** Closes the connection, and makes no other for that long. */
+  leave(reason: string, ms: number): void;
+};
+
 export type Listener = {
-  /** Subscribed. `send` is good until `closed`. */
-  opened(send: (payload: string) => void): void;
+  /** Subscribed. The link is good until `closed`. */
+  opened(link: Link): void;
   received(payload: string): void;
-  closed(): void;
+  /** Also for a connection that never opened. */
+  closed(problem: string): void;
 };
 
 /** A link that is dropped sooner than this, as when two devices share a name, does not reset the back-off. */
@@ -39,9 +46,13 @@ export function keepConnected(identity: Identity, listener: Listener, log: Log):
     });
     client = current;
     let problem = "the connection was closed";
+    let absenceMs = 0;
     let openedAt: number | undefined;
     const fail = (error: Error): void => {
-      problem = error.message;
+      const isDate = /certificate (is not yet valid|has expired)/.test(error.message);
+      problem = isDate
+        ? `${error.message}, by a clock that says ${new Date().toISOString().slice(0, 10)}`
+        : error.message;
       current.stream.destroy();
     };
 
@@ -55,17 +66,23 @@ export function keepConnected(identity: Identity, listener: Listener, log: Log):
         openedAt = performance.now();
         lastProblem = "";
         log(`connected to ${broker.host}:${broker.port}`);
-        listener.opened((payload) => current.publish(topics.report, payload, { qos: 1 }, () => {}));
+        listener.opened({
+          send: (payload) => current.publish(topics.report, payload, { qos: 1 }, () => {}),
+          leave(reason, ms) {
+            absenceMs = ms;
+            fail(new Error(reason));
+          },
+        });
       });
     });
     current.once("close", () => {
       current.end(true);
-      if (openedAt !== undefined) listener.closed();
+      listener.closed(problem);
       if (ended) return;
       if (problem !== lastProblem) log(`no link to ${broker.host}:${broker.port}: ${problem}; trying again`);
       lastProblem = problem;
       failures = openedAt !== undefined && performance.now() - openedAt > steadyMs ? 1 : failures + 1;
-      timer = setTimeout(open, backoff(failures, 250, 30_000) * (0.5 + Math.random() / 2));
+      timer = setTimeout(open, absenceMs + backoff(failures, 250, 30_000) * (0.5 + Math.random() / 2));
     });
   };
 

@@ -1,16 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { backoff } from "../../core/backoff.ts";
-import type { Properties } from "../../core/model/properties.ts";
+import { sameValue } from "../../core/digest.ts";
 import { encodeReport } from "../../core/protocol/encode.ts";
-import {
-  type AnswerMessage,
-  protocolVersion,
-  type ReportMessage,
-  type WorkloadReport,
-} from "../../core/protocol/messages.ts";
+import { type AnswerMessage, protocolVersion, type ReportMessage } from "../../core/protocol/messages.ts";
 import { reportDelay } from "./report-delay.ts";
 
-export type Holdings = Pick<ReportMessage, "revision" | "digest" | "workloads">;
+export type Holdings = Pick<ReportMessage, "revision" | "digest" | "workloads"> & { problems: string[] };
 
 /** The reports of one connection. It asks for an answer until the control plane says that the device is current. */
 export class Conversation {
@@ -20,19 +15,20 @@ export class Conversation {
   #unanswered = 0;
   #inStep = false;
   #owed = false;
-  #sent: readonly WorkloadReport[] = [];
+  #sent: Pick<Holdings, "workloads" | "problems"> = { workloads: [], problems: [] };
   #next: { timer: NodeJS.Timeout; at: number } | undefined;
 
   constructor(
     private readonly send: (payload: string) => void,
     private readonly holdings: () => Holdings,
-    private readonly facts: Properties,
+    private readonly introduction: Pick<ReportMessage, "facts" | "machine">,
   ) {
     this.#report();
   }
 
-  answered({ nonce, epoch, current }: AnswerMessage): void {
-    if (nonce !== this.#nonce) return;
+  answered({ nonce, epoch, current, twin }: AnswerMessage): "twin" | undefined {
+    if (nonce !== this.#nonce) return undefined;
+    if (twin) return "twin";
     if (epoch !== this.#epoch) {
       // Nothing sent under another epoch was stored.
       [this.#epoch, this.#inStep, this.#unanswered] = [epoch, false, 0];
@@ -42,6 +38,7 @@ export class Conversation {
       this.end();
       this.changed();
     }
+    return undefined;
   }
 
   /** Also for a target that was known already: it came again because the acknowledgement was lost. */
@@ -51,13 +48,18 @@ export class Conversation {
   }
 
   changed(): void {
-    const delay = reportDelay(this.#sent, this.holdings().workloads, this.#owed);
+    const delay = this.#delay();
     if (delay !== undefined) this.#reportWithin(delay);
   }
 
   end(): void {
     clearTimeout(this.#next?.timer);
     this.#next = undefined;
+  }
+
+  #delay(): number | undefined {
+    const { workloads, problems } = this.holdings();
+    return reportDelay(this.#sent.workloads, workloads, this.#owed || !sameValue(problems, this.#sent.problems));
   }
 
   #reportWithin(ms: number): void {
@@ -67,7 +69,7 @@ export class Conversation {
     const timer = setTimeout(() => {
       this.#next = undefined;
       // The news may have passed meanwhile.
-      const news = reportDelay(this.#sent, this.holdings().workloads, this.#owed) !== undefined;
+      const news = this.#delay() !== undefined;
       if (news || !this.#inStep) this.#report();
     }, ms);
     this.#next = { timer, at };
@@ -76,10 +78,10 @@ export class Conversation {
   #report(): void {
     this.end();
     const holdings = this.holdings();
-    const asking = this.#inStep ? {} : { sync: true, facts: this.facts };
+    const asking = this.#inStep ? {} : { sync: true, ...this.introduction };
     const envelope = { v: protocolVersion, type: "report", nonce: this.#nonce, epoch: this.#epoch } as const;
     this.send(encodeReport({ ...envelope, seq: ++this.#seq, ...asking, ...holdings }));
-    this.#sent = holdings.workloads;
+    this.#sent = holdings;
     this.#owed = false;
     if (!this.#inStep) this.#reportWithin(backoff(++this.#unanswered, 2000, 300_000) * (0.5 + Math.random() / 2));
   }

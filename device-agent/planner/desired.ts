@@ -1,45 +1,68 @@
+import { containersOf, podTemplatesOf } from "../../core/model/pod.ts";
 import { parsePodmanArgs } from "../../core/model/podman-args.ts";
 import { type HostPorts, hostPortsOf, portsOverlap } from "../../core/model/ports.ts";
 import type { WireWorkload } from "../../core/protocol/messages.ts";
-import { Inputs, Settings } from "../../core/target/spec.ts";
+import { Order } from "../../core/target/orders.ts";
+import { ContainerInputs, type Inputs, KubeInputs, Settings } from "../../core/target/spec.ts";
 import type { Claims } from "./container.ts";
 
-export type Spec = { hash: string; inputs: Inputs; settings: Settings; claims: Claims };
+export type Spec = {
+  hash: string;
+  inputs: Inputs;
+  settings: Settings;
+  order: Order;
+  deployment: string | undefined;
+  claims: Claims;
+  images: string[];
+};
 
 /** A workload of the target. One that `lacks` features is beyond this agent, which then keeps what it runs. */
 export type Desired = Spec | { hash: string; lacks: string[] };
 
-const features = new Set([...Object.keys(Inputs.shape), ...Object.keys(Settings.shape)]);
+const features = new Set([ContainerInputs, KubeInputs, Settings, Order].flatMap(({ shape }) => Object.keys(shape)));
 
 function boundBy(mapping: string): HostPorts[] {
   try {
     const ports = hostPortsOf(mapping);
     return ports ? [ports] : [];
   } catch {
-    // It came from podmanArgs, on which podman has the last word.
+    // It came from podmanArgs or a kube manifest, on which podman has the last word.
     return [];
   }
 }
 
-function claimsOf(device: string, workload: string, { ports = [], podmanArgs = [] }: Inputs): Claims {
-  const options = parsePodmanArgs(podmanArgs);
+function needsOf(fallbackName: string, inputs: Inputs): Pick<Spec, "claims" | "images"> {
+  if ("kube" in inputs) {
+    const containers = podTemplatesOf(inputs.kube).flatMap(containersOf);
+    const ports = containers.flatMap(({ ports }) => ports ?? []);
+    const mappings = ports.map((port) => `${port?.hostPort}:1/${port?.protocol ?? "tcp"}`);
+    const images = [...new Set(containers.map(({ image }) => image))];
+    return { claims: { name: kubeName(inputs), ports: mappings.flatMap(boundBy) }, images };
+  }
+  const options = parsePodmanArgs(inputs.podmanArgs ?? []);
   const valuesOf = (option: string): string[] => options.flatMap(({ name, value }) => (name === option && value) || []);
-  return {
-    name: valuesOf("name").at(-1) ?? `drover.${device}.${workload}`,
-    ports: [...ports, ...valuesOf("publish").flatMap((list) => list.split(","))].flatMap(boundBy),
-  };
+  const mappings = [...(inputs.ports ?? []), ...valuesOf("publish").flatMap((list) => list.split(","))];
+  const claims = { name: valuesOf("name").at(-1) ?? fallbackName, ports: mappings.flatMap(boundBy) };
+  return { claims, images: [inputs.image] };
 }
 
-export function desiredOf(device: string, { name, hash, needs, ...wire }: WireWorkload): Desired {
+/** Stands for the names of its pods, which podman derives from the manifest's. */
+export function kubeName({ kube }: KubeInputs): string {
+  return `kube/${kube.find((document) => podTemplatesOf([document]).length > 0)?.metadata.name}`;
+}
+
+export function desiredOf(device: string, { name, hash, needs, deployment, ...wire }: WireWorkload): Desired {
   const lacks = needs.filter((feature) => !features.has(feature));
   if (lacks.length > 0) return { hash, lacks };
-  const inputs = Inputs.safeParse(wire.inputs);
+  const inputs = (needs.includes("kube") ? KubeInputs : ContainerInputs).safeParse(wire.inputs);
   const settings = Settings.safeParse(wire.settings);
-  if (inputs.success && settings.success) {
-    return { hash, inputs: inputs.data, settings: settings.data, claims: claimsOf(device, name, inputs.data) };
+  const order = Order.safeParse(wire.order ?? {});
+  if (inputs.success && settings.success && order.success) {
+    const parsed = { inputs: inputs.data, settings: settings.data, order: order.data };
+    return { hash, deployment, ...parsed, ...needsOf(`drover.${device}.${name}`, inputs.data) };
   }
   // A known field with a value of a later release.
-  const issues = [...(inputs.error?.issues ?? []), ...(settings.error?.issues ?? [])];
+  const issues = [inputs, settings, order].flatMap(({ error }) => error?.issues ?? []);
   return { hash, lacks: issues.map(({ path }) => path.join(".")) };
 }
 
@@ -47,6 +70,18 @@ export function specOf(desired: Desired | undefined): Spec | undefined {
   return desired && "inputs" in desired ? desired : undefined;
 }
 
+export type Healthcheck = NonNullable<ContainerInputs["healthcheck"]>;
+
+/** Of a container with this hash. The checks of an outdated one are no longer known. */
+export function healthcheckOf(desired: Desired | undefined, hash: string | undefined): Healthcheck | undefined {
+  const spec = specOf(desired);
+  return spec && spec.hash === hash && "image" in spec.inputs ? spec.inputs.healthcheck : undefined;
+}
+
+export function sharePort(a: Claims, b: Claims): boolean {
+  return a.ports.some((ours) => b.ports.some((theirs) => portsOverlap(ours, theirs)));
+}
+
 export function clash(a: Claims, b: Claims): boolean {
-  return a.name === b.name || a.ports.some((ours) => b.ports.some((theirs) => portsOverlap(ours, theirs)));
+  return a.name === b.name || sharePort(a, b);
 }

@@ -1,23 +1,29 @@
-import { type Container, policyWouldRestart } from "./container.ts";
-import { elapsed, isTracked, longRunMs, type Memory, type Tracked } from "./memory.ts";
+import { type Container, hasRestartsLeft, isAlive, policyWouldRestart } from "./container.ts";
+import { afresh, elapsed, enter, isTracked, longRunMs, type Memory, shutdown, type Tracked } from "./memory.ts";
 
-/** `lastExit` comes from podman's events: a container that has been restarted no longer shows it. */
-export type Moment = { now: number; boot: string; lastExit?: number };
+export type Moment = {
+  now: number;
+  boot: string;
+  /** From podman's events: a container that has been restarted no longer shows it. */
+  lastExit?: number;
+  /** The agent has just left it ready to start. */
+  justHeld?: boolean;
+  hasHealthcheck?: boolean;
+  /** It is a job, and the device is draining. */
+  awaited?: boolean;
+};
 
 /** Podman notes a start after the fact, so a very short run can seem to end before it began. */
 const startLagMs = 50;
 const killedBySignal = [137, 143];
 
-function enter(memory: Tracked, phase: Tracked["phase"], now: number): Tracked {
-  return memory.phase === phase ? memory : { ...memory, phase, since: now };
-}
-
-function vanished(memory: Memory | undefined, now: number): Memory | undefined {
+function vanished(memory: Memory | undefined, { now, awaited }: Moment): Memory | undefined {
   if (memory?.phase === "removing") return memory.keepStopped ? { phase: "replacing-stopped" } : undefined;
   if (!isTracked(memory)) return memory;
   // `podman rm -f` on a running job looks for a moment like a job that failed.
   const killed = killedBySignal.includes(Number(memory.exit)) && elapsed(memory.since, now) < 2000;
-  return memory.phase === "ended" && !killed ? { phase: "cleared", hash: memory.hash, exit: memory.exit } : undefined;
+  if (memory.phase === "ended" && !killed) return { phase: "cleared", hash: memory.hash, exit: memory.exit };
+  return awaited && memory.startedAt > 0 ? { phase: "cleared", hash: memory.hash, exit: "removed" } : undefined;
 }
 
 function adopt(before: Memory | undefined, { id, hash }: Container, { now, boot }: Moment): Tracked {
@@ -26,13 +32,11 @@ function adopt(before: Memory | undefined, { id, hash }: Container, { now, boot 
 }
 
 /** Takes in the starts that have happened since the last look. */
-function countRuns(memory: Tracked, container: Container, now: number): Tracked {
-  const { startedAt, restartCount } = container;
-  if (startedAt === memory.startedAt) return { ...memory, restartCount };
-  const afresh = memory.phase === "stopped" || memory.phase === "ended";
-  const known = afresh || restartCount < memory.restartCount ? 0 : memory.restartCount;
-  const base = afresh ? { ...memory, crashes: 0, restarts: 0, exit: undefined } : memory;
-  const added = restartCount - known;
+function countRuns(memory: Tracked, { startedAt, restartCount }: Container, now: number): Tracked {
+  if (startedAt === memory.startedAt || memory.phase === "halting") return { ...memory, startedAt, restartCount };
+  const byHand = memory.phase === "stopped" || memory.phase === "ended";
+  const base = byHand ? afresh(memory) : memory;
+  const added = restartCount - (byHand || restartCount < memory.restartCount ? 0 : memory.restartCount);
   return {
     ...(memory.phase === "holding" ? base : enter(base, "up", now)),
     startedAt,
@@ -42,43 +46,59 @@ function countRuns(memory: Tracked, container: Container, now: number): Tracked 
   };
 }
 
-function judgeExit(memory: Tracked, container: Container, byPerson: boolean, now: number): Tracked {
+function judgeExit(memory: Tracked, container: Container, now: number): Tracked {
   const exited = { ...memory, exit: container.exitCode };
-  if (byPerson) return enter(exited, "stopped", now);
+  if (container.stoppedByUser) return enter(exited, "stopped", now);
   if (!policyWouldRestart(container)) return enter(exited, "ended", now);
   // Podman should have restarted it, and could not.
   return enter({ ...exited, crashes: memory.crashes + 1 }, "due", now);
 }
 
-function afterReboot(memory: Tracked, container: Container, now: number): Tracked {
-  const { state, finishedAt, startedAt, policy, stoppedByUser } = container;
-  let next = memory;
+function afterReboot(memory: Tracked, container: Container, orderly: boolean, now: number): Tracked {
+  const { state, finishedAt, startedAt, policy } = container;
+  let next = memory.phase === "halting" ? enter(memory, memory.next, now) : memory;
   if (memory.phase === "up") {
-    // In doubt it was the shutdown that ended it, and not a person.
-    if (state === "exited" && finishedAt > startedAt - startLagMs) {
-      next = judgeExit(memory, container, stoppedByUser ?? false, now);
-    } else next = enter({ ...memory, exit: "reboot" }, policy.name === "no" ? "ended" : "due", now);
+    const hadExited = !orderly && state === "exited" && finishedAt > startedAt - startLagMs;
+    if (hadExited) next = judgeExit(memory, container, now);
+    else next = enter({ ...memory, exit: "reboot" }, policy.name === "no" ? "ended" : "due", now);
   }
-  const stays = next.phase === "ended" || (next.phase === "stopped" && (policy.name !== "always" || startedAt === 0));
+  const stays = next.phase === "ended" || (next.phase === "stopped" && policy.name !== "always");
   return { ...(stays ? next : enter(next, "due", now)), crashes: 0 };
 }
 
-function whileDown(memory: Tracked, container: Container, { now, lastExit }: Moment): Tracked {
-  const { state, policy } = container;
-  if (memory.phase === "up") {
-    // Podman's run-time state was cleared under it, which is what a reboot does.
-    if (state !== "exited" || container.finishedAt === 0) return afterReboot(memory, container, now);
-    return judgeExit(memory, container, container.stoppedByUser ?? true, now);
-  }
-  if (memory.phase !== "holding" && memory.phase !== "held") return memory;
-  if (policy.name === "on-failure") {
+function whileHeld(memory: Tracked, container: Container, { now, lastExit, justHeld }: Moment): Tracked {
+  if (container.policy.name === "on-failure" && memory.exit !== "unhealthy") {
     // The run that was to be cut short may have been the one that succeeded.
     if (lastExit === 0) return enter({ ...memory, exit: 0 }, "ended", now);
-    if (memory.restarts >= (policy.limit ?? Number.POSITIVE_INFINITY)) return enter(memory, "ended", now);
+    if (!hasRestartsLeft(container, memory.restarts)) return enter(memory, "ended", now);
   }
   // Only `podman stop` takes a container that is ready to `exited`. A late clean-up takes it to `created`.
-  if (memory.phase === "held" && state === "exited") return enter(memory, "stopped", now);
-  return enter(memory, state === "ready" ? "held" : "holding", now);
+  if (container.state === "exited" && (memory.phase === "held" || justHeld)) return enter(memory, "stopped", now);
+  return enter(memory, container.state === "ready" ? "held" : "holding", now);
+}
+
+function whileDown(memory: Tracked, container: Container, moment: Moment): Tracked {
+  const { now } = moment;
+  switch (memory.phase) {
+    case "up":
+      // Podman's run-time state was cleared under it, which is what a reboot does.
+      if (container.state !== "exited" || container.finishedAt === 0) return afterReboot(memory, container, true, now);
+      return judgeExit(memory, container, now);
+    case "halting":
+      return container.state === "ready" && memory.next !== "holding" ? memory : enter(memory, memory.next, now);
+    case "holding":
+    case "held":
+      return whileHeld(memory, container, moment);
+    default:
+      return memory;
+  }
+}
+
+function whileRunning(memory: Tracked, { startedAt }: Container, { now, hasHealthcheck }: Moment): Tracked {
+  if (memory.phase === "halting") return memory;
+  const proven = elapsed(startedAt, now) >= longRunMs && (!hasHealthcheck || memory.healthyRun === startedAt);
+  if (proven) return enter({ ...memory, crashes: 0 }, "up", now);
+  return memory.phase === "holding" ? memory : enter(memory, "up", now);
 }
 
 /** Works out what has happened to a workload's container since `before`, and by whose hand. */
@@ -87,17 +107,16 @@ export function interpret(
   container: Container | undefined,
   moment: Moment,
 ): Memory | undefined {
-  const { now, boot, lastExit } = moment;
-  if (!container) return vanished(before, now);
+  const { now, boot, lastExit, justHeld } = moment;
+  if (!container) return vanished(before, moment);
   if (before?.phase === "removing" && before.container === container.id) return before;
   const known = isTracked(before) && before.container === container.id ? before : adopt(before, container, moment);
-  let memory = { ...countRuns(known, container, now), boot };
-  if (memory.phase === "up" && memory.crashes > 0) memory = { ...memory, exit: lastExit ?? memory.exit };
+  let memory: Tracked = { ...countRuns(known, container, now), boot };
+  if (memory.phase === "up" && container.restartCount > 0) memory = { ...memory, exit: lastExit ?? memory.exit };
 
-  if (container.state === "running") {
-    if (elapsed(container.startedAt, now) >= longRunMs) return enter({ ...memory, crashes: 0 }, "up", now);
-    return memory.phase === "holding" ? memory : enter(memory, "up", now);
-  }
-  if (known.boot !== boot) return afterReboot(memory, container, now);
-  return ["created", "ready", "exited"].includes(container.state) ? whileDown(memory, container, moment) : memory;
+  if (container.state === "running") return whileRunning(memory, container, moment);
+  if (known.boot !== boot) return afterReboot(memory, container, known.boot === shutdown, now);
+  if (!isAlive(container)) return container.state === "broken" ? memory : whileDown(memory, container, moment);
+  // A person's stop of the container that was just made ready is under way.
+  return justHeld && memory.phase === "holding" ? enter(memory, "held", now) : memory;
 }

@@ -1,14 +1,11 @@
 import * as z from "zod";
 
-const Tracked = z.object({
-  /**
-   * - `due`: to be started.
-   * - `up`: running, or in the hands of podman's restart policy.
-   * - `holding`, `held`: being taken out of a crash loop, and waiting out its back-off.
-   * - `stopped`: by a person.
-   * - `ended`: by itself, and its policy does not restart it.
-   */
-  phase: z.enum(["due", "up", "holding", "held", "stopped", "ended"]),
+/** An exit code, or what ended the run: a reboot, a failed health check, a forced drain, or removal by hand. */
+const Exit = z.union([z.number(), z.enum(["reboot", "unhealthy", "drain", "removed"])]).optional();
+export type Exit = z.infer<typeof Exit>;
+
+const Runs = z.object({
+  /** When the phase began. */
   since: z.number(),
   container: z.string(),
   hash: z.string(),
@@ -20,26 +17,55 @@ const Tracked = z.object({
   crashes: z.number(),
   /** All restarts since it was last started afresh, which podman forgets at each back-off. */
   restarts: z.number(),
-  /** `reboot` for a run that was cut off. */
-  exit: z.union([z.number(), z.literal("reboot")]).optional(),
+  exit: Exit,
+  /** The `startedAt` of the last run that passed its health check. */
+  healthyRun: z.number().optional(),
 });
-export type Tracked = z.infer<typeof Tracked>;
-export type Exit = Tracked["exit"];
+
+/**
+ * - `due`: to be started, once nothing speaks against it.
+ * - `up`: running, or in the hands of podman's restart policy.
+ * - `holding`, `held`: being taken out of a crash loop, and waiting out its back-off.
+ * - `stopped`: by a person, on the device.
+ * - `ended`: and its policy does not restart it.
+ */
+const Phase = z.enum(["due", "up", "holding", "held", "stopped", "ended"]);
+export type Phase = z.infer<typeof Phase>;
+
+const Settled = Runs.extend({ phase: Phase });
+/** The agent is stopping it, and `next` is its phase once it is down. */
+const Halting = Runs.extend({ phase: z.literal("halting"), next: Phase });
+export type Tracked = z.infer<typeof Settled> | z.infer<typeof Halting>;
 
 /** What the agent knows of a workload and podman does not. It is stored, so it outlasts the agent. */
 export const Memory = z.discriminatedUnion("phase", [
-  Tracked,
+  Settled,
+  Halting,
   z.object({ phase: z.literal("removing"), container: z.string(), keepStopped: z.boolean() }),
   /** A stopped container has been removed, and its replacement must not start. */
   z.object({ phase: z.literal("replacing-stopped") }),
   /** A job has ended, and someone has removed its container. */
-  z.object({ phase: z.literal("cleared"), hash: z.string(), exit: Tracked.shape.exit }),
+  z.object({ phase: z.literal("cleared"), hash: z.string(), exit: Exit }),
 ]);
 export type Memory = z.infer<typeof Memory>;
 
 export function isTracked(memory: Memory | undefined): memory is Tracked {
   return memory !== undefined && "boot" in memory;
 }
+
+export function enter(memory: Tracked, phase: Phase, now: number): Tracked {
+  if (memory.phase === phase) return memory;
+  const { next: _, ...runs } = { next: undefined, ...memory };
+  return { ...runs, phase, since: now };
+}
+
+/** With its past failures forgotten, as after a start by hand. */
+export function afresh(memory: Tracked): Tracked {
+  return { ...memory, crashes: 0, restarts: 0, exit: undefined };
+}
+
+/** In place of the boot id, for a container that was up when the device began to shut down. */
+export const shutdown = "shutdown";
 
 /** A clock that is set back must not stretch a wait. */
 export function elapsed(since: number, now: number): number {

@@ -2,52 +2,76 @@ import type { WorkloadReport } from "../../core/protocol/messages.ts";
 import type { Settings } from "../../core/target/spec.ts";
 import type { Claims, Container } from "./container.ts";
 import type { Desired, Spec } from "./desired.ts";
+import type { Health } from "./health.ts";
 import type { Memory } from "./memory.ts";
 
 export type Status = Omit<WorkloadReport, "name">;
 
 /** Failures are counted apart, so that trouble with an old container does not hold up the new one. */
-export type Concern = "pull" | "start" | "remove" | "tend";
+export type Concern = "pull" | "start" | "stop" | "tend";
 export type Setback = { failures: number; reason: string; at: number };
 
-/** Another workload of the device. `holds` is what its container has, or is about to get. */
-export type Neighbour = {
+/** What the workloads of a device see of each other. */
+export type Peer = {
   name: string;
-  desired: Desired | undefined;
-  status: Status | undefined;
-  holds: (Claims & { hash: string }) | undefined;
-  imageReady: boolean;
-};
-
-/** All that the planner knows of one workload. */
-export type Situation = {
   desired: Desired | undefined;
   /** The last that were desired, which still say how to remove it. */
   settings: Settings;
+  status: Status | undefined;
+  /** What its container has, or is about to get. */
+  holds: (Claims & { hash: string }) | undefined;
+  alive: boolean;
+  locked: boolean;
+  /** It needs a new container, and does not know the image to be there. */
+  awaitsImage: boolean;
+};
+
+/** `force` says whether the drain will be forced in the end, or has been. */
+export type Draining = { retire: boolean; force: "never" | "later" | "now" };
+
+/** All that the planner knows of one workload. `peers` holds every workload of the device, this one too. */
+export type Situation = Pick<Peer, "name" | "desired" | "settings"> & {
   container: Container | undefined;
   /** Further containers with the workload's labels. */
   strays: readonly Container[];
   memory: Memory | undefined;
+  /** Of the container's present run. */
+  health: Health | undefined;
   imageReady: boolean;
+  /** `restart --pull` has yet to get its image. */
+  mustPull: boolean;
   setbacks: Partial<Record<Concern, Setback>>;
-  neighbours: readonly Neighbour[];
+  peers: readonly Peer[];
+  drain: Draining | undefined;
   now: number;
 };
 
 export type Operation =
   | { type: "run" | "create"; spec: Spec }
-  | { type: "start" | "hold" | "cleanup"; id: string }
-  | { type: "remove"; id: string; timeout: number };
+  /** With `spec`, what the container mounts and joins is put back first. */
+  | { type: "start"; container: Container; spec: Spec | undefined }
+  | { type: "hold" | "cleanup"; container: Container }
+  | { type: "stop" | "remove"; container: Container; timeout: number }
+  | { type: "rename"; container: Container; name: string };
 
-/** `intent` is stored first, so that an agent that dies half-way knows its own hand in what it finds. */
-export type Step = { operation: Operation; concern: Concern; intent?: Memory };
+export type Step = {
+  operation: Operation;
+  concern: Concern;
+  /** Stored first, so that an agent that dies half-way knows its own hand in what it finds. */
+  intent?: Memory;
+  /** The step is taken only if the agent gets this container's lock file before the workload does. */
+  lock?: Container;
+};
 
 export type Plan = {
-  /** Absent once nothing is left of the workload. */
-  status?: Status;
+  status: Status;
   step?: Step;
-  /** The image should be on its way. A pull that a plan no longer asks for is cancelled. */
-  pull?: boolean;
+  /** Whether the image should be on its way. A pull that a plan no longer asks for is cancelled. */
+  image?: "pull" | "later";
   /** Plan again after this many milliseconds, even if nothing happens. */
   wakeIn?: number;
 };
+
+export function sooner(a: number | undefined, b: number | undefined): number | undefined {
+  return a === undefined || b === undefined ? (a ?? b) : Math.min(a, b);
+}

@@ -8,6 +8,13 @@ export class PodmanError extends Error {
 export type Outcome = { exitCode: number; stdout: string; stderr: string };
 export type CallOptions = { deadlineMs?: number; signal?: AbortSignal };
 
+/** Generous: the first start of a large image on an SD card takes minutes. */
+export const startDeadline: CallOptions = { deadlineMs: 10 * 60_000 };
+
+export function isDiskFull(complaint: string): boolean {
+  return /no space left on device|disk is full|disk quota exceeded/i.test(complaint);
+}
+
 /** Drops the progress and warnings before the error, and the pointer to `--help` after it. */
 export function complaintIn(stderr: string): string {
   const start = stderr.search(/^Error: /m);
@@ -27,11 +34,11 @@ export async function tryPodman(args: string[], { deadlineMs = 60_000, signal }:
     reject: false,
     // An operation that has begun is left to finish when the agent goes, also on Ctrl-C.
     detached: true,
-    // Podman would pass systemd's socket on to the container.
-    env: { NOTIFY_SOCKET: undefined },
+    // With these, podman would take a container for a part of the agent's service.
+    env: { NOTIFY_SOCKET: undefined, INVOCATION_ID: undefined },
   });
   const { exitCode, stdout, stderr } = result;
-  if (result.timedOut) throw new PodmanError(`podman ${args[0]} did not finish in ${Math.round(deadlineMs / 1000)} s`);
+  if (result.timedOut) throw new PodmanError(`podman ${args[0]} did not finish in ${deadlineMs / 1000} s`);
   if (exitCode !== undefined) return { exitCode, stdout, stderr };
   if (result.code === "ENOENT") throw new PodmanError("podman is not installed, or not on PATH");
   // Not execa's message, which holds the arguments and with them the workload's variables.

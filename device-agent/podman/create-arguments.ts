@@ -1,27 +1,49 @@
-import { defaultRestart, defaultStopTimeout } from "../../core/model/workload.ts";
+import { parsePodmanArgs } from "../../core/model/podman-args.ts";
+import { defaultRestart, defaultStopTimeout } from "../../core/model/policies.ts";
+import type { ContainerInputs, Inputs } from "../../core/target/spec.ts";
 import type { Spec } from "../planner/desired.ts";
-import { labels } from "./labels.ts";
+import { ownLabels } from "./labels.ts";
+import { networkOptions } from "./networks.ts";
+
+/** Journald has its own cap, and ignores this one. A workload that sets its logging up is left to it. */
+export function logOptions({ podmanArgs = [] }: Inputs): string[] {
+  const isOwn = parsePodmanArgs(podmanArgs).some(({ name }) => name === "log-driver" || name === "log-opt");
+  return isOwn ? [] : ["--log-opt=max-size=10m"];
+}
 
 /** What follows `podman run` or `podman create`. Each value is joined to its flag, so none can be read as a flag. */
-export function createArguments(device: string, workload: string, { hash, inputs, settings, claims }: Spec): string[] {
-  const { entrypoint, env = {}, limits } = inputs;
+export function createArguments(
+  device: string,
+  workload: string,
+  { hash, settings, claims }: Spec,
+  inputs: ContainerInputs,
+  ownVolumes: readonly string[],
+): string[] {
+  const { entrypoint, env = {}, limits, volumes = [], podmanArgs = [] } = inputs;
+  const pairs = (record: Record<string, string>): string[] => Object.entries(record).map((pair) => pair.join("="));
+  // Podman refuses two mounts at one place, and then the workload's own goes first.
+  const taken = [...volumes, ...podmanArgs].flatMap((word) => word.split(/[:=,]/));
   const options: Record<string, string | number | string[] | undefined> = {
     name: claims.name,
-    label: [`${labels.device}=${device}`, `${labels.workload}=${workload}`, `${labels.hash}=${hash}`],
+    label: pairs(ownLabels(device, workload, hash)),
     pull: "never",
     restart: inputs.restart ?? defaultRestart,
     "stop-timeout": settings.stopTimeout ?? defaultStopTimeout,
     entrypoint: entrypoint?.join("") && JSON.stringify(entrypoint),
     user: inputs.user,
     workdir: inputs.workdir,
-    env: Object.entries(env).map(([key, value]) => `${key}=${value}`),
+    env: pairs(env),
     publish: inputs.ports,
-    volume: inputs.volumes,
+    volume: [
+      ...volumes,
+      ...ownVolumes.filter((own) => own.endsWith(":ro,z") || !taken.includes(own.split(":")[1] ?? "")),
+    ],
     memory: limits?.memory,
     cpus: limits?.cpus,
   };
   const flags = Object.entries(options).flatMap(([flag, values]) =>
     [values ?? []].flat().map((value) => `--${flag}=${value}`),
   );
-  return [...flags, ...(inputs.podmanArgs ?? []), "--", inputs.image, ...(inputs.command ?? [])];
+  const words = [...flags, ...networkOptions(workload, inputs), ...logOptions(inputs), ...podmanArgs];
+  return [...words, "--", inputs.image, ...(inputs.command ?? [])];
 }

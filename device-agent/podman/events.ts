@@ -13,7 +13,7 @@ const Event = z.object({
   Attributes: z.record(z.string(), z.string()).nullish(),
 });
 
-const lifecycle = new Set(["create", "init", "start", "restart", "died", "stop", "cleanup", "remove"]);
+const lifecycle = new Set(["create", "rename", "init", "start", "restart", "died", "stop", "cleanup", "remove"]);
 const events = ["events", "--format=json", "--filter=type=container"];
 
 /** Ends by itself, so that an agent that is killed leaves no reader behind for good. */
@@ -43,15 +43,14 @@ export async function* watchEvents(device: string, signal: AbortSignal): AsyncGe
  * For a podman that does not record who stopped a container, and one that is down although its policy would restart
  * it. Either a person stopped it, or podman tried a restart that failed. Only the second leaves a `restart` event.
  */
-export async function wasStoppedByUser({ id, exitCode, startedAt }: Container): Promise<boolean | undefined> {
+export async function wasStoppedByUser({ id, exitCode, startedAt }: Container): Promise<boolean> {
   // Podman lost sight of it: its monitor was killed.
   if (exitCode < 0) return false;
   const since = new Date(startedAt - 1000).toISOString();
-  // An events log that cannot be read is one that does not tell.
+  // An events log that cannot be read shows no restart either.
   const output = await podman([...events, "--stream=false", `--filter=container=${id}`, `--since=${since}`]).catch(
     () => "",
   );
   const statuses = output.split("\n").map((line) => decode(Event, line)?.Status);
-  if (!statuses.includes("died")) return undefined;
   return statuses.findLast((status) => status === "restart" || status === "start") !== "restart";
 }

@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { parsePodmanArgs } from "../../core/model/podman-args.ts";
-import type { Inputs } from "../../core/target/spec.ts";
+import type { Ledger } from "../housekeeping/ledger.ts";
+import type { Stored } from "../state/stored.ts";
 import { podman, tryPodman } from "./command.ts";
 
 const pullDeadlineMs = 2 * 3_600_000;
@@ -8,20 +9,27 @@ const pullOptions = new Set(["platform", "arch", "os", "variant", "tls-verify", 
 
 type Pull = { done: Promise<unknown>; wanted: number; cancel: AbortController };
 
+export async function imageIdOf(name: string, signal?: AbortSignal): Promise<string | undefined> {
+  const { exitCode, stdout } = await tryPodman(["image", "inspect", "--format={{.Id}}", "--", name], { signal });
+  return exitCode === 0 ? stdout : undefined;
+}
+
 /** Pulls a few images at a time, and each only once for all the workloads that want it. */
 export class Images {
   readonly #pulling = pLimit(3);
   readonly #checking = pLimit(4);
   readonly #pulls = new Map<string, Pull>();
 
-  async ensure({ image, podmanArgs = [] }: Inputs, signal: AbortSignal): Promise<void> {
-    const { exitCode } = await this.#checking(() => tryPodman(["image", "exists", "--", image], { signal }));
-    if (exitCode === 0) return;
+  constructor(private readonly ledger: Stored<Ledger>) {}
+
+  async ensure(image: string, podmanArgs: readonly string[], always: boolean, signal: AbortSignal): Promise<void> {
+    const present = await this.#checking(imageIdOf, image, signal);
+    if (present && !always) return;
     signal.throwIfAborted();
     const options = parsePodmanArgs(podmanArgs).flatMap(({ name, words }) => (pullOptions.has(name) ? words : []));
     const args = ["pull", "--quiet", ...options, "--", image];
     const key = JSON.stringify(args);
-    const pull = this.#pulls.get(key) ?? this.#begin(key, args);
+    const pull = this.#pulls.get(key) ?? this.#begin(key, (cancel) => this.#pull(image, args, present, cancel));
     pull.wanted++;
     const leave = (): void => {
       if (--pull.wanted > 0) return;
@@ -36,18 +44,35 @@ export class Images {
     }
   }
 
-  #begin(key: string, args: string[]): Pull {
+  #begin(key: string, task: (signal: AbortSignal) => Promise<void>): Pull {
     const cancel = new AbortController();
-    const done = this.#pulling(async () => {
-      cancel.signal.throwIfAborted();
-      try {
-        await podman(args, { signal: cancel.signal, deadlineMs: pullDeadlineMs });
-      } finally {
-        if (this.#pulls.get(key)?.cancel === cancel) this.#pulls.delete(key);
-      }
+    const done = this.#pulling(task, cancel.signal).finally(() => {
+      if (this.#pulls.get(key)?.cancel === cancel) this.#pulls.delete(key);
     });
     const pull = { done, wanted: 0, cancel };
     this.#pulls.set(key, pull);
     return pull;
+  }
+
+  /** A new image is entered in the ledger first: the pull outlives an agent that is killed. */
+  async #pull(name: string, args: string[], present: string | undefined, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    const enter = (entries: Ledger["images"]): Promise<void> => {
+      const isReplaced = (old: Ledger["images"][number]): boolean =>
+        old.name === name && (old.id === undefined || old.id === entries[0]?.id);
+      const images = [...this.ledger.value.images.filter((old) => !isReplaced(old)), ...entries];
+      return this.ledger.set({ ...this.ledger.value, images });
+    };
+    if (!present) await enter([{ name }]);
+    let id: string | undefined;
+    try {
+      id = (await podman(args, { signal, deadlineMs: pullDeadlineMs })).split("\n").at(-1);
+    } catch (error) {
+      // It may have been cancelled just too late.
+      id = await imageIdOf(name);
+      throw error;
+    } finally {
+      await enter(id && id !== present ? [{ name, id }] : []);
+    }
   }
 }

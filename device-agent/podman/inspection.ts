@@ -2,18 +2,24 @@ import * as z from "zod";
 import type { HostPorts } from "../../core/model/ports.ts";
 import type { Container, RestartPolicy } from "../planner/container.ts";
 import { labels } from "./labels.ts";
+import type { Inspected } from "./pods.ts";
 
 /** Podman writes year 1 for never. */
 const Time = z.string().transform((text) => Math.max(Date.parse(text) || 0, 0));
 const Bindings = z.record(z.string(), z.array(z.object({ HostIp: z.string(), HostPort: z.string() })).nullable());
 
-const Inspection = z.object({
+const Output = z.object({
   Id: z.string(),
   Name: z.string(),
+  Pod: z.string().optional(),
+  Created: Time,
+  Image: z.string(),
   ImageDigest: z.string().optional(),
   RestartCount: z.number(),
   State: z.object({
     Status: z.string(),
+    Pid: z.number().optional(),
+    ConmonPid: z.number().optional(),
     ExitCode: z.number(),
     OOMKilled: z.boolean(),
     StartedAt: Time,
@@ -26,7 +32,10 @@ const Inspection = z.object({
     RestartPolicy: z.object({ Name: z.string(), MaximumRetryCount: z.number() }),
   }),
 });
-type Inspection = z.infer<typeof Inspection>;
+type Output = z.infer<typeof Output>;
+
+/** `pids` are those of its process and its monitor. */
+export type Inspection = Inspected & { pids: number[] };
 
 const states: Record<string, Container["state"]> = {
   initialized: "ready",
@@ -35,10 +44,10 @@ const states: Record<string, Container["state"]> = {
   stopping: "stopping",
   stopped: "dying",
   exited: "exited",
-  removing: "removing",
+  removing: "broken",
 };
 
-function policyOf({ Name, MaximumRetryCount }: Inspection["HostConfig"]["RestartPolicy"]): RestartPolicy {
+function policyOf({ Name, MaximumRetryCount }: Output["HostConfig"]["RestartPolicy"]): RestartPolicy {
   if (Name === "on-failure") return { name: Name, limit: MaximumRetryCount || undefined };
   return { name: Name === "always" || Name === "unless-stopped" ? Name : "no" };
 }
@@ -54,13 +63,24 @@ function portsOf(bindings: z.infer<typeof Bindings>): HostPorts[] {
   );
 }
 
+function kubeOf(own: Record<string, string>): Inspected["kube"] {
+  return { name: own[labels.kube] ?? "", members: own[labels.members]?.split(" ") ?? [] };
+}
+
 /** Reads the output of `podman container inspect`. */
-export function parseInspections(output: string): Container[] {
+export function parseInspections(output: string): Inspection[] {
   return z
-    .array(Inspection)
+    .array(Output)
     .parse(JSON.parse(output))
-    .map(({ Id, Name, ImageDigest, RestartCount, State, Config, HostConfig }) => ({
+    .map(({ Id, Name, Pod, Created, Image, ImageDigest, RestartCount, State, Config, HostConfig }) => ({
       id: Id,
+      members: [Id],
+      // A pod that the workload's podmanArgs put it in is someone else's.
+      ...(Pod && Config.Labels?.[labels.kube] ? { pods: [Pod], kube: kubeOf(Config.Labels) } : { pods: [] }),
+      pids: [State.Pid ?? 0, State.ConmonPid ?? 0].filter((pid) => pid > 0),
+      createdAt: Created,
+      imageIds: [Image],
+      locked: false,
       name: Name,
       workload: Config.Labels?.[labels.workload] ?? "",
       hash: Config.Labels?.[labels.hash] ?? "",

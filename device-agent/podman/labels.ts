@@ -4,7 +4,14 @@ export const labels = {
   device: `${labelPrefix}device`,
   workload: `${labelPrefix}workload`,
   hash: `${labelPrefix}hash`,
+  /** On the containers of a kube workload: what its pods are called, and the names of this pod's containers. */
+  kube: `${labelPrefix}kube`,
+  members: `${labelPrefix}members`,
 } as const;
+
+export function ownLabels(device: string, workload: string, hash: string): Record<string, string> {
+  return { [labels.device]: device, [labels.workload]: workload, [labels.hash]: hash };
+}
 
 export function deviceFilter(device: string): string {
   return `--filter=label=${labels.device}=${device}`;

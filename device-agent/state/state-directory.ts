@@ -1,9 +1,11 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import * as z from "zod";
 import { EnrollReply } from "../../core/protocol/enrolment.ts";
-import { TargetMessage } from "../../core/protocol/messages.ts";
+import { TargetMessage, WorkloadReport } from "../../core/protocol/messages.ts";
+import { nameSources } from "../hardware.ts";
+import { Ledger } from "../housekeeping/ledger.ts";
 import type { Log } from "../log.ts";
-import { Entries } from "./journal.ts";
+import { DrainStart, Entries } from "./journal.ts";
 import { DamagedState, StateFile } from "./state-file.ts";
 
 const Key = z.object({ privateKey: z.string(), csr: z.string() });
@@ -12,24 +14,53 @@ export type Key = z.infer<typeof Key>;
 const Identity = EnrollReply.extend({ name: z.string(), privateKey: z.string() });
 export type Identity = z.infer<typeof Identity>;
 
+const Application = z.object({
+  token: z.string(),
+  name: z.union([z.string(), z.object({ from: z.enum(nameSources) })]),
+});
+export type Application = z.infer<typeof Application>;
+
+const LastStatus = z.object({
+  link: z.string(),
+  revision: z.number(),
+  problems: z.array(z.string()),
+  workloads: z.array(WorkloadReport),
+});
+export type LastStatus = z.infer<typeof LastStatus>;
+
 export type StateDirectory = {
-  /** There from the first try at enrolment to its success, so that every try asks with the same key. */
-  pendingKey: StateFile<Key>;
+  path: string;
+  /** Left by `install`, for an agent that enrols when it first can. */
+  application: StateFile<Application>;
+  /** There from the first try at enrolment to its success, so that every try on one machine asks with the same key. */
+  pendingKey: StateFile<Key & { machine: string }>;
   identity: StateFile<Identity>;
-  target: StateFile<TargetMessage>;
+  target: StateFile<TargetMessage | null>;
   workloads: StateFile<Entries>;
+  drainStart: StateFile<DrainStart>;
+  ledger: StateFile<Ledger>;
+  /** For `drover-agent status` only. */
+  status: StateFile<LastStatus>;
 };
 
-export function stateDirectory(path: string): StateDirectory {
+export function stateDirectory(given: string): StateDirectory {
+  const path = resolve(given);
+  const file = <T>(name: string, schema: z.ZodType<T>): StateFile<T> =>
+    new StateFile(join(path, `${name}.json`), schema);
   return {
-    pendingKey: new StateFile(join(path, "pending-key.json"), Key),
-    identity: new StateFile(join(path, "identity.json"), Identity),
-    target: new StateFile(join(path, "target.json"), TargetMessage),
-    workloads: new StateFile(join(path, "workloads.json"), Entries),
+    path,
+    application: file("application", Application),
+    pendingKey: file("pending-key", Key.extend({ machine: z.string() })),
+    identity: file("identity", Identity),
+    target: file("target", TargetMessage.nullable()),
+    workloads: file("workloads", Entries),
+    drainStart: file("drain", DrainStart),
+    ledger: file("ledger", Ledger),
+    status: file("status", LastStatus),
   };
 }
 
-/** For what can be had again, from the control plane or from podman. */
+/** For what can be had again, from the control plane or from podman, or done without. */
 export function readOrDrop<T>(file: StateFile<T>, log: Log): Promise<T | undefined> {
   return file.read().catch((error) => {
     if (!(error instanceof DamagedState)) throw error;

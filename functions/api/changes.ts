@@ -1,10 +1,12 @@
 import type { Replies, RequestOf } from "../../core/api.ts";
 import type { Scope } from "../../core/change/change.ts";
-import { draftProposal, scopeOf } from "../../core/change/draft.ts";
+import { scopeOf } from "../../core/change/draft.ts";
+import { draftProposal } from "../../core/change/draft-proposal.ts";
 import { stepOf } from "../../core/change/fold.ts";
 import { devicesNamedBy, type Proposal } from "../../core/change/proposal.ts";
 import { reviewDevice } from "../../core/change/review.ts";
 import { deviceProgress } from "../../core/fleet/progress.ts";
+import type { Watch } from "../../core/fleet/watch.ts";
 import type { Deployment } from "../../core/model/documents.ts";
 import { commit, presentOf } from "../commit.ts";
 import type { Services } from "../services.ts";
@@ -21,13 +23,19 @@ function concernOf(proposal: Proposal, changed: Scope): Scope {
   return changed === "all" ? changed : scopeOf(applied, [...changed, ...devicesNamedBy(proposal)]);
 }
 
+function subjectOf(proposal: Proposal): Watch["subject"] {
+  if (proposal.type === "command") return { type: "command", device: proposal.device, workload: proposal.workload };
+  if (proposal.type === "drain" || proposal.type === "undrain") return { type: proposal.type, device: proposal.device };
+  return undefined;
+}
+
 export async function planProposal(
   services: Services,
   { proposal, page }: RequestOf<"query/plan">,
 ): Promise<Replies["query/plan"]> {
   const fleet = await Fleet.read(services.store);
   const named = devicesNamedBy(proposal);
-  const draft = draftProposal(await presentOf(fleet, named), proposal);
+  const draft = draftProposal(await presentOf(fleet, named, services.now()), proposal);
   // Past every real change, also one that a device has taken in since the head was read.
   const step = stepOf({ ...draft, number: Number.MAX_SAFE_INTEGER, at: services.now() }, draft.catalog);
   const applied = new Set(appliedBy(proposal).map(({ name }) => name));
@@ -56,8 +64,10 @@ export async function commitProposal(
     draft: (present) => draftProposal(present, proposal),
   });
   const edited = new Set(stored ? change.devices.map(({ name }) => name) : []);
-  const watch = {
+  const watch: Watch = {
     change: change.number,
+    at: stored ? change.at : services.now(),
+    subject: subjectOf(proposal),
     stored,
     deployments: appliedBy(proposal).map(({ name }) => name),
     unchanged: named.filter((name) => !edited.has(name)),

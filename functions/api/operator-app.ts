@@ -4,6 +4,7 @@ import type * as z from "zod";
 import { type Replies, type RequestOf, type Route, requests } from "../../core/api.ts";
 import { limits } from "../../core/limits.ts";
 import { encodeToken } from "../../core/protocol/enrolment.ts";
+import { readLogs } from "../logs.ts";
 import type { Services } from "../services.ts";
 import { createToken } from "../tokens.ts";
 import { commitProposal, planProposal, readProgress } from "./changes.ts";
@@ -28,6 +29,7 @@ export function operatorApp(services: Services, front: Front): Hono {
     "query/deployments": listDeployments,
     "query/plan": planProposal,
     "query/progress": readProgress,
+    "query/logs": readLogs,
     changes: commitProposal,
     tokens: async (_, request, { by, origin }) => {
       const { secret, token } = await createToken(services, request, by);

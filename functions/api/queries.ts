@@ -1,6 +1,6 @@
 import type { Page, Replies, RequestOf } from "../../core/api.ts";
+import { existingDevice } from "../../core/change/draft-proposal.ts";
 import { compileConstraint } from "../../core/constraint/compile.ts";
-import { Refusal } from "../../core/errors.ts";
 import { type DeviceRecord, deviceDetail, deviceView, workloadViews } from "../../core/fleet/views.ts";
 import { propertiesOf } from "../../core/model/device.ts";
 import type { Deployment } from "../../core/model/documents.ts";
@@ -24,7 +24,7 @@ export function listDevices(
   services: Services,
   request: RequestOf<"query/devices">,
 ): Promise<Replies["query/devices"]> {
-  return select(services, request, (record) => [deviceView(record)]);
+  return select(services, request, (record) => [deviceView(record, services.now())]);
 }
 
 export function listWorkloads(
@@ -37,12 +37,12 @@ export function listWorkloads(
 }
 
 export async function describeDevice(
-  { store }: Services,
+  { store, now }: Services,
   { name }: RequestOf<"query/device">,
 ): Promise<Replies["query/device"]> {
   const record = await (await Fleet.read(store)).device(name);
-  if (record.device.life === "gone") throw new Refusal(`there is no device "${name}"; "drover get devices" lists them`);
-  return deviceDetail(record);
+  existingDevice(record.device);
+  return deviceDetail(record, now());
 }
 
 export async function listDeployments(

@@ -11,25 +11,26 @@ export type DevicePart = "device" | "status" | "target";
 
 const partition = (shard: number): string => `shard#${String(shard).padStart(2, "0")}`;
 const inShard = (device: string, sk: string): Key => ({ pk: partition(shardOf(device)), sk });
-const changeSortKey = (number: number): string => String(number).padStart(12, "0");
+const padded = (number: number): string => String(number).padStart(12, "0");
 
 export const keys = {
   head: { pk: "head", sk: "head" } satisfies Key,
-  change: (number: number): Key => ({ pk: "changes", sk: changeSortKey(number) }),
+  change: (number: number): Key => ({ pk: "changes", sk: padded(number) }),
   blob: (digest: string): Key => ({ pk: `blob#${digest}`, sk: "blob" }),
   token: (digest: string): Key => ({ pk: "tokens", sk: digest }),
   cursor: (shard: number): Key => ({ pk: partition(shard), sk: "cursor" }),
   // "#" sorts before every character of a name, so a device's items stay together, and devices in order of name.
   part: (device: string, part: DevicePart): Key => inShard(device, `d#${device}#${part}`),
   open: (device: string): Key => inShard(device, `open#${device}`),
+  log: (device: string, id: string, seq: number): Key => ({ pk: "logs", sk: `${device}#${id}#${padded(seq)}` }),
   mark: (device: string): Key => inShard(device, `mark#${device}`),
 };
 
 export const ranges = {
   changes: (first: number, last: number): Range => ({
     pk: "changes",
-    first: changeSortKey(first),
-    last: changeSortKey(last),
+    first: padded(first),
+    last: padded(last),
   }),
   device: (device: string): Range => ({ pk: partition(shardOf(device)), first: `d#${device}#`, last: `d#${device}#~` }),
   devicesAfter: (shard: number, device: string): Range => ({
@@ -38,6 +39,12 @@ export const ranges = {
     last: "d#~",
   }),
   open: (shard: number): Range => ({ pk: partition(shard), first: "open#", last: "open#~" }),
+  logs: { pk: "logs", first: "#", last: "~" } satisfies Range,
+  logStream: (device: string, id: string): Range => ({
+    pk: "logs",
+    first: `${device}#${id}#`,
+    last: `${device}#${id}#~`,
+  }),
   marks: (shard: number): Range => ({ pk: partition(shard), first: "mark#", last: "mark#~" }),
 };
 

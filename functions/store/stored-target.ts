@@ -2,29 +2,37 @@ import type { TargetState } from "../../core/change/fold.ts";
 import type { Env } from "../../core/model/workload.ts";
 import { own, withoutEmpty } from "../../core/records.ts";
 import type { Listing } from "../../core/target/catalog.ts";
+import type { Order } from "../../core/target/orders.ts";
 import { resolveWorkload } from "../../core/target/resolve.ts";
 import type { Placement } from "../../core/target/target.ts";
 
 /** Enough to resolve the workload again, whatever has since become of the device and the catalog. */
-type StoredPlacement = { name: string; source: string; hash: string; values?: Record<string, string>; env?: Env };
+type StoredPlacement = {
+  name: string;
+  source: string;
+  hash: string;
+  values?: Record<string, string>;
+  env?: Env;
+  order?: Order;
+};
 
 export type StoredTarget = Omit<TargetState, "placements"> & { change: number; placements: StoredPlacement[] };
 
 export function toStored(target: TargetState, change: number): StoredTarget {
-  const placements = target.placements.map(({ name, source, resolved: { hash, values, env } }) =>
-    withoutEmpty({ name, source, hash, values, env }),
+  const placements = target.placements.map(({ name, source, order, resolved: { hash, values, env } }) =>
+    withoutEmpty({ name, source, hash, values, env, order }),
   );
   return { ...target, change, placements };
 }
 
 export function fromStored(stored: StoredTarget, listings: ReadonlyMap<string, Listing>): TargetState {
-  const placements = stored.placements.map(({ name, source, values, env }): Placement => {
+  const placements = stored.placements.map(({ name, source, values, env, order }): Placement => {
     const deployment = listings.get(source)?.deployment;
     const workload = own(deployment?.workloads, name);
     if (!deployment || !workload) throw new Error(`the deployment ${source} lacks the workload ${name}`);
     const resolved = resolveWorkload(workload, env, (reference) => own(values, reference));
-    return { name, source, deployment: deployment.name, resolved };
+    return { name, source, deployment: deployment.name, resolved, order };
   });
-  const { revision, digest, blocks, moves } = stored;
-  return { revision, digest, blocks, moves, placements };
+  const { revision, digest, blocks, moves, drain } = stored;
+  return { revision, digest, blocks, moves, drain, placements };
 }

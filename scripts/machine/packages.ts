@@ -12,6 +12,9 @@ const packages = {
   },
   busybox: { "apt-get": ["busybox-static"], dnf: ["busybox"] },
   ip: { "apt-get": ["iproute2"], dnf: ["iproute"] },
+  pgrep: { "apt-get": ["procps"], dnf: ["procps-ng"] },
+  mosquitto: { "apt-get": ["mosquitto"], dnf: ["mosquitto"] },
+  "systemd-analyze": { "apt-get": ["systemd"], dnf: ["systemd"] },
   registry: { "apt-get": ["docker-registry"], dnf: ["docker-distribution"] },
 };
 export type Program = keyof typeof packages;

@@ -7,7 +7,7 @@ function tallyOf(verdicts, requireAll = false) {
   const answers = verdicts.map((verdict, i) => ({
     device: `gw-${i}`,
     offline: verdict === "offline",
-    leaving: false,
+    busy: false,
     workloads: [{ workload: "a", verdict, state: "running", reason: "" }],
   }));
   tally.update([], answers);

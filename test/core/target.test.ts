@@ -51,6 +51,9 @@ describe("the input hash", () => {
     [{}, { labels: { a: "b" }, dependsOn: { db: "running" }, stopTimeout: "1m" }],
     [{ env: { A: "1", B: "true" } }, { env: { B: true, A: 1 } }],
     [{ env: { A: "berlin" } }, { env: { A: "${{properties.site}}" } }],
+    [{}, { update: "hand-over", handOverTimeout: "5s", drain: "keep", stopOrder: 3, files: {}, networks: {} }],
+    [{ networks: ["app"] }, { networks: { app: { aliases: [] } } }],
+    [{ healthcheck: { command: "x" } }, { healthcheck: { command: ["sh", "-c", "x"], interval: "30s", retries: 3 } }],
     [{ ports: ["1:1", "2:2"] }, { ports: ["2:2/tcp", "1:1"] }],
     [{ limits: { memory: "1g" } }, { limits: { memory: "1024m" } }],
     [{ command: ["sh", "-c", "a b"] }, { command: "sh -c 'a b'" }],
@@ -69,6 +72,9 @@ describe("the input hash", () => {
     [{ volumes: ["v:/v"] }, "volumes"],
     [{ limits: { cpus: 1 } }, "limits.cpus"],
     [{ restart: "always" }, "restart"],
+    [{ files: { "/a": "" } }, "files./a"],
+    [{ networks: ["app"] }, "networks.app"],
+    [{ healthcheck: { command: ["x"] } }, "healthcheck.command"],
     [{ podmanArgs: ["--init"] }, "podmanArgs"],
   ])("changes with %j, and diff names the field", (workload, field) => {
     expect(diff(only({}), only(workload))).toMatchObject([{ action: "replace", fields: [field] }]);

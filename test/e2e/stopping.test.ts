@@ -1,21 +1,8 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
-import { script, service, startFleet } from "./support/fleet.ts";
+import { probe, service, startFleet } from "./support/fleet.ts";
 import { podmans } from "./support/podman-sandbox.ts";
-
-/** A workload that notes each of its starts in a file. */
-function counted(fleet, name, then, fields) {
-  const folder = join(fleet.folder, name);
-  mkdirSync(folder);
-  writeFileSync(join(folder, "starts"), "");
-  return {
-    folder,
-    workload: script(`printf x >>/n/starts; ${then}`, { volumes: [`${folder}:/n`], ...fields }),
-    starts: () => readFileSync(join(folder, "starts")).length,
-  };
-}
 
 describe.for(podmans)("on $title", ({ prefix, missing }) => {
   const it = test.skipIf(missing);
@@ -56,16 +43,28 @@ describe.for(podmans)("on $title", ({ prefix, missing }) => {
       .not.toBe(before["gw-1/crashed"].startedAt);
   });
 
+  it("a container whose monitor was killed is brought back once it has died", async () => {
+    const fleet = await startFleet(["gw-1"], { prefix });
+    await fleet.apply(deployment("d", { a: service() }));
+    const { id, inspection } = (await fleet.containers())["gw-1/a"];
+    await fleet.kill("gw-1");
+    for (const pid of [inspection.State.ConmonPid, inspection.State.Pid]) process.kill(pid, "SIGKILL");
+    await expect.poll(() => existsSync(`/proc/${inspection.State.Pid}`)).toBe(false);
+    await fleet.startAgent("gw-1");
+    await expect.poll(async () => (await fleet.runs())["gw-1/a"]?.id ?? id).not.toBe(id);
+    await expect.poll(fleet.states).toEqual({ "gw-1/a": "running" });
+  });
+
   it("restart policies mean what Docker's do", async () => {
     const fleet = await startFleet(["gw-1"], { prefix });
     const thenStay = '[ "$(cat /n/starts)" = x ] || exec sleep 999; exit';
     const cases = {
-      never: counted(fleet, "never", "exit 1", { restart: "no" }),
-      clean: counted(fleet, "clean", "exit 0", { restart: "on-failure" }),
-      limited: counted(fleet, "limited", "exit 1", { restart: "on-failure:2" }),
-      failure: counted(fleet, "failure", `${thenStay} 1`, { restart: "on-failure" }),
-      always: counted(fleet, "always", `${thenStay} 0`, { restart: "always" }),
-      unless: counted(fleet, "unless", `${thenStay} 0`),
+      never: probe(fleet, "never", "exit 1", { restart: "no" }),
+      clean: probe(fleet, "clean", "exit 0", { restart: "on-failure" }),
+      limited: probe(fleet, "limited", "exit 1", { restart: "on-failure:2" }),
+      failure: probe(fleet, "failure", `${thenStay} 1`, { restart: "on-failure" }),
+      always: probe(fleet, "always", `${thenStay} 0`, { restart: "always" }),
+      unless: probe(fleet, "unless", `${thenStay} 0`),
     };
     const map = (pick) => Object.fromEntries(Object.entries(cases).map(([name, one]) => [name, pick(one)]));
     await fleet.applyNoWait(
@@ -90,12 +89,12 @@ describe.for(podmans)("on $title", ({ prefix, missing }) => {
   it("a crash loop is backed off, recovers by itself, and can be stopped during a pause", async () => {
     const fleet = await startFleet(["gw-1"], { prefix });
     const [heals, stays] = ["heals", "stays"].map((name) =>
-      counted(fleet, name, "[ -e /n/well ] && exec sleep 999; exit 3"),
+      probe(fleet, name, "[ -e /n/well ] && exec sleep 999; exit 3"),
     );
     await fleet.applyNoWait(deployment("d", { heals: heals.workload, stays: stays.workload }));
     const paused = (name) => async () => (await fleet.runs())[`gw-1/${name}`]?.state;
     await expect.poll(paused("heals")).toBe("initialized");
-    writeFileSync(join(heals.folder, "well"), "");
+    heals.put("well");
     await expect.poll(paused("stays")).toBe("initialized");
     await fleet.podman("stop", "drover.gw-1.stays");
     const starts = stays.starts();
@@ -106,7 +105,7 @@ describe.for(podmans)("on $title", ({ prefix, missing }) => {
 
   it("a container that is removed by hand is created again, unless it is a job that has ended", async () => {
     const fleet = await startFleet(["gw-1"], { prefix });
-    const job = counted(fleet, "job", "exit 0", { restart: "no" });
+    const job = probe(fleet, "job", "exit 0", { restart: "no" });
     await fleet.apply(deployment("d", { a: service(), job: job.workload }));
     await expect.poll(fleet.states).toMatchObject({ "gw-1/job": "succeeded" });
     const before = await fleet.runs();

@@ -1,7 +1,8 @@
 import { Refusal } from "../../../core/errors.ts";
 import { check, describeProblem, type Path, type Problem, parseOrRefuse } from "../../../core/model/check.ts";
+import type { Condition } from "../../../core/model/policies.ts";
 import { escapeTemplate } from "../../../core/model/template.ts";
-import { type Condition, Workload } from "../../../core/model/workload.ts";
+import { Workload } from "../../../core/model/workload.ts";
 import { mapValues, withoutEmpty } from "../../../core/records.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
 import { type ManifestWorkload, PodmanConfig } from "./manifest.ts";

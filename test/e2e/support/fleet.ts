@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
@@ -6,12 +6,30 @@ import { expect, inject, onTestFailed, onTestFinished } from "vitest";
 import { stringify } from "yaml";
 import { Client } from "../../../cli/client.ts";
 import { runProgram } from "../../support/cli.ts";
+import { deployment } from "../../support/documents.ts";
 import { podmanSandbox } from "./podman-sandbox.ts";
 import { startRegistryProxy } from "./registry-proxy.ts";
 
 /** A workload that runs until it is stopped. */
 export const service = (fields = {}) => ({ image: "docker.io/test/app:1", ...fields });
 export const script = (text, fields = {}) => service({ command: ["sh", "-c", text], ...fields });
+
+/** A folder that the test shares with a workload, at /n. Each start adds to a file there. */
+export function probe(fleet, name, then, fields) {
+  const folder = join(fleet.folder, `probe-${name}`);
+  mkdirSync(folder, { recursive: true });
+  appendFileSync(join(folder, "starts"), "");
+  return {
+    workload: script(`printf x >>/n/starts; ${then}`, { volumes: [`${folder}:/n`], ...fields }),
+    starts: () => readFileSync(join(folder, "starts")).length,
+    put: (file, text = "") => writeFileSync(join(folder, file), text),
+    drop: (file) => rmSync(join(folder, file)),
+  };
+}
+
+/** Shell for a workload that ends at once on SIGTERM, and for a job that ends with the code in /n/end. */
+export const idle = "trap 'exit 0' TERM; sleep 9999 & wait";
+export const untilEnd = "trap 'exit 143' TERM; until [ -s /n/end ]; do sleep 0.2; done; exit $(cat /n/end)";
 
 /** The built control plane and agents on a real podman, for the length of one test. */
 export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
@@ -21,18 +39,29 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
   const sandbox = podmanSandbox(folder, settings, registry.port, prefix);
   const data = join(folder, "data");
   const env = { ...sandbox.env, DROVER_CONTEXT: join(data, "context.json"), XDG_CONFIG_HOME: folder };
+  const shims = join(folder, "shims");
+  mkdirSync(shims);
   const processes = new Map();
   const log = [];
+  const listeners = new Set();
+  const enrolled = new Set(devices);
   let files = 0;
   let client: Client | undefined;
 
   function spawn(name, command, awaited) {
-    const child = execa(command[0], command.slice(1), { env, reject: false, buffer: false, all: true });
+    const child = execa(command[0], command.slice(1), {
+      env: { ...env, PATH: `${shims}:${env.PATH}` },
+      reject: false,
+      buffer: false,
+      all: true,
+    });
     processes.set(name, child);
     return new Promise((ready, reject) => {
       child.all.on("data", (chunk) => {
         log.push(`${name}: ${chunk}`);
         if (chunk.includes(awaited)) ready();
+        for (const listener of listeners)
+          if (listener.pattern.test(chunk) && listeners.delete(listener)) listener.resolve();
       });
       child.then(() => reject(new Error(`${name} ended:\n${log.join("")}`)));
     });
@@ -41,7 +70,7 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
   /** For polling, where starting the CLI each time would keep both cores busy. */
   async function query(kind) {
     client ??= await Client.open({ context: env.DROVER_CONTEXT });
-    return (await client.all(`query/${kind}`, {})).items;
+    return (await client.all(`query/${kind}`, { devices: [...enrolled] })).items;
   }
 
   const fleet = {
@@ -50,6 +79,9 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
     folder,
     registry,
     log,
+    spawn,
+    logged: () => log.join(""),
+    nextLog: (pattern) => new Promise((resolve) => listeners.add({ pattern, resolve })),
     stateOf: (device) => join(folder, `agent-${device}`),
     drover: (...args) => runProgram("drover", args, { env }),
     agent: (...args) => runProgram("drover-agent", args, { env }),
@@ -80,7 +112,49 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
       return Object.fromEntries(Object.entries(await fleet.workloads()).map(([key, { state }]) => [key, state]));
     },
 
+    async device(name) {
+      return (await query("devices")).find((device) => device.name === name);
+    },
+
+    /** Has the agent find another broker, such as a proxy, when it next starts. */
+    editIdentity(device, edit) {
+      const path = join(fleet.stateOf(device), "identity.json");
+      const stored = JSON.parse(readFileSync(path, "utf8"));
+      writeFileSync(path, JSON.stringify({ ...stored, body: edit(stored.body) }));
+    },
+
+    /** Puts a shell script before a program of this name, for the agents. */
+    shim(name, text) {
+      writeFileSync(join(shims, name), `#!/bin/sh\nPATH='${sandbox.env.PATH}'\n${text}\n`, { mode: 0o755 });
+    },
+
+    /** A power cut. To the agent, a state directory from another boot is the same as a new boot id. */
+    async reboot(device) {
+      await fleet.kill(device);
+      await sandbox.powerOff();
+      const boot = readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
+      const path = join(fleet.stateOf(device), "workloads.json");
+      writeFileSync(path, readFileSync(path, "utf8").replaceAll(boot, "an-earlier-boot"));
+      await fleet.startAgent(device);
+    },
+
+    /** Waits until the agent has been through a whole new target, so that what it was going to do is done. */
+    async settled(device = "gw-1") {
+      const known = await fleet.states();
+      await fleet.apply(
+        deployment(
+          "marker",
+          { marker: script("true", { restart: "no", env: { N: `${++files}` }, networks: ["none"] }) },
+          { devices: [device] },
+        ),
+      );
+      return Object.fromEntries(
+        Object.entries(await fleet.states()).filter(([key]) => key in known && !key.endsWith("/marker")),
+      );
+    },
+
     async enroll(device) {
+      enrolled.add(device);
       const { token } = await fleet.ok("token", "create", "--device", device);
       const result = await fleet.agent("enroll", "--state", fleet.stateOf(device), "--name", device, "--token", token);
       expect(result.exitCode, result.stderr).toBe(0);
@@ -89,9 +163,16 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
     startControlPlane: () =>
       spawn("local", [process.execPath, resolve("dist/drover.js"), "local", "--data", data, "--port", "0"], "ready"),
 
-    startAgent(device, { until = "connected to", through = [] } = {}) {
-      const agent = [process.execPath, resolve("dist/drover-agent.js"), "run", "--state", fleet.stateOf(device)];
-      return spawn(device, [...through, ...agent], until);
+    startAgent(device, { until = "connected to", nodeFlags = [] } = {}) {
+      const agent = [
+        process.execPath,
+        ...nodeFlags,
+        resolve("dist/drover-agent.js"),
+        "run",
+        "--state",
+        fleet.stateOf(device),
+      ];
+      return spawn(device, agent, until);
     },
 
     /** `local` is the control plane. */

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -17,7 +18,7 @@ const images = {
   "library/alpine:latest": ["sh"],
   "eclipse-ankaios/tests/alpine:latest": ["sh"],
   "eclipse-ankaios/tests/sleepy:latest": serve("sleep 9999"),
-  ...Object.fromEntries([1, 2, 3, 4, 5].map((tag) => [`test/app:${tag}`, serve(`sleep 999${tag}`)])),
+  ...Object.fromEntries([1, 2, 3, 4, 5, 6, 7, 8].map((tag) => [`test/app:${tag}`, serve(`sleep 999${tag}`)])),
 };
 
 async function startRegistry(folder) {
@@ -48,14 +49,22 @@ export default async function setup({ provide }) {
   const registry = await startRegistry(folder);
   for (const [path, command] of Object.entries(images)) {
     const name = `127.0.0.1:${registry.port}/${path}`;
-    await podman("import", `--change=CMD ${JSON.stringify(command)}`, archive, name);
+    await podman("import", "--change=ENV PATH=/bin", `--change=CMD ${JSON.stringify(command)}`, archive, name);
     await podman("push", "--tls-verify=false", name);
   }
   await podman("rmi", "--all", "--force");
-  provide("machine", { settings: settings ?? {}, registryPort: registry.port });
+  provide("machine", { settings: settings ?? {}, registryPort: registry.port, archive });
+  // Aardvark-dns 1.4, which serves the names on a podman network, does not start without a syslog.
+  const needsSyslog = process.getuid() === 0 && !existsSync("/dev/log");
+  const syslog = needsSyslog && execa("busybox", ["syslogd", "-n", "-O", "/dev/null"], { reject: false });
 
   return async () => {
     registry.stop();
+    if (syslog) {
+      syslog.kill();
+      await syslog;
+      await rm("/dev/log", { force: true });
+    }
     await execa("umount", [join(folder, "root/overlay")], { reject: false });
     await rm(folder, { recursive: true, force: true });
   };

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { execa } from "execa";
 import { mergeSettings, toToml } from "../../../scripts/machine/podman-settings.ts";
@@ -99,12 +99,40 @@ export function podmanSandbox(folder, machineSettings, registryPort, prefix) {
     return output.split("\n").filter(Boolean).map(JSON.parse);
   }
 
+  /** The order in which workloads' containers had this event. */
+  async function order(event) {
+    const all = await events("type=container", `event=${event}`);
+    return all.flatMap(({ Attributes }) => Attributes["io.drover.workload"] ?? []);
+  }
+
+  async function unmountAll() {
+    const points = readFileSync("/proc/mounts", "utf8")
+      .split("\n")
+      .map((line) => line.split(" ")[1]);
+    const ours = points.filter((point) => point?.startsWith(`${folder}/`)).reverse();
+    if (ours.length > 0) await execa("umount", ["--lazy", ...ours], { reject: false });
+  }
+
+  /** Kills the containers, their monitors first so that nothing notices, and clears what lives in memory. */
+  async function powerOff() {
+    const ids = (await podman("ps", "--all", "--quiet", "--no-trunc")).split("\n");
+    const inspected = JSON.parse(await podman("container", "inspect", ...ids));
+    for (const pid of ["ConmonPid", "Pid"].flatMap((key) => inspected.map(({ State }) => State[key]))) {
+      if (pid && existsSync(`/proc/${pid}`)) process.kill(pid, "SIGKILL");
+    }
+    await Promise.all(
+      inspected.map(({ Id, OCIRuntime }) => execa(OCIRuntime, ["delete", "--force", Id], { env, reject: false })),
+    );
+    await unmountAll();
+    rmSync(run, { recursive: true, force: true });
+  }
+
   async function clear() {
     for (const kind of [["pod", "rm"], ["rm"]]) {
       await execa("podman", [...kind, "--all", "--force", "--time=0"], { env, reject: false });
     }
-    await execa("umount", [join(storage.graphroot, "overlay")], { reject: false });
+    await unmountAll();
   }
 
-  return { env, run, podman, containers, runs, events, clear };
+  return { env, run, podman, containers, runs, events, order, powerOff, clear };
 }

@@ -1,4 +1,4 @@
-import { printable } from "../../core/text.ts";
+import { printable } from "./text.ts";
 
 /** Aligns cells under their headings. */
 export function table(headings: readonly string[], rows: readonly (readonly (string | number)[])[]): string[] {

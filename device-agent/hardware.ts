@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
+import { digestOf } from "../core/digest.ts";
 import { Refusal } from "../core/errors.ts";
 
 export const nameSources = ["serial", "mac", "hostname"] as const;
@@ -16,15 +17,17 @@ function contentOf(path: string): string {
   }
 }
 
-function serial(root: string): string | undefined {
+function serial(sysfs: string): string | undefined {
   const files = ["firmware/devicetree/base/serial-number", "class/dmi/id/product_serial", "class/dmi/id/board_serial"];
-  return files.map((file) => contentOf(`${root}/${file}`)).find((text) => !placeholder.test(text));
+  return files.map((file) => contentOf(`${sysfs}/${file}`)).find((text) => !placeholder.test(text));
 }
 
 /** Of the first interface that is hardware: bridges and tunnels come and go. */
-function mac(root: string): string | undefined {
-  const folder = `${root}/class/net`;
-  const physical = readdirSync(folder).filter((name) => existsSync(`${folder}/${name}/device`));
+function mac(sysfs: string): string | undefined {
+  const folder = `${sysfs}/class/net`;
+  const physical = (existsSync(folder) ? readdirSync(folder) : []).filter((name) =>
+    existsSync(`${folder}/${name}/device`),
+  );
   const addresses = physical.sort().map((name) => contentOf(`${folder}/${name}/address`).replaceAll(":", ""));
   return addresses.find((address) => !placeholder.test(address));
 }
@@ -33,4 +36,10 @@ export function nameFrom(source: NameSource, sysfs = "/sys"): string {
   const found = source === "hostname" ? hostname().split(".")[0] : { serial, mac }[source](sysfs);
   if (!found) throw new Refusal(`this device has no ${source} to be named after; use --name`);
   return found.replace(/[^\w-]+/g, "-").slice(0, 63);
+}
+
+/** Tells apart the places where one state directory may have ended up. */
+export function machineOf(stateDirectory: string): string {
+  const own = serial("/sys") ?? mac("/sys") ?? "";
+  return digestOf([own, contentOf("/etc/machine-id"), stateDirectory]);
 }

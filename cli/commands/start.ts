@@ -1,0 +1,5 @@
+import { type ChangeOptions, propose } from "../propose.ts";
+
+export function run(options: ChangeOptions, device: string, workload: string): Promise<number> {
+  return propose({ type: "command", command: "start", device, workload }, options);
+}

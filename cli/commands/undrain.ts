@@ -1,0 +1,5 @@
+import { type ChangeOptions, propose } from "../propose.ts";
+
+export function run(options: ChangeOptions, device: string): Promise<number> {
+  return propose({ type: "undrain", device }, options);
+}

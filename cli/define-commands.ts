@@ -1,0 +1,112 @@
+import { Argument, type Command } from "commander";
+import { collect, durationOption, wholeNumber, withFiles, withWait } from "./options.ts";
+
+type Load = () => Promise<{ run(options: never, ...args: never[]): Promise<number> }>;
+
+/** A command's code is loaded only when it runs. */
+function define(parent: Command, usage: string, summary: string, load: Load): Command {
+  const command = parent.command(usage).description(summary);
+  return command.action(async () => {
+    const options = { ...command.optsWithGlobals(), timeoutGiven: command.getOptionValueSource("timeout") === "cli" };
+    process.exitCode = await (await load()).run(options as never, ...(command.processedArgs as never[]));
+  });
+}
+
+const allowEmpty = ["--allow-empty", "allow an edit after which a deployment matches no device"] as const;
+const force = ["--force", "replace containers even if they hold their lock file"] as const;
+const forceAfter = ["--force-after <duration>", "after this long, stop the jobs that the drain waits for"] as const;
+
+function defineChanges(program: Command): void {
+  const change = (usage: string, summary: string, load: Load): Command =>
+    withWait(define(program, usage, summary, load));
+
+  const apply = change("apply", "store documents, and wait for their workloads", () => import("./commands/apply.ts"));
+  const plan = define(
+    program,
+    "plan",
+    "show which containers an apply would touch",
+    () => import("./commands/plan.ts"),
+  );
+  withFiles(apply)
+    .option(...allowEmpty)
+    .option(...force);
+  withFiles(plan).option(...allowEmpty);
+
+  withFiles(change("delete", "remove deployments or devices, and wait", () => import("./commands/delete.ts")))
+    .addArgument(new Argument("[kind]").choices(["deployment", "deployments", "device", "devices"]))
+    .argument("[names...]")
+    .option("--force", "forget a device at once and leave whatever runs there; override lock files")
+    .addOption(durationOption(...forceAfter).conflicts("force"));
+
+  const set = change("set <device> <key=value...>", "set a device's properties", () => import("./commands/set.ts"));
+  const unset = change("unset <device> <key...>", "remove a device's properties", () => import("./commands/unset.ts"));
+  for (const command of [set, unset]) command.option(...force);
+
+  change("stop <device> <workload>", "stop a workload until it is started again", () => import("./commands/stop.ts"));
+  change(
+    "start <device> <workload>",
+    "start a stopped workload, or run a job again",
+    () => import("./commands/start.ts"),
+  );
+  const restart = change("restart <device> <workload>", "restart a workload", () => import("./commands/restart.ts"));
+  restart.option("--pull", "fetch the image again first, for a tag that has moved");
+
+  const drain = change(
+    "drain <device>",
+    "stop its services, and wait for its jobs",
+    () => import("./commands/drain.ts"),
+  );
+  drain.addOption(durationOption(...forceAfter));
+  change("undrain <device>", "end a drain, and bring the services back", () => import("./commands/undrain.ts"));
+}
+
+function defineQueries(program: Command): void {
+  const kinds = ["devices", "deployments", "workloads", "device", "deployment", "workload"];
+  define(program, "get", "list devices, deployments or workloads", () => import("./commands/get.ts"))
+    .addArgument(new Argument("<kind>").choices(kinds))
+    .argument("[names...]")
+    .option("--device <name>", "only on this device (repeatable)", collect)
+    .option("--where <constraint>", "only on devices that match")
+    .option("-w, --watch", "print again whenever it changes");
+
+  define(program, "describe", "show everything about one device or deployment", () => import("./commands/describe.ts"))
+    .addArgument(new Argument("<kind>").choices(["device", "deployment"]))
+    .argument("<name>");
+
+  define(program, "logs <device> <workload>", "print a container's output", () => import("./commands/logs.ts"))
+    .option("--tail <lines>", "only the last lines", wholeNumber(0, 2 ** 31 - 1))
+    .option("-f, --follow", "go on printing until the container ends");
+
+  const match = define(
+    program,
+    "match <constraint>",
+    "list the devices that match",
+    () => import("./commands/match.ts"),
+  );
+  match.option("-f, --file <path>", "try it offline on the Device in this file: exit 0 yes, 1 no, 2 invalid");
+
+  withFiles(define(program, "validate", "check files, offline", () => import("./commands/validate.ts")));
+  withFiles(
+    define(program, "convert", "print files as Drover documents, offline", () => import("./commands/convert.ts")),
+  );
+}
+
+function defineSetUp(program: Command): void {
+  const token = program.command("token").description("manage enrolment tokens");
+  define(token, "create", "make a token that lets devices enrol", () => import("./commands/token-create.ts"))
+    .option("--uses <count>", "how many devices it can enrol", wholeNumber(1, 1_000_000), 1)
+    .addOption(durationOption("--ttl <duration>", "how long it is good for", "1h"))
+    .option("--device <name>", "only for this name, in which * stands for any text")
+    .option("--replace", "allow taking the name of an enrolled device")
+    .option("--property <key=value>", "give enrolled devices this property (repeatable)", collect);
+
+  define(program, "local", "run the embedded control plane in the foreground", () => import("./commands/local.ts"))
+    .requiredOption("--data <dir>", "where it keeps everything")
+    .option("--port <port>", "the API's port; 0 is the one it had last, or a free one", wholeNumber(0, 65_535), 0);
+}
+
+export function defineCommands(program: Command): void {
+  defineChanges(program);
+  defineQueries(program);
+  defineSetUp(program);
+}

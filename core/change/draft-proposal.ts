@@ -1,0 +1,92 @@
+import { digestOf } from "../digest.ts";
+import { Refusal } from "../errors.ts";
+import type { Device } from "../model/device.ts";
+import { sortedUnique } from "../records.ts";
+import type { Listing } from "../target/catalog.ts";
+import type { Drain } from "../target/orders.ts";
+import type { Placement } from "../target/target.ts";
+import { didYouMean } from "../text.ts";
+import type { DeviceEdit } from "./change.ts";
+import { type Draft, draftEdits, type Present, scopeOf } from "./draft.ts";
+import { devicesNamedBy, type Proposal } from "./proposal.ts";
+
+type Of<Type extends Proposal["type"]> = Extract<Proposal, { type: Type }>;
+
+export function existingDevice(device: Device): Device {
+  if (device.life === "gone") throw new Refusal(`there is no device "${device.name}"; "drover get devices" lists them`);
+  return device;
+}
+
+export function existingPlacement(device: string, placements: readonly Placement[], workload: string): Placement {
+  const placement = placements.find(({ name }) => name === workload);
+  if (placement) return placement;
+  const known = placements.map(({ name }) => name);
+  throw new Refusal(`${device} has no workload "${workload}"${didYouMean(workload, known)}`);
+}
+
+function forceOf(afterMs: number | undefined, { now }: Present): Drain["force"] {
+  return afterMs === undefined ? undefined : { id: now, afterMs };
+}
+
+function draftApply(present: Present, { documents }: Of<"apply">): Draft {
+  const edits: DeviceEdit[] = [];
+  const revisions = new Map<string, Listing>();
+  for (const document of documents) {
+    if (document.kind === "Device") edits.push({ type: "declare", name: document.name, document });
+    else revisions.set(document.name, { source: digestOf(document), deployment: document });
+  }
+  return draftEdits(present, edits, revisions);
+}
+
+function draftDelete(present: Present, proposal: Of<"delete">): Draft {
+  const known = present.catalog.map(({ deployment }) => deployment.name);
+  const missing = proposal.deployments.find((name) => !known.includes(name));
+  if (missing !== undefined && !proposal.ignoreMissing) {
+    throw new Refusal(`there is no deployment "${missing}"${didYouMean(missing, known)}`);
+  }
+  const edits = sortedUnique(proposal.devices).map((name): DeviceEdit => {
+    const { enrolment } = proposal.ignoreMissing ? present.device(name) : existingDevice(present.device(name));
+    if (!enrolment || proposal.force) return { name, type: "forget" };
+    return { name, type: "retire", force: forceOf(proposal.forceAfterMs, present) };
+  });
+  return draftEdits(present, edits, new Map(proposal.deployments.map((name) => [name, undefined])));
+}
+
+function editsOf(present: Present, proposal: Exclude<Proposal, Of<"apply" | "delete">>): DeviceEdit[] {
+  const { name } = existingDevice(present.device(proposal.device));
+  switch (proposal.type) {
+    case "set":
+      return [{ type: "set", name, properties: proposal.properties }];
+    case "unset":
+      return [{ type: "unset", name, keys: proposal.keys }];
+    case "drain":
+      return [{ type: "drain", name, force: forceOf(proposal.forceAfterMs, present) }];
+    case "undrain":
+      return [{ type: "undrain", name }];
+    case "command": {
+      const { workload, command } = proposal;
+      const { order } = existingPlacement(name, present.placements(name), workload);
+      if (command === "pull" && present.device(name).drain)
+        throw new Refusal(`${name} is draining, and takes no new image`);
+      return command === "stop" && order?.stopped ? [] : [{ type: "command", name, workload, command }];
+    }
+  }
+}
+
+/** With `force` there is always something to store: an unchanged file may be held off by a lock. */
+function forced(draft: Draft, proposal: Proposal): Draft {
+  const applied = proposal.type === "apply" ? proposal.documents.filter((one) => one.kind === "Deployment") : [];
+  const devices = proposal.type === "delete" ? [] : devicesNamedBy(proposal);
+  if (applied.length + devices.length + draft.deployments.length === 0) return draft;
+  const listings = applied.map((deployment) => ({ deployment }));
+  const scope = draft.scope === "all" ? "all" : scopeOf(listings, [...draft.scope, ...devices]);
+  return { ...draft, scope, force: { deployments: applied.map(({ name }) => name), devices } };
+}
+
+export function draftProposal(present: Present, proposal: Proposal): Draft {
+  let draft: Draft;
+  if (proposal.type === "apply") draft = draftApply(present, proposal);
+  else if (proposal.type === "delete") draft = draftDelete(present, proposal);
+  else draft = draftEdits(present, editsOf(present, proposal));
+  return "force" in proposal && proposal.force ? forced(draft, proposal) : draft;
+}

@@ -1,0 +1,45 @@
+import { parseAllDocuments, type Tags } from "yaml";
+import * as z from "zod";
+import { Refusal } from "../errors.ts";
+import { check, describeProblem } from "./check.ts";
+import { type KubeDocument, podTemplateOf } from "./pod.ts";
+
+const workloadKinds = ["Pod", "Deployment"];
+const kinds = [...workloadKinds, "ConfigMap", "Secret", "PersistentVolumeClaim"] as const;
+
+const Containers = z.array(z.looseObject({ name: z.string(), image: z.string() }));
+const Template = z.looseObject({
+  metadata: z.looseObject({ labels: z.record(z.string(), z.string()).nullish() }).nullish(),
+  spec: z.looseObject({ containers: Containers.min(1, "needs a container"), initContainers: Containers.nullish() }),
+});
+const Head = z.looseObject({ kind: z.enum(kinds), metadata: z.looseObject({ name: z.string() }) });
+const shapes: Record<string, z.ZodType> = {
+  Pod: Template,
+  Deployment: z.looseObject({ spec: z.looseObject({ template: Template }) }),
+};
+
+/** Kubernetes reads YAML 1.1, so 0644 is octal; but to it 22:22 and dates are text. */
+const withoutTimes = (tags: Tags): Tags =>
+  tags.filter((tag) => typeof tag === "string" || !(tag.tag.endsWith(":timestamp") || tag.format === "TIME"));
+
+function checked(value: unknown, number: number): KubeDocument {
+  const head = check(Head, value);
+  const result = head.ok ? check(shapes[head.value.kind] ?? Head, value) : head;
+  if (!result.ok) throw new Refusal(`document ${number}: ${result.problems.map(describeProblem).join("; ")}`);
+  return value as KubeDocument;
+}
+
+/** Reads a manifest for `podman kube play` into data, so that its comments and layout restart nothing. */
+export function parseKube(text: string): KubeDocument[] {
+  const values = parseAllDocuments(text, { version: "1.1", customTags: withoutTimes }).map((document) => {
+    if (document.errors[0]) throw new Refusal(document.errors[0].message.split(":\n")[0]);
+    try {
+      return JSON.parse(JSON.stringify(document.toJS())) as unknown;
+    } catch {
+      throw new Refusal("its aliases loop, or expand too far");
+    }
+  });
+  const documents = values.flatMap((value, i) => (value === null ? [] : checked(value, i + 1)));
+  if (!documents.some(podTemplateOf)) throw new Refusal(`holds no ${workloadKinds.join(" or ")}`);
+  return documents;
+}

@@ -1,0 +1,70 @@
+import { parseKube } from "../model/kube.ts";
+import { defaultHandOverTimeout, defaultHealthcheck, defaultRestart, defaultStopTimeout } from "../model/policies.ts";
+import { parseDuration, parseSize } from "../model/units.ts";
+import type { Workload } from "../model/workload.ts";
+import { mapValues, sortedUnique, withoutEmpty } from "../records.ts";
+import type { ContainerInputs, Inputs, Settings } from "./spec.ts";
+
+function unless<T>(fallback: NoInfer<T>, value: T): T | undefined {
+  return value === fallback ? undefined : value;
+}
+
+const milliseconds = (text: string | undefined): number | undefined => (text ? parseDuration(text) : undefined);
+const seconds = (text: string | undefined): number | undefined =>
+  text ? Math.ceil(parseDuration(text) / 1000) : undefined;
+
+function normalVolume(volume: string): string {
+  const [source, destination, options = ""] = volume.split(":");
+  const kept = sortedUnique(options.split(",")).filter((option) => option !== "rw");
+  return [source, destination, kept.filter(Boolean).join(",")].filter(Boolean).join(":");
+}
+
+function normalHealthcheck(check: NonNullable<Workload["healthcheck"]>): ContainerInputs["healthcheck"] {
+  return withoutEmpty({
+    command: check.command,
+    interval: unless(defaultHealthcheck.interval, milliseconds(check.interval)),
+    timeout: unless(defaultHealthcheck.timeout, milliseconds(check.timeout)),
+    retries: unless(defaultHealthcheck.retries, check.retries),
+    startPeriod: unless(defaultHealthcheck.startPeriod, milliseconds(check.startPeriod)),
+  });
+}
+
+/**
+ * One spelling for each meaning, with absent, empty and default values left out.
+ * A change to what this gives for an existing workload restarts containers in every fleet.
+ */
+export function inputsOf(workload: Workload): Inputs {
+  const { image = "", kube, command, entrypoint, user, workdir, env, files, podmanArgs, limits, restart } = workload;
+  const networks = mapValues(workload.networks ?? {}, (network) => sortedUnique(network?.aliases ?? []));
+  if (kube !== undefined) return withoutEmpty({ kube: parseKube(kube), networks, podmanArgs });
+  return {
+    image,
+    ...withoutEmpty({
+      command,
+      entrypoint,
+      user,
+      workdir,
+      env,
+      files,
+      networks,
+      podmanArgs,
+      ports: sortedUnique(workload.ports?.map((port) => port.toLowerCase().replace(/\/tcp$/, "")) ?? []),
+      volumes: sortedUnique(workload.volumes?.map(normalVolume) ?? []),
+      limits: withoutEmpty({ memory: unless(0, parseSize(limits?.memory ?? "0")), cpus: unless(0, limits?.cpus) }),
+      healthcheck: workload.healthcheck && normalHealthcheck(workload.healthcheck),
+      restart: unless(defaultRestart, restart)?.replace(/:0$/, ""),
+    }),
+  };
+}
+
+export function settingsOf(workload: Workload): Settings {
+  return withoutEmpty({
+    dependsOn: workload.dependsOn,
+    labels: workload.labels,
+    update: unless("pull-first", workload.update),
+    handOverTimeout: unless(defaultHandOverTimeout, seconds(workload.handOverTimeout)),
+    drain: unless("stop", workload.drain),
+    stopOrder: unless(0, workload.stopOrder),
+    stopTimeout: unless(defaultStopTimeout, seconds(workload.stopTimeout)),
+  });
+}

@@ -1,0 +1,52 @@
+import { existsSync } from "node:fs";
+import { mkdir, readFile, realpath, rm, symlink } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { isSea } from "node:sea";
+import { execa } from "execa";
+import writeFileAtomic from "write-file-atomic";
+import { Refusal } from "../../core/errors.ts";
+import { applicationOf, type EnrolmentOptions } from "../enrolment.ts";
+import { unitName, unitText } from "../service/unit.ts";
+import { stateDirectory } from "../state/state-directory.ts";
+
+export type InstallOptions = EnrolmentOptions & { root: string; start: boolean };
+
+const unitPath = `/etc/systemd/system/${unitName}`;
+
+/** Renamed into place, so that it can replace a program that is running. */
+async function place(path: string, content: string | Buffer, mode: number): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  await writeFileAtomic(path, content, { mode });
+}
+
+/** Copies this program into the system, and gives the command that runs the copy. */
+async function installProgram(root: string): Promise<string[]> {
+  const [source, path] = isSea()
+    ? [process.execPath, "/usr/local/bin/drover-agent"]
+    : [await realpath(process.argv[1] ?? ""), "/usr/local/lib/drover/drover-agent.mjs"];
+  await place(join(root, path), await readFile(source), 0o755);
+  return isSea() ? [path] : [process.execPath, path];
+}
+
+export async function install(options: InstallOptions): Promise<void> {
+  const root = resolve(options.root);
+  const statePath = resolve(options.state);
+  if (root === "/" && process.getuid?.() !== 0) throw new Refusal("installing a system service needs root");
+  const state = stateDirectory(join(root, statePath));
+  const enrolled = await state.identity.read();
+  const application = enrolled ? undefined : await applicationOf(options);
+
+  const program = await installProgram(root);
+  if (application) await state.application.write(application);
+  await place(join(root, unitPath), unitText([...program, "run", "--state", statePath]), 0o644);
+  // What `systemctl enable` does, which also works in an image that is not running.
+  const link = join(root, "/etc/systemd/system/multi-user.target.wants", unitName);
+  await mkdir(dirname(link), { recursive: true });
+  await rm(link, { force: true });
+  await symlink(unitPath, link);
+
+  const starts = options.start && root === "/" && existsSync("/run/systemd/system");
+  if (starts) for (const args of [["daemon-reload"], ["restart", unitName]]) await execa("systemctl", args);
+  const who = enrolled ? `it is enrolled as ${enrolled.name}` : "it enrols when it first has a network";
+  console.log(`${unitName} is installed, and ${starts ? "started" : "starts at the next boot"}; ${who}`);
+}

@@ -1,0 +1,59 @@
+import { isJob } from "../../core/model/policies.ts";
+import { type Container, isAlive } from "./container.ts";
+import { specOf } from "./desired.ts";
+import { isTracked, type Tracked } from "./memory.ts";
+import type { Draining, Peer, Plan, Situation, Status } from "./situation.ts";
+import { endedStatus, waiting } from "./statuses.ts";
+import { supervise } from "./supervise.ts";
+
+const drainedStatus = (hash: string): Status => ({ hash, state: "stopped", reason: "the device is draining" });
+
+/** How a container that the drain does not stop holds it up, if it does. */
+function holdOfJob(container: Container, memory: Tracked, situation: Situation, { force }: Draining): Status["drain"] {
+  if (!isJob(situation.settings.drain) || force === "now" || container.startedAt === 0) return undefined;
+  if (specOf(situation.desired)?.order.stopped) return undefined;
+  if (memory.phase !== "ended" && memory.phase !== "stopped") return "waiting";
+  if (situation.settings.drain === "wait-exit" || memory.exit === 0) return undefined;
+  return force === "later" ? "waiting" : "failed";
+}
+
+function withHold(plan: Plan, drain: Status["drain"]): Plan {
+  if (!drain) return plan;
+  const { state, reason } = plan.status;
+  const why = state === "running" ? "the drain waits for it to end" : `${reason ?? state}; the drain waits for it`;
+  return { ...plan, status: { ...plan.status, drain, reason: why } };
+}
+
+/** A draining device creates and replaces nothing. It stops its services, and lets its jobs run to their end. */
+export function whileDraining(hash: string, situation: Situation, drain: Draining): Plan {
+  const { container, memory, settings } = situation;
+  if (!container || !isTracked(memory)) {
+    return { status: memory?.phase === "cleared" ? endedStatus(hash, memory.exit) : drainedStatus(hash) };
+  }
+  if (container.startedAt === 0) return { status: drainedStatus(hash) };
+  const plan = supervise(container, memory, "start", situation);
+  const status = { ...plan.status, hash };
+  const hold = holdOfJob(container, memory, situation, drain);
+  if (hold) return withHold({ ...plan, status }, hold);
+  const stillToStop = settings.drain !== "keep" && isAlive(container);
+  return { ...plan, status: stillToStop ? { ...status, drain: "waiting" } : status };
+}
+
+function holdsUp({ settings, alive, status }: Peer): boolean {
+  if (settings.drain === "keep") return false;
+  return alive || status?.drain !== undefined || status?.state === "pending";
+}
+
+/**
+ * For a device that is being deleted: what must happen before this container is removed. Ended jobs and what a drain
+ * keeps go last, so that they are still there if a failed job makes the operator think again.
+ */
+export function beforeRetiring(container: Container, situation: Situation, drain: Draining): Plan | undefined {
+  const { memory, settings, peers, name } = situation;
+  if (!drain.retire || drain.force === "now" || !isTracked(memory) || (settings.drain ?? "stop") === "stop")
+    return undefined;
+  const hold = memory.phase !== "due" && holdOfJob(container, memory, situation, drain);
+  if (hold) return withHold(supervise(container, memory, "tend", situation), hold);
+  const other = peers.find((peer) => peer.name !== name && holdsUp(peer));
+  return other && { status: waiting(container.hash, `waiting for ${other.name} to be drained`) };
+}

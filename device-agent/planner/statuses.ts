@@ -1,0 +1,24 @@
+import type { Exit } from "./memory.ts";
+import type { Status } from "./situation.ts";
+
+const causes = {
+  reboot: "cut off by a reboot",
+  unhealthy: "failed its health check",
+  drain: "cut off by a forced drain",
+  removed: "removed during a drain",
+};
+
+export function describeExit(exit: Exit): string {
+  if (exit === undefined) return "exited";
+  return typeof exit === "number" ? `exited with code ${exit}` : causes[exit];
+}
+
+export function endedStatus(hash: string, exit: Exit, outOfMemory = false): Status {
+  if (exit === 0) return { hash, state: "succeeded" };
+  const reason = describeExit(exit) + (outOfMemory ? ", out of memory" : "");
+  return { hash, state: exit === "removed" ? "stopped" : "failed", reason };
+}
+
+export function waiting(hash: string, reason: string): Status {
+  return { hash, state: "waiting", reason };
+}

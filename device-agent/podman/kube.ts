@@ -1,0 +1,55 @@
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { containersOf, podTemplatesOf } from "../../core/model/pod.ts";
+import type { KubeInputs } from "../../core/target/spec.ts";
+import { kubeName } from "../planner/desired.ts";
+import { podman, startDeadline } from "./command.ts";
+import { logOptions } from "./create-arguments.ts";
+import { deviceFilter, labels, ownLabels } from "./labels.ts";
+import { networkOptions } from "./networks.ts";
+
+export const manifestName = "kube.yaml";
+
+/** With the agent's labels, which podman passes on to the containers, and with pulling left to the agent. */
+function labelled(inputs: KubeInputs, own: Record<string, string>): string {
+  const documents = structuredClone(inputs.kube);
+  for (const template of podTemplatesOf(documents)) {
+    const members = template.spec.containers.map(({ name }) => name).join(" ");
+    const ours = { ...own, [labels.kube]: kubeName(inputs), [labels.members]: members };
+    template.metadata = { ...template.metadata, labels: { ...template.metadata?.labels, ...ours } };
+    for (const container of containersOf(template)) container.imagePullPolicy = "Never";
+  }
+  return documents.map((document) => JSON.stringify(document)).join("\n---\n");
+}
+
+/** By label, where `kube down` would go by name. This also finds a pod that has lost its containers. */
+export async function removePods(device: string, workload: string): Promise<void> {
+  const filters = [deviceFilter(device), `--filter=label=${labels.workload}=${workload}`];
+  const pods = (await podman(["pod", "ps", "--quiet", "--no-trunc", ...filters])).split("\n").filter(Boolean);
+  if (pods.length > 0) await podman(["pod", "rm", "--force", "--ignore", "--time=0", ...pods], startDeadline);
+}
+
+/** Makes the pods, and leaves starting them to the next step: podman 4.3 reports a failed start here as a success. */
+export async function playKube(
+  device: string,
+  workload: string,
+  hash: string,
+  inputs: KubeInputs,
+  folder: string,
+): Promise<void> {
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  const manifest = join(folder, manifestName);
+  await writeFileAtomic(manifest, labelled(inputs, ownLabels(device, workload, hash)), { mode: 0o600 });
+  await removePods(device, workload);
+  const options = [...networkOptions(workload, inputs), ...logOptions(inputs), ...(inputs.podmanArgs ?? [])];
+  try {
+    await podman(
+      ["kube", "play", "--quiet", "--start=false", "--build=false", ...options, "--", manifest],
+      startDeadline,
+    );
+  } catch (error) {
+    await removePods(device, workload);
+    throw error;
+  }
+}

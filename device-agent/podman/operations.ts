@@ -1,0 +1,102 @@
+import { availableParallelism } from "node:os";
+import pLimit from "p-limit";
+import type { Ledger } from "../housekeeping/ledger.ts";
+import type { Container } from "../planner/container.ts";
+import type { Spec } from "../planner/desired.ts";
+import type { Operation } from "../planner/situation.ts";
+import type { Stored } from "../state/stored.ts";
+import { type CallOptions, failureOf, podman, startDeadline, tryPodman } from "./command.ts";
+import { createArguments } from "./create-arguments.ts";
+import { playKube } from "./kube.ts";
+import { ensureNetworks } from "./networks.ts";
+import type { Workspaces } from "./workspace.ts";
+
+const stopDeadline = (seconds: number): CallOptions => ({
+  deadlineMs: Math.min(seconds * 1000 + 120_000, 2 ** 31 - 1),
+});
+
+/** `podman pod stop` for a kube workload, and `podman stop` for a container. */
+function verbOn({ id, pods }: Container, verb: string, ...flags: string[]): string[] {
+  return pods.length > 0 ? ["pod", verb, ...flags, ...pods] : [verb, ...flags, id];
+}
+
+/**
+ * Takes a container out of podman's restart loop, and leaves it set up but not started. `stop` does nothing between
+ * two runs and `init` fails during one, so they take turns until one of them meets the right moment.
+ */
+async function hold(id: string): Promise<void> {
+  for (let turn = 1; ; turn++) {
+    const outcome = await tryPodman(["init", id], startDeadline);
+    if (outcome.exitCode === 0) return;
+    if (turn === 5) throw failureOf(outcome);
+    await tryPodman(["stop", "--time=0", id]);
+  }
+}
+
+/** Carries out the planner's operations, each until podman is done. */
+export class Operations {
+  // Each podman process takes some 40 MB, so 200 at once would exhaust a gateway. Stops mostly wait, and queue apart.
+  readonly #starting = pLimit(Math.max(availableParallelism(), 4));
+  readonly #stopping = pLimit(16);
+
+  constructor(
+    private readonly device: string,
+    private readonly workspaces: Workspaces,
+    private readonly ledger: Stored<Ledger>,
+  ) {}
+
+  async perform(workload: string, operation: Operation): Promise<string | undefined> {
+    switch (operation.type) {
+      case "run":
+      case "create":
+        return this.#starting(() => this.#create(workload, operation.spec, operation.type === "run"));
+      case "start":
+        if (operation.spec) await this.#prepare(workload, operation.spec);
+        await this.#starting(podman, verbOn(operation.container, "start"), startDeadline);
+        break;
+      case "hold":
+        await this.#starting.map(operation.container.members, hold);
+        break;
+      case "cleanup":
+        await podman(["container", "cleanup", ...operation.container.members]);
+        break;
+      case "rename":
+        await podman(["rename", operation.container.id, operation.name]);
+        if (operation.container.name.length > operation.name.length) await this.workspaces.unlock(operation.container);
+        break;
+      case "stop":
+      case "remove": {
+        const { container, timeout } = operation;
+        const verb = operation.type === "stop" ? ["stop"] : ["rm", "--force"];
+        const args = verbOn(container, verb[0] ?? "", ...verb.slice(1), "--ignore", `--time=${timeout}`);
+        await this.#stopping(podman, args, stopDeadline(timeout));
+      }
+    }
+    return undefined;
+  }
+
+  async #prepare(workload: string, { hash, inputs }: Spec): Promise<string[]> {
+    await ensureNetworks(this.device, inputs, this.ledger);
+    return "kube" in inputs ? [] : this.workspaces.prepare(workload, hash, inputs.files ?? {});
+  }
+
+  async #create(workload: string, spec: Spec, start: boolean): Promise<string | undefined> {
+    const { hash, inputs, claims } = spec;
+    const volumes = await this.#prepare(workload, spec);
+    if ("kube" in inputs) {
+      await playKube(this.device, workload, hash, inputs, this.workspaces.folderOf(workload, hash));
+      return undefined;
+    }
+    const args = createArguments(this.device, workload, spec, inputs, volumes);
+    const outcome = await tryPodman([...(start ? ["run", "--detach"] : ["create"]), ...args], startDeadline);
+    if (outcome.exitCode === 0) return /^[0-9a-f]{64}$/m.exec(outcome.stdout)?.[0];
+
+    // A full disk or a power cut can leave the name on a container that only the storage knows, and no listing shows.
+    const holder = /already in use by "?([0-9a-f]{64})/.exec(outcome.stderr)?.[1];
+    if (holder && claims.name === `drover.${this.device}.${workload}`) {
+      const isKnown = (await tryPodman(["container", "exists", holder])).exitCode !== 1;
+      if (!isKnown) await tryPodman(["rm", "--force", holder]);
+    }
+    throw failureOf(outcome);
+  }
+}

@@ -1,0 +1,93 @@
+import { sameValue } from "../core/digest.ts";
+import { isJob } from "../core/model/policies.ts";
+import { own } from "../core/records.ts";
+import type { Settings } from "../core/target/spec.ts";
+import { carryOut } from "./planner/carry-out.ts";
+import { type Container, isAlive, ranked } from "./planner/container.ts";
+import { type Desired, healthcheckOf, type Spec } from "./planner/desired.ts";
+import { interpret } from "./planner/interpret.ts";
+import { isTracked, type Memory, shutdown } from "./planner/memory.ts";
+import type { Surroundings } from "./surroundings.ts";
+
+/** What is known of one workload: what podman last showed, and what the journal remembers. */
+export class WorkloadRecord {
+  containers: Container[] = [];
+  memory: Memory | undefined;
+  settings: Settings;
+  justHeld = false;
+  /** The id of the last action that was carried out. Undefined for a workload that the journal does not know. */
+  #action: number | undefined;
+  #lastExit: number | undefined;
+
+  constructor(
+    private readonly name: string,
+    private readonly world: Surroundings,
+  ) {
+    const entry = own(world.journal.value, name);
+    this.memory = entry?.memory;
+    this.settings = entry?.settings ?? {};
+    this.#action = entry?.action;
+  }
+
+  noteExit(code: number | undefined): void {
+    const byAgent = ["halting", "holding", "held"].includes(this.memory?.phase ?? "");
+    // Then a failure may be the agent's own kill.
+    if (!byAgent || !code) this.#lastExit = code;
+  }
+
+  /** Throws if podman cannot be asked. */
+  async look(desired: () => Desired | undefined): Promise<void> {
+    const { observer, host, drain, shuttingDown } = this.world;
+    const found = await observer.look(this.name);
+    const wentDown = this.memory?.phase === "up" && !found.some(isAlive);
+    if (wentDown && (await host.isShuttingDown())) return shuttingDown();
+
+    const known = this.memory && "container" in this.memory ? this.memory.container : undefined;
+    this.containers = ranked(found, desired()?.hash, known);
+    const [container] = this.containers;
+    this.memory = interpret(this.memory, container, {
+      now: host.now(),
+      boot: host.boot,
+      lastExit: this.#lastExit,
+      justHeld: this.justHeld,
+      hasHealthcheck: healthcheckOf(desired(), container?.hash) !== undefined,
+      awaited: drain() !== undefined && isJob(this.settings.drain),
+    });
+    this.justHeld = false;
+  }
+
+  /** Carries out a new action. Gives true if that has to wait for a pull. */
+  obey({ order: { action } }: Spec, canPull: boolean, imageReady: boolean): boolean {
+    // With no record, an action is taken as done: doing it twice would be a needless restart.
+    this.#action ??= action?.id ?? 0;
+    if (!action || action.id <= this.#action) return false;
+    if (action.kind === "pull" && !(canPull && imageReady)) return canPull;
+    this.memory = carryOut(action.kind, this.memory, this.world.host.now());
+    this.#action = action.id;
+    return false;
+  }
+
+  noteHealthy({ startedAt }: Container): void {
+    if (isTracked(this.memory)) this.memory = { ...this.memory, healthyRun: startedAt };
+  }
+
+  /** Whatever ends it from here on is the shutdown, and neither a person nor a failure. */
+  noteShutdown(): void {
+    if (this.memory?.phase !== "up") return;
+    this.memory = { ...this.memory, boot: shutdown };
+    void this.store();
+  }
+
+  store(): Promise<void> {
+    const { journal } = this.world;
+    const entry = { memory: this.memory, settings: this.settings, action: this.#action };
+    if (sameValue(entry, own(journal.value, this.name))) return journal.flushed();
+    return journal.set({ ...journal.value, [this.name]: entry });
+  }
+
+  erase(): void {
+    const { [this.name]: _, ...others } = this.world.journal.value;
+    void this.world.journal.set(others);
+    [this.memory, this.#action] = [undefined, undefined];
+  }
+}

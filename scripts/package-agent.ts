@@ -1,0 +1,62 @@
+import { chmod, mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { Command } from "commander";
+import { build } from "esbuild";
+import { execa } from "execa";
+import { Refusal } from "../core/errors.ts";
+import { runScript } from "./run-script.ts";
+
+const fuse = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";
+
+/** The program is packed by the running Node, in a form that only the same version can read. */
+async function readNode(path: string): Promise<Buffer> {
+  const binary = await readFile(path).catch((error: NodeJS.ErrnoException) => {
+    throw new Refusal(`${path} cannot be read: ${error.code}`);
+  });
+  if (!binary.includes(`${fuse}:0`)) {
+    throw new Refusal(`${path} is not a whole Node in one file; give --node the bin/node of an official Linux release`);
+  }
+  if (!binary.includes(`${process.version}\0`))
+    throw new Refusal(`${path} must be Node ${process.version}, as this is`);
+  return binary;
+}
+
+runScript(async () => {
+  const { node, out } = new Command("npm run package:agent --")
+    .description("Makes drover-agent one executable that needs no Node on the gateway")
+    .option("--node <file>", "the Node to build on, for another architecture", process.execPath)
+    .option("--out <file>", "where to write it", "dist/drover-agent")
+    .parse()
+    .opts<{ node: string; out: string }>();
+  const binary = await readNode(node);
+
+  const scratch = await mkdtemp(join(tmpdir(), "drover-package-"));
+  const [main, output, config] = ["agent.cjs", "agent.blob", "sea.json"].map((name) => join(scratch, name)) as [
+    string,
+    string,
+    string,
+  ];
+  try {
+    const entryPoints = ["device-agent/main.ts"];
+    await build({
+      entryPoints,
+      outfile: main,
+      bundle: true,
+      platform: "node",
+      target: "node20",
+      minifyWhitespace: true,
+    });
+    await writeFile(config, JSON.stringify({ main, output, disableExperimentalSEAWarning: true }));
+    await execa(process.execPath, ["--experimental-sea-config", config]);
+    await mkdir(dirname(out), { recursive: true });
+    await rm(out, { force: true });
+    await writeFile(out, binary);
+    await execa("postject", [out, "NODE_SEA_BLOB", output, "--sentinel-fuse", fuse], { preferLocal: true });
+    await chmod(out, 0o755);
+  } finally {
+    await rm(scratch, { recursive: true });
+  }
+  console.log(out);
+  return 0;
+});

@@ -1,0 +1,138 @@
+// The agent's link on its own, against two brokers. The test plays the control plane.
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir, userInfo } from "node:os";
+import { join } from "node:path";
+import { createServer } from "node:tls";
+import { Aedes } from "aedes";
+import { execa } from "execa";
+import { connectAsync } from "mqtt";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { encodeTarget } from "../../core/protocol/encode.ts";
+import { makeKey } from "../../device-agent/enrolment-key.ts";
+import { makeAuthority, makeServerCredential, signRequest } from "../../local/authority.ts";
+import { listen } from "../../local/listen.ts";
+import { findProgram } from "../../scripts/machine/packages.ts";
+import { startFleet } from "./support/fleet.ts";
+
+const brokers = {
+  async aedes({ port, ca, server }) {
+    const aedes = await Aedes.createBroker();
+    const tls = createServer({ ...server, ca, requestCert: true }, aedes.handle).listen(port, "127.0.0.1");
+    await once(tls, "listening");
+    return () => new Promise((resolve) => aedes.close(() => tls.close(resolve)));
+  },
+
+  async mosquitto({ port, ca, server }) {
+    const folder = mkdtempSync(join(tmpdir(), "drv-"));
+    const files = Object.entries({ cafile: ca, certfile: server.cert, keyfile: server.key }).map(([option, pem]) => {
+      writeFileSync(join(folder, option), pem);
+      return `${option} ${join(folder, option)}`;
+    });
+    const lines = [
+      `user ${userInfo().username}`,
+      `listener ${port} 127.0.0.1`,
+      ...files,
+      "require_certificate true",
+      "use_identity_as_username true",
+    ];
+    writeFileSync(join(folder, "conf"), [...lines, `message_size_limit ${128 * 1024}`].join("\n"));
+    const child = execa(findProgram("mosquitto"), ["-c", join(folder, "conf")], { reject: false });
+    await new Promise((resolve) => child.stderr.on("data", (chunk) => chunk.includes("running") && resolve()));
+    return async () => {
+      child.kill();
+      await child;
+      rmSync(folder, { recursive: true, force: true });
+    };
+  },
+};
+
+async function credentialFrom(authority) {
+  const { privateKey, csr } = await makeKey();
+  return { privateKey, certificate: await signRequest(authority, csr) };
+}
+
+async function startLink(startBroker, { strangerAuthority } = {}) {
+  const fleet = await startFleet([]);
+  await fleet.enroll("gw-1");
+  const authority = await makeAuthority();
+  const { server: holder, port } = await listen(0);
+  await new Promise((resolve) => holder.close(resolve));
+  const setUp = { port, ca: authority.cert, server: await makeServerCredential(authority, "127.0.0.1") };
+  const broker = { host: "127.0.0.1", port, ca: authority.cert };
+  const topics = { target: "t/target", report: "t/report" };
+  const [ours, theirs] = await Promise.all([authority, strangerAuthority ?? authority].map(credentialFrom));
+  fleet.editIdentity("gw-1", (identity) => ({ ...identity, ...theirs, broker, topics }));
+
+  const link = { fleet, reports: [] };
+  link.start = async () => {
+    const stopBroker = await startBroker(setUp);
+    const cloud = await connectAsync({
+      protocol: "mqtts",
+      ...broker,
+      key: ours.privateKey,
+      cert: ours.certificate,
+      reconnectPeriod: 0,
+    });
+    cloud.on("message", (_, payload) => link.reports.push(JSON.parse(payload))).on("error", () => {});
+    await cloud.subscribeAsync(topics.report, { qos: 1 });
+    link.send = (message) =>
+      cloud.publishAsync(topics.target, typeof message === "string" ? message : JSON.stringify({ v: 1, ...message }), {
+        qos: 1,
+      });
+    link.stop = () => cloud.endAsync(true).then(stopBroker);
+  };
+  await link.start();
+  onTestFinished(() => link.stop());
+  return link;
+}
+
+const job = (name, fields) => ({
+  name,
+  hash: name,
+  needs: ["image"],
+  inputs: { image: "docker.io/test/app:1", command: ["true"], restart: "no" },
+  settings: {},
+  ...fields,
+});
+const target = (revision, ...workloads) => ({ v: 1, type: "target", revision, digest: `d${revision}`, workloads });
+
+describe.for(Object.keys(brokers))("on %s with mutual TLS", (name) => {
+  test("the agent asks until answered, takes only newer targets, and begins anew after an outage", async () => {
+    const link = await startLink(brokers[name]);
+    const last = () => link.reports.at(-1);
+    await link.fleet.startAgent("gw-1");
+    await expect.poll(() => link.reports.length).toBeGreaterThan(1);
+    expect(last()).toMatchObject({ sync: true, revision: 0, facts: { "drover.os": "linux" } });
+    const { nonce } = last();
+    await link.send({ type: "answer", nonce, epoch: 7, current: false });
+    await expect.poll(last).toMatchObject({ epoch: 7, sync: true });
+
+    const large = job("large", { later: "x".repeat(300_000) });
+    const future = job("future", { needs: ["image", "teleport"] });
+    for (const payload of ["not json", '{"v":1,"type":"later"}', ...encodeTarget(target(2, large, future)).reverse()])
+      await link.send(payload);
+    await expect
+      .poll(last)
+      .toMatchObject({ revision: 2, workloads: [{ lacks: ["teleport"] }, { name: "large", state: "succeeded" }] });
+
+    await link.send({ type: "answer", nonce, epoch: 7, current: true });
+    await link.send(target(1));
+    await expect.poll(() => last().sync).toBeUndefined();
+    expect(last()).toMatchObject({ revision: 2, digest: "d2" });
+
+    await link.stop();
+    await link.start();
+    await expect.poll(() => last().nonce).not.toBe(nonce);
+    expect(last()).toMatchObject({ sync: true, revision: 2 });
+    expect(last().epoch).toBeUndefined();
+    await link.send(target(3));
+    await expect.poll(last).toMatchObject({ revision: 3, workloads: [] });
+  });
+
+  test("with a certificate from another authority it gets no link, and keeps trying", async () => {
+    const link = await startLink(brokers[name], { strangerAuthority: await makeAuthority() });
+    await link.fleet.startAgent("gw-1", { until: "trying again" });
+    expect([link.reports, link.fleet.logged().includes("connected to")]).toEqual([[], false]);
+  });
+});

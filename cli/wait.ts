@@ -24,7 +24,7 @@ export async function waitFor(
   { timeout, timeoutGiven, forceAfter = 0, settle, requireAll = false }: WaitOptions,
   display: WaitDisplay,
 ): Promise<{ tally: Tally; complete: boolean }> {
-  const tally = new Tally(requireAll);
+  const tally = new Tally(requireAll, watch.subject !== undefined || watch.leaving.length > 0);
   let complete: boolean = false;
   let lastSettled = performance.now();
   // The default timeout does not end the wait for a drain before its force does.

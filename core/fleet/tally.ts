@@ -10,7 +10,11 @@ const isSettled = ({ verdict }: WorkloadProgress): boolean => !["pending", "offl
 export class Tally {
   readonly #devices = new Map<string, DeviceProgress>();
 
-  constructor(private readonly requireAll: boolean) {}
+  /** `goneIsDone` is for a wait on whole devices, to which a workload that has left is one less to wait for. */
+  constructor(
+    private readonly requireAll: boolean,
+    private readonly goneIsDone = false,
+  ) {}
 
   /** Takes the answers about the devices in `asked`. True if a workload has settled since the last. */
   update(asked: readonly string[], answers: readonly DeviceProgress[]): boolean {
@@ -24,6 +28,8 @@ export class Tally {
         const row = rows.get(old.workload);
         // What had settled is no longer waited for, so it cannot be superseded or go offline.
         if (isSettled(old) && (!row || row.verdict === "superseded" || !isSettled(row))) rows.set(old.workload, old);
+        else if (!row && this.goneIsDone)
+          rows.set(old.workload, { ...old, verdict: "done", state: "removed", reason: "" });
         else if (!row) rows.set(old.workload, { ...old, verdict: "superseded", reason: "no longer placed there" });
       }
       this.#devices.set(device, { ...answer, workloads: [...rows.values()] });

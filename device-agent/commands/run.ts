@@ -70,7 +70,8 @@ export async function run(options: { state: string }): Promise<void> {
   if (directory.path.includes(":"))
     throw new Refusal(`podman cannot mount files from ${directory.path}, as it holds a ":"`);
   const identity = await identityIn(directory);
-  const told = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+  // Not `once`: execa ends the process at a signal for which it finds no other listener.
+  const told = new Promise((resolve) => process.on("SIGINT", resolve).on("SIGTERM", resolve));
   const state = await openState(directory, identity, log, () => agent.changed());
   const [device, facts] = [identity.name, await readFacts()];
   const version = String(facts["drover.podman"] ?? (await podmanVersion()));

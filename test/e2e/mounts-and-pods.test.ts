@@ -41,14 +41,14 @@ test("workloads on a network find each other by name and alias, and a bad networ
   expect((await fleet.drover("apply", "-f", fleet.file(deployment("d", { a: clash })))).exitCode).toBe(1);
 });
 
-function pod(version, { script = idle, restartPolicy, image = "docker.io/test/app:1" } = {}) {
+function pod(version, { script = idle, restartPolicy, init, image = "docker.io/test/app:1" } = {}) {
   const container = (name) => ({
     name,
     image,
     command: ["sh", "-c", `echo ${name} $V; ${script}`],
     env: [{ name: "V", value: version }],
   });
-  const initContainers = [{ name: "init", image, command: ["true"] }];
+  const initContainers = init ? [{ name: "init", image, command: ["true"] }] : undefined;
   const spec = { restartPolicy, initContainers, containers: [container("one"), container("two")] };
   return stringify({ apiVersion: "v1", kind: "Pod", metadata: { name: "pair" }, spec });
 }
@@ -71,7 +71,8 @@ describe.for(podmans)("kube on $title", ({ prefix, missing }) => {
 
     await fleet.podman("pod", "stop", "pair");
     await expect.poll(fleet.states).toMatchObject({ "gw-1/pod": "stopped" });
-    await fleet.apply(release(pod("2")));
+    // Podman 4.3 takes 20 s over any init container.
+    await fleet.apply(release(pod("2", { init: prefix !== undefined })));
     expect(await running()).toEqual([]);
     await fleet.ok("start", "gw-1", "pod", "--settle", "0s");
     const second = await running();

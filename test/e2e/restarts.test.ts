@@ -40,7 +40,10 @@ test("killing the agent or the control plane restarts nothing, and the device st
 
   const restarts = {
     agent: () => fleet.kill("gw-1").then(() => fleet.startAgent("gw-1")),
-    orderly: () => fleet.kill("gw-1", "SIGTERM").then(() => fleet.startAgent("gw-1")),
+    async orderly() {
+      expect(await fleet.kill("gw-1", "SIGTERM")).toMatchObject({ exitCode: 0 });
+      await fleet.startAgent("gw-1");
+    },
     local: () => fleet.kill("local").then(fleet.startControlPlane),
   };
   for (const [name, restart] of Object.entries(restarts)) {

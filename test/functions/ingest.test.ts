@@ -57,3 +57,13 @@ test("a workload is done only once it has run for the settling time, by the clou
   world.clock += 1000;
   expect(await verdict()).toBe("done");
 });
+
+test("a hundred workloads of a kilobyte each go down, and the status of every one comes up", async () => {
+  const world = await makeWorld();
+  await world.online("gw-1");
+  const workloads = Array.from({ length: 100 }, (_, i) => [`w${i}`, { image: "x", env: { A: `${i}`.padEnd(1300) } }]);
+  await world.apply(deployment("d", Object.fromEntries(workloads)));
+  await world.drain();
+  await world.acknowledge("gw-1");
+  expect((await world.all("query/workloads")).filter(({ state }) => state === "running")).toHaveLength(100);
+});

@@ -1,0 +1,57 @@
+import { desiredOf } from "../../device-agent/planner/desired.ts";
+
+export const now = 1_000_000;
+
+export const container = (fields = {}) => ({
+  id: "c1",
+  members: ["c1"],
+  pods: [],
+  name: "drover.gw.a",
+  ports: [],
+  workload: "a",
+  hash: "h1",
+  state: "running",
+  policy: { name: "unless-stopped" },
+  createdAt: now - 100,
+  startedAt: now - 100,
+  finishedAt: 0,
+  exitCode: 0,
+  outOfMemory: false,
+  restartCount: 0,
+  stoppedByUser: false,
+  locked: false,
+  imageIds: ["i1"],
+  ...fields,
+});
+
+export const memory = (fields = {}) => ({
+  phase: "up",
+  since: now - 100,
+  container: "c1",
+  hash: "h1",
+  boot: "boot",
+  startedAt: now - 100,
+  restartCount: 0,
+  crashes: 0,
+  restarts: 0,
+  ...fields,
+});
+
+export const desired = ({ hash = "h1", inputs, settings = {}, order, needs = [] } = {}) =>
+  desiredOf("gw", { name: "a", hash, needs, inputs: { image: "app", ...inputs }, settings, order });
+
+export function situation(fields = {}) {
+  const wanted = "desired" in fields ? fields.desired : desired();
+  const own = { name: "a", desired: wanted, settings: wanted?.settings ?? {} };
+  return {
+    ...own,
+    container: container(),
+    memory: memory(),
+    strays: [],
+    peers: [],
+    setbacks: {},
+    imageReady: true,
+    now,
+    ...fields,
+  };
+}

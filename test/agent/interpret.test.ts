@@ -1,0 +1,53 @@
+import { expect, test } from "vitest";
+import { interpret } from "../../device-agent/planner/interpret.ts";
+import { container, memory, now } from "./builders.ts";
+
+const exited = (fields) => container({ state: "exited", finishedAt: now - 10, exitCode: 1, ...fields });
+const policy = (name, limit) => ({ policy: { name, limit } });
+const earlierBoot = { boot: "earlier" };
+
+test.each([
+  ["a person's stop", memory(), exited({ stoppedByUser: true }), "stopped"],
+  ["a restart that podman could not make", memory(), exited(), "due"],
+  ["a job's end", memory(), exited(policy("no")), "ended"],
+  ["a clean exit under on-failure", memory(), exited({ exitCode: 0, ...policy("on-failure") }), "ended"],
+  ["the last of on-failure:2", memory(), exited({ restartCount: 2, ...policy("on-failure", 2) }), "ended"],
+  ["the moment between a crash and its restart", memory(), exited({ state: "dying" }), "up"],
+  ["the agent's own stop", memory({ phase: "halting", next: "due" }), exited({ stoppedByUser: true }), "due"],
+  ["the agent's own kill before a back-off", memory({ phase: "holding" }), exited({ stoppedByUser: true }), "holding"],
+  ["a person's stop during a back-off", memory({ phase: "held" }), exited(), "stopped"],
+  ["a person's start", memory({ phase: "stopped" }), container({ startedAt: now }), "up"],
+  [
+    "the replacement of a stopped one",
+    { phase: "replacing-stopped" },
+    container({ state: "created", startedAt: 0 }),
+    "stopped",
+  ],
+  ["a power cut, on podman 4", memory(earlierBoot), container({ state: "created" }), "due"],
+  ["a power cut, on podman 5", memory(earlierBoot), container({ state: "exited", ...policy("on-failure") }), "due"],
+  ["a power cut under restart: no", memory(earlierBoot), container({ state: "created", ...policy("no") }), "ended"],
+  ["a stop, then a reboot", memory({ phase: "stopped", ...earlierBoot }), exited(), "stopped"],
+  [
+    "a stop, then a reboot, under always",
+    memory({ phase: "stopped", ...earlierBoot }),
+    exited(policy("always")),
+    "due",
+  ],
+  ["a stop by the shutdown", memory({ boot: "shutdown" }), exited({ stoppedByUser: true }), "due"],
+  ["a service removed by hand", memory(), undefined, undefined],
+  ["an ended job removed by hand", memory({ phase: "ended", exit: 0 }), undefined, "cleared"],
+  ["a running job removed by force", memory({ phase: "ended", exit: 137 }), undefined, undefined],
+])("%s", (_, before, seen, phase) => {
+  expect(interpret(before, seen, { now, boot: "boot" })?.phase).toBe(phase);
+});
+
+test("restarts are counted across podman's resets, and a long run ends the loop but not the count", () => {
+  const looks = [
+    container({ startedAt: now - 90, restartCount: 4 }),
+    container({ startedAt: now - 80, restartCount: 0 }),
+    container({ startedAt: now - 70, restartCount: 2 }),
+  ];
+  const looping = looks.reduce((before, seen) => interpret(before, seen, { now, boot: "boot" }), memory());
+  expect(looping).toMatchObject({ crashes: 6, restarts: 6 });
+  expect(interpret(looping, looks[2], { now: now + 10_000, boot: "boot" })).toMatchObject({ crashes: 0, restarts: 6 });
+});

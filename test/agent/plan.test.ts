@@ -1,0 +1,79 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { afterCheck, initialHealth } from "../../device-agent/planner/health.ts";
+import { plan } from "../../device-agent/planner/plan.ts";
+import { stopsAfter } from "../../device-agent/planner/stop-order.ts";
+import { container, desired, memory, now, situation } from "./builders.ts";
+
+const nothing = { container: undefined, memory: undefined };
+const changed = { desired: desired({ hash: "h2" }) };
+const down = { container: container({ state: "exited" }) };
+const failure = (failures, ago) => ({ failures, reason: "no", at: now - ago });
+const port = { address: "", first: 80, last: 80, protocol: "tcp" };
+const departing = { name: "old", settings: {}, holds: { name: "old", ports: [port], hash: "x" } };
+
+test.each([
+  ["an unchanged container", {}, "running"],
+  ["a missing image", { ...nothing, imageReady: false }, "pulling pull"],
+  ["a present image", nothing, "starting run"],
+  ["new inputs, before the image", { ...changed, imageReady: false }, "pulling pull"],
+  ["new inputs, with the image", changed, "stopping remove"],
+  ["new inputs and a lock", { ...changed, container: container({ locked: true }) }, "waiting"],
+  [
+    "a failed pull after a reboot",
+    { ...changed, ...down, memory: memory({ phase: "due" }), imageReady: false, setbacks: { pull: failure(1, 0) } },
+    "retrying later start",
+  ],
+  ["a recent failure", { ...nothing, setbacks: { start: failure(3, 3999) } }, "retrying"],
+  ["a failure that has been waited out", { ...nothing, setbacks: { start: failure(3, 4000) } }, "retrying run"],
+  [
+    "a failure from before the clock was set back",
+    { ...nothing, setbacks: { start: failure(3, -3_600_000) } },
+    "retrying run",
+  ],
+  [
+    "a port that a departing container holds",
+    { ...nothing, desired: desired({ inputs: { ports: ["80:80"] } }), peers: [departing] },
+    "waiting",
+  ],
+  ["a stopped one's replacement", { ...nothing, memory: { phase: "replacing-stopped" } }, "starting create"],
+  ["a crash loop", { container: container({ restartCount: 6 }), memory: memory({ crashes: 6 }) }, "retrying hold"],
+  ["drover stop", { desired: desired({ order: { stopped: true } }) }, "stopping stop"],
+  ["a feature of a later release", { desired: desired({ hash: "h2", needs: ["teleport"] }) }, "waiting"],
+  ["a value of a later release", { desired: desired({ hash: "h2", settings: { update: "by-magic" } }) }, "waiting"],
+  ["a new workload on a draining device", { ...nothing, drain: { retire: false, force: "never" } }, "stopped"],
+  ["a deleted workload", { desired: undefined }, "stopping remove"],
+  ["a deleted workload that never had a container", { ...nothing, desired: undefined }, ""],
+])("%s", (_, fields, expected) => {
+  const next = plan(situation(fields));
+  expect([next?.status.state, next?.image, next?.step?.operation.type].filter(Boolean).join(" ")).toBe(expected);
+});
+
+test("whatever their orders, workloads that go together all stop, each before what it depends on", () => {
+  const Workloads = fc.array(
+    fc.record({ stopOrder: fc.integer({ min: -2, max: 2 }), needs: fc.array(fc.nat(7), { maxLength: 3 }) }),
+    { maxLength: 8 },
+  );
+  const property = fc.property(Workloads, (workloads) => {
+    const peers = workloads.map(({ stopOrder, needs }, i) => {
+      const dependsOn = Object.fromEntries(needs.filter((other) => other < i).map((other) => [`w${other}`, "running"]));
+      return { name: `w${i}`, alive: true, settings: { stopOrder, dependsOn } };
+    });
+    while (peers.some(({ alive }) => alive)) {
+      const up = peers.filter(({ alive }) => alive);
+      const free = up.filter((peer) => !stopsAfter({ ...peer, peers }));
+      expect(free).not.toEqual([]);
+      for (const { name } of free) expect(up.filter(({ settings }) => name in settings.dependsOn)).toEqual([]);
+      free[0].alive = false;
+    }
+  });
+  fc.assert(property, { seed: 2, numRuns: 300 });
+});
+
+test("quick first checks do not make a slow starter unhealthy early", () => {
+  const check = { command: [], interval: 10_000, retries: 3 };
+  let health = initialHealth(false);
+  let at = 0;
+  for (; health.status === "starting"; at += 1000) health = afterCheck(health, check, "no", at);
+  expect([health.status, at - 1000]).toEqual(["unhealthy", 30_000]);
+});

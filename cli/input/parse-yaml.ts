@@ -140,7 +140,10 @@ function sourcesOf(
 export function parseYaml(file: TextFile): Source[] {
   const lines = new LineCounter();
   const refuse: Refuse = (offset, message) => {
-    throw new Refusal(`${file.name}:${lines.linePos(offset ?? 0).line}: ${message}`);
+    const { line } = lines.linePos(offset ?? 0);
+    // Text copied from a web page often has these, and they look like spaces.
+    const hint = file.text.split("\n", line).at(-1)?.includes("\u00a0") ? "; this line has a no-break space" : "";
+    throw new Refusal(`${file.name}:${line}: ${message}${hint}`);
   };
   // The core schema also under `%YAML 1.1`, where `restart: no` would be a boolean.
   const composer = new Composer({ schema: "core", uniqueKeys: false, resolveKnownTags: false });

@@ -21,7 +21,7 @@ export function isTwin(holder: Holder | undefined, machine: string | undefined):
 
 function refusing(holder: Holder, machine: string, now: number): Holder {
   const others = holder.twins?.filter((twin) => twin.machine !== machine) ?? [];
-  return { ...holder, former: undefined, twins: [...others, { machine, refusedAt: now }].slice(-mostTwins) };
+  return { ...holder, twins: [...others, { machine, refusedAt: now }].slice(-mostTwins) };
 }
 
 export function withMachine(holder: Holder | undefined, machine: string, now: number): Holder {
@@ -34,7 +34,7 @@ export function withMachine(holder: Holder | undefined, machine: string, now: nu
     return orphaned ? { machine, heardAt: now } : refusing(holder, machine, now);
   }
   if (machine === holder.former?.machine && now - holder.former.until < fightMs) {
-    return refusing({ ...holder, machine, heardAt: now }, holder.machine, now);
+    return refusing({ ...holder, machine, heardAt: now, former: undefined }, holder.machine, now);
   }
   const former = holder.former && now - holder.former.until < fightMs ? holder.former : undefined;
   return { ...holder, machine, heardAt: now, former: former ?? { machine: holder.machine, until: now } };

@@ -74,6 +74,7 @@ test.each([
     /^f\.yaml:4: .*reported by the device/,
   ],
   [Buffer.from("a: 1\nb: caf\xe9\n", "latin1"), /^f\.yaml:2: is not UTF-8/],
+  ["apiVersion:\u00a0drover/v1\nkind: Device\n", /^f\.yaml:1: .*no-break space/],
   ["# nothing\n", /holds no document/],
   ["[".repeat(100_000), /limit of 32/],
   ["a: &a [*a]", /limit of 32/],

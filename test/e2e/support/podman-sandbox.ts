@@ -65,7 +65,7 @@ export function podmanSandbox(folder, machineSettings, registryPort, prefix) {
   file(".config/containers/registries.conf", `unqualified-search-registries = ["docker.io"]\n${mirrors.join("")}`);
   const env = {
     CONTAINERS_CONF: file("containers.conf", toToml(mergeSettings(machineSettings, settingsFor(prefix), own))),
-    CONTAINERS_STORAGE_CONF: file("storage.conf", toToml({ storage })),
+    CONTAINERS_STORAGE_CONF: file("storage.conf", toToml({ storage, "storage.options.overlay": { skip_mount_home: "true" } })),
     // For its registries.conf: conda-forge's podman reads the system's whenever this variable is set.
     CONTAINERS_REGISTRIES_CONF: undefined,
     HOME: folder,

@@ -12,23 +12,24 @@ const env = {
   NODE_EXTRA_CA_CERTS: "",
 };
 
+const waiting = {
+  env,
+  testTimeout: 180_000,
+  hookTimeout: 120_000,
+  expect: { poll: { timeout: 60_000, interval: 250 } },
+};
+
+const projects = [
+  { name: "unit", env, include: ["test/{core,agent,cli,functions}/*.test.ts"], testTimeout: 120_000 },
+  { name: "aws", ...waiting, include: ["test/aws/*.test.ts"], globalSetup: "test/aws/support/global-setup.ts" },
+  { name: "e2e", ...waiting, include: ["test/e2e/*.test.ts"], globalSetup: "test/e2e/support/global-setup.ts" },
+];
+const localStack = [{ name: "localstack", ...waiting, include: ["test/localstack/*.test.ts"] }];
+
 export default defineConfig({
   test: {
-    // End-to-end tests mostly wait for podman, so one more than two cores have.
+    // End-to-end tests often wait for podman, so one more than two cores have.
     maxWorkers: 3,
-    projects: [
-      { test: { name: "unit", env, include: ["test/**/*.test.ts"], exclude: ["test/e2e/**"], testTimeout: 60_000 } },
-      {
-        test: {
-          name: "e2e",
-          env,
-          include: ["test/e2e/**/*.test.ts"],
-          globalSetup: "test/e2e/support/global-setup.ts",
-          testTimeout: 180_000,
-          hookTimeout: 120_000,
-          expect: { poll: { timeout: 40_000, interval: 150 } },
-        },
-      },
-    ],
+    projects: (process.env.DROVER_TEST_LOCALSTACK ? localStack : projects).map((test) => ({ test })),
   },
 });

@@ -19,11 +19,20 @@ export async function saveContext(path: string): Promise<void> {
   await writeFileAtomic(savedPath(), JSON.stringify({ format: 1, context: resolve(path) }));
 }
 
+/** Writes a context among the user's own, and gives its path. */
+export async function writeContext(name: string, context: ContextFile): Promise<string> {
+  const path = join(dirname(savedPath()), "contexts", `${name}.json`);
+  await mkdir(dirname(path), { recursive: true });
+  await writeFileAtomic(path, `${JSON.stringify(context, null, 2)}\n`);
+  return path;
+}
+
 export async function readContext(given: string | undefined): Promise<ContextFile> {
   const saved = async (): Promise<string | undefined> =>
     decode(Saved, await readFile(savedPath(), "utf8").catch(() => ""))?.context;
   const path = given || process.env.DROVER_CONTEXT || (await saved());
-  if (!path) throw new Unreachable('no control plane is known: run "drover local --data DIR", or set DROVER_CONTEXT');
+  if (!path)
+    throw new Unreachable('no control plane is known: run "drover connect" or "drover local", or set DROVER_CONTEXT');
   const text = await readFile(path, "utf8").catch((error: NodeJS.ErrnoException) => {
     throw new Unreachable(`the context ${path} cannot be read: ${error.code}`);
   });

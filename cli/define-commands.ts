@@ -100,8 +100,27 @@ function defineSetUp(program: Command): void {
     .option("--replace", "allow taking the name of an enrolled device")
     .option("--property <key=value>", "give enrolled devices this property (repeatable)", collect);
 
+  define(token, "list", "list the tokens that have not expired", () => import("./commands/token-list.ts"));
+  define(token, "revoke <id>", "make a token useless", () => import("./commands/token-revoke.ts"));
+
+  const secret = program.command("secret").description("manage secrets, and logins for registries");
+  withWait(define(secret, "set <name>", "store the value on standard input", () => import("./commands/secret-set.ts")))
+    .option("--registry <host>", "it is the USER:PASSWORD for pulling from this registry")
+    .option(...force);
+  define(secret, "list", "list the secrets, without their values", () => import("./commands/secret-list.ts"));
+  withWait(
+    define(secret, "delete <name>", "erase one that is not in use", () => import("./commands/secret-delete.ts")),
+  );
+
+  define(program, "connect", "save a deployed stack as the context", () => import("./commands/connect.ts"))
+    .option("--stack <name>", "the CloudFormation stack", "Drover")
+    .option("--region <region>", "else the profile's, or AWS_REGION")
+    .option("--profile <name>", "always sign with this AWS profile");
+
   define(program, "local", "run the embedded control plane in the foreground", () => import("./commands/local.ts"))
     .requiredOption("--data <dir>", "where it keeps everything")
+    .option("--listen <address>", "serve gateways on this address, and not on loopback alone")
+    .option("--advertise <host>", "where gateways reach it, if not at that address")
     .option("--port <port>", "the API's port; 0 is the one it had last, or a free one", wholeNumber(0, 65_535), 0);
 }
 

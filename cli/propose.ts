@@ -3,6 +3,7 @@ import type { Proposal } from "../core/change/proposal.ts";
 import { Refusal } from "../core/errors.ts";
 import { exitCodes } from "../core/exit-codes.ts";
 import { Tally } from "../core/fleet/tally.ts";
+import { sortedUnique } from "../core/records.ts";
 import { someOf } from "../core/text.ts";
 import { Client } from "./client.ts";
 import type { CommonOptions } from "./options.ts";
@@ -16,7 +17,7 @@ export type ChangeOptions = CommonOptions &
   WaitOptions & { wait?: boolean; dryRun?: boolean; allowEmpty?: boolean; force?: boolean };
 
 /** The way of every change: plan, guard, commit, wait. Gives the exit code. */
-export async function propose(proposal: Proposal, options: ChangeOptions): Promise<number> {
+export async function propose(proposal: Proposal, options: ChangeOptions, secretValue?: string): Promise<number> {
   const client = await Client.open(options);
   const plan = await client.all("query/plan", { proposal });
   const { warnings, refusals, emptied } = findingsOf(proposal, plan);
@@ -31,7 +32,7 @@ export async function propose(proposal: Proposal, options: ChangeOptions): Promi
     return exitCodes.done;
   }
 
-  const committed = await client.call("changes", { proposal, id: randomUUID(), after: plan.head });
+  const committed = await client.call("changes", { proposal, id: randomUUID(), after: plan.head, value: secretValue });
   const { change, stored } = committed.watch;
   if (!options.wait) {
     const result = { change, stored, outcome: "accepted", counts: new Tally(false).counts() };
@@ -49,15 +50,9 @@ export async function propose(proposal: Proposal, options: ChangeOptions): Promi
   const [counts, devices] = [tally.counts(), tally.devices()];
   const away = devices.filter(({ offline }) => offline).map(({ device }) => device);
   if (away.length > 0) warn(`offline, and will catch up on return: ${someOf(away, 10)}`);
-  const draining = devices.filter(({ workloads }) => workloads.some(({ verdict }) => verdict === "draining"));
-  if (draining.length > 0)
-    warn(
-      `draining, and will catch up when undrained: ${someOf(
-        draining.map(({ device }) => device),
-        10,
-      )}`,
-    );
   const workloads = devices.flatMap(({ device, workloads }) => workloads.map((row) => ({ device, ...row })));
+  const draining = sortedUnique(workloads.flatMap(({ device, verdict }) => (verdict === "draining" ? device : [])));
+  if (draining.length > 0) warn(`draining, and will catch up when undrained: ${someOf(draining, 10)}`);
   printValue(options.output, { change, stored, outcome, counts, workloads }, () => [
     `change ${change} ${outcome}: ${describeCounts(counts)}`,
   ]);

@@ -1,12 +1,12 @@
 import * as z from "zod";
-import type { DeploymentEdit, DeviceEdit, Scope } from "./change/change.ts";
+import type { Change, DeploymentEdit, DeviceEdit, Scope } from "./change/change.ts";
 import { Proposal } from "./change/proposal.ts";
 import type { DeviceReview } from "./change/review.ts";
 import type { DeviceProgress } from "./fleet/progress.ts";
 import type { DeviceDetail, DeviceView, WorkloadView } from "./fleet/views.ts";
 import { Watch } from "./fleet/watch.ts";
 import type { Deployment } from "./model/documents.ts";
-import { OperatorProperties } from "./model/properties.ts";
+import { OperatorProperties, type Properties } from "./model/properties.ts";
 import { ConstraintText, Name } from "./model/scalars.ts";
 import { type LogChunk, LogRequest } from "./protocol/logs.ts";
 
@@ -26,12 +26,17 @@ export const requests = {
     watch: Watch,
     settleMs: z.number().min(0),
   }),
+  "query/secrets": z.strictObject(paging),
+  "query/tokens": z.strictObject(paging),
+  "tokens/revoke": z.strictObject({ id: z.string().regex(/^[0-9a-f]{12}$/, 'must be an id from "drover token list"') }),
   "query/logs": z.strictObject({ ...LogRequest.shape, device: Name, workload: Name }),
   changes: z.strictObject({
     proposal: Proposal,
     /** With `id` and `after`, a change number from before the first try, a repeated request commits once. */
     id: z.string().min(8).max(64),
     after: z.int().min(0),
+    /** Of a secret that is set. It is beside the proposal, which also goes into plans. */
+    value: z.base64().optional(),
   }),
   tokens: z.strictObject({
     uses: z.int().min(1).optional(),
@@ -48,6 +53,18 @@ export const requests = {
 /** `next` is the `page` of the following request. */
 export type Page<T> = { items: T[]; next?: string };
 
+export type TokenView = {
+  id: string;
+  expires: string;
+  uses: number;
+  used: number;
+  device: string | null;
+  replace: boolean;
+  properties: Properties;
+  by: string;
+};
+export type SecretView = { name: string; version: string; updated: string; by: string; registry: string | null };
+
 export type Replies = {
   "query/devices": Page<DeviceView>;
   "query/workloads": Page<WorkloadView>;
@@ -58,12 +75,16 @@ export type Replies = {
     head: number;
     deployments: DeploymentEdit[];
     devices: Pick<DeviceEdit, "name" | "type">[];
+    secret?: Change["secret"];
   };
   /** `reconciled` says that every shard has finished the change. */
   "query/progress": Page<DeviceProgress> & { reconciled: boolean };
   "query/logs": { chunks: LogChunk[]; offline: boolean };
   changes: { watch: Watch; scope: Scope };
-  tokens: { token: string; expires: string; uses: number };
+  tokens: TokenView & { token: string };
+  "tokens/revoke": TokenView;
+  "query/tokens": Page<TokenView>;
+  "query/secrets": Page<SecretView>;
 };
 
 export type Route = keyof Replies;

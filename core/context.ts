@@ -2,12 +2,17 @@ import * as z from "zod";
 
 export const contextFormat = 1;
 
-/** Where a control plane is, and how to prove who is calling. */
-export const ContextFile = z.object({
-  format: z.literal(contextFormat),
-  kind: z.literal("local"),
-  url: z.url({ protocol: /^https$/ }),
-  ca: z.string(),
-  token: z.string(),
-});
+const common = { format: z.literal(contextFormat), url: z.url({ protocol: /^https$/ }) };
+
+/** Where a control plane is, and how to prove who is calling. One on AWS holds no credentials. */
+export const ContextFile = z.discriminatedUnion("kind", [
+  z.object({ ...common, kind: z.literal("local"), ca: z.string(), token: z.string() }),
+  z.object({
+    ...common,
+    kind: z.literal("aws"),
+    stack: z.string(),
+    region: z.string(),
+    profile: z.string().optional(),
+  }),
+]);
 export type ContextFile = z.infer<typeof ContextFile>;

@@ -8,6 +8,8 @@ export const limits = {
   deployments: 2000,
   properties: 200,
   workloads: 200,
+  secretBytes: 64 * KiB,
+  secretsPerDevice: 100,
   targetBytes: 1024 * KiB,
   /** Linux refuses to start a program with a longer single argument. */
   argumentBytes: 128 * KiB - 1,

@@ -4,6 +4,7 @@ import { CloudMessage, decode, protocolVersion, type TargetMessage } from "../co
 import type { Link, Listener } from "./link/connection.ts";
 import { Conversation, type Holdings } from "./link/conversation.ts";
 import { LogStreams } from "./link/log-streams.ts";
+import { Logins } from "./link/logins.ts";
 import { isDiskFull } from "./podman/command.ts";
 import { Supervisor, type SupervisorParts } from "./supervisor.ts";
 
@@ -24,6 +25,7 @@ const twinAbsenceMs = 3_600_000;
 
 /** Joins the link to the containers: targets go down, and reports and logs come up. */
 export class Agent implements Listener {
+  readonly logins = new Logins((registry) => this.#send({ type: "login", registry }));
   readonly #supervisor: Supervisor;
   readonly #joiner = new PartJoiner();
   readonly #logs: LogStreams;
@@ -40,7 +42,7 @@ export class Agent implements Listener {
         if (!container) throw new Error(`${request.workload} has no container`);
         return parts.engine.logs(container, request, signal);
       },
-      (chunk) => this.#online?.link.send(JSON.stringify({ v: protocolVersion, type: "log", ...chunk })),
+      (chunk) => this.#send({ type: "log", ...chunk }),
     );
   }
 
@@ -89,6 +91,9 @@ export class Agent implements Listener {
       case "part":
         this.received(this.#joiner.add(message) ?? "");
         break;
+      case "login":
+        this.logins.answered(message.registry, message.auth);
+        break;
       case "logs":
         this.#logs.requested(message);
     }
@@ -105,6 +110,10 @@ export class Agent implements Listener {
     this.#logs.close();
     await this.#supervisor.close(await this.parts.host.isShuttingDown());
     await this.parts.journal.flushed();
+  }
+
+  #send(message: object): void {
+    this.#online?.link.send(JSON.stringify({ v: protocolVersion, ...message }));
   }
 
   async #accept(target: TargetMessage): Promise<void> {

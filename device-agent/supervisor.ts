@@ -51,9 +51,9 @@ export class Supervisor {
   }
 
   /** Until the first call, no container is touched: having no target is not having an empty one. */
-  async apply({ workloads, drain }: TargetMessage): Promise<void> {
+  async apply({ workloads, drain, logins }: TargetMessage): Promise<void> {
     if (this.#closing.signal.aborted) return;
-    const desired = new Map(workloads.map((wire) => [wire.name, desiredOf(this.parts.device, wire)]));
+    const desired = new Map(workloads.map((wire) => [wire.name, desiredOf(this.parts.device, wire, logins)]));
     const drainBefore = this.#drain.current;
     this.#drain.set(drain);
     for (const name of [...desired.keys(), ...Object.keys(this.parts.journal.value)]) this.#queue(name);

@@ -65,12 +65,14 @@ export class WorkloadQueue implements Peer {
       this.#image.forget();
       this.awaitsImage = after !== undefined && after.hash !== this.holds?.hash;
     }
+    const hasNewLogin = this.#setbacks.pull !== undefined && !sameValue(before?.logins, after?.logins);
+    if (hasNewLogin) delete this.#setbacks.pull;
     const isReordered =
       before?.order.stopped !== after?.order.stopped || !sameValue(before?.order.action, after?.order.action);
     this.desired = desired;
     this.record.settings = after?.settings ?? this.settings;
     // The target is about to be acknowledged, and the old status must not pass for an answer to it.
-    if (hasNewInputs || isReordered || unsettled) this.markPending();
+    if (hasNewInputs || hasNewLogin || isReordered || unsettled) this.markPending();
     this.wake("look");
   }
 

@@ -8,10 +8,11 @@ import type { Device } from "../core/model/device.ts";
 import { mergeFacts } from "../core/model/properties.ts";
 import type { EnrollReply, EnrollRequest } from "../core/protocol/enrolment.ts";
 import { thingName, topicsOf } from "../core/protocol/topics.ts";
+import { matchesPattern } from "../core/wildcard.ts";
 import { commit } from "./commit.ts";
-import type { Certificate, Services } from "./services.ts";
+import type { Services } from "./services.ts";
 import { Fleet } from "./store/fleet.ts";
-import { claimUse, Denied, endClaim, matchesPattern, readToken, type StoredToken } from "./tokens.ts";
+import { claimUse, Denied, readToken, type StoredToken, settleClaim } from "./tokens.ts";
 
 /** The signature shows that the caller holds the key. */
 async function keyDigestOf(csr: string): Promise<string> {
@@ -36,55 +37,55 @@ function checkAllowed(token: StoredToken, { name, enrolment, declaration }: Devi
   }
 }
 
-async function admit(
-  services: Services,
-  request: EnrollRequest,
-  token: StoredToken,
-  key: string,
-): Promise<Certificate> {
+async function admit(services: Services, request: EnrollRequest, token: StoredToken, key: string): Promise<string> {
   const { name } = request;
-  const certificate = await services.registry.issue(thingName(services.stack, name), request.csr);
-  const enrolment = { certificateId: certificate.id, key, at: services.now() };
+  const { id: certificateId } = await services.registry.issue(thingName(services.stack, name), request.csr);
+  const enrolment = { certificateId, key, at: services.now() };
   const edit = { name, enrolment, properties: token.properties, facts: mergeFacts({}, request.facts) };
-  try {
-    await commit(services, {
-      id: randomUUID(),
-      by: token.by,
-      devices: [name],
-      draft: (present) => {
-        checkAllowed(token, present.device(name));
-        return draftEdits(present, [{ type: "enroll", ...edit }]);
-      },
-    });
-  } catch (error) {
-    // After any other error the commit may have gone through, and then the certificate is the device's.
-    if (error instanceof Denied || error instanceof Refusal) await services.registry.revoke(certificate.id);
-    throw error;
-  }
-  return certificate;
+  let holder = certificateId;
+  await commit(services, {
+    id: randomUUID(),
+    by: token.by,
+    devices: [name],
+    draft: (present) => {
+      const device = present.device(name);
+      // An earlier try of the same device may have got there meanwhile.
+      holder = device.enrolment?.key === key ? device.enrolment.certificateId : certificateId;
+      if (device.enrolment?.key === key) return draftEdits(present, []);
+      checkAllowed(token, device);
+      return draftEdits(present, [{ type: "enroll", ...edit }]);
+    },
+  });
+  return holder;
 }
 
-/** A device that asks again with the same key, because it never got the answer, gets the same certificate. */
+/**
+ * A certificate becomes active only once it is on record as the device's, so no failure leaves a stray one that works.
+ * A device that asks again with the same key gets the same certificate.
+ */
 export async function enroll(services: Services, request: EnrollRequest): Promise<EnrollReply> {
   const { name, secret } = request;
   const token = await readToken(services, secret);
-  const key = await keyDigestOf(request.csr);
-  const claim = `${name} ${key}`;
+  const claim = { name, key: await keyDigestOf(request.csr) };
   const { device } = await (await Fleet.read(services.store)).device(name);
 
-  let certificate: Certificate;
-  if (device.enrolment?.key === key) certificate = await services.registry.certificate(device.enrolment.certificateId);
-  else {
-    checkAllowed(token, device);
-    await claimUse(services, secret, claim);
-    certificate = await admit(services, request, token, key).catch(async (error) => {
-      if (error instanceof Denied || error instanceof Refusal) await endClaim(services, secret, claim, "returned");
-      throw error;
-    });
+  let certificateId = device.enrolment?.key === claim.key ? device.enrolment.certificateId : undefined;
+  try {
+    if (!certificateId) {
+      checkAllowed(token, device);
+      await claimUse(services, secret, claim);
+      certificateId = await admit(services, request, token, claim.key);
+    }
+  } finally {
+    await settleClaim(services, secret, claim);
   }
-  await endClaim(services, secret, claim, "spent");
 
+  const { pem } = await services.registry.activate(certificateId);
   const clientId = thingName(services.stack, name);
-  const broker = await services.registry.endpoint();
-  return { certificate: certificate.pem, broker, clientId, topics: topicsOf(services.stack, clientId) };
+  return {
+    certificate: pem,
+    broker: await services.registry.endpoint(),
+    clientId,
+    topics: topicsOf(services.stack, clientId),
+  };
 }

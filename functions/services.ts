@@ -9,13 +9,20 @@ export type Broker = { publish(topic: string, payload: string): Promise<void> };
 export type Certificate = { id: string; pem: string };
 
 export type Registry = {
-  /** Signs the request, and lets the certificate connect as that thing. Throws a Refusal for a bad request. */
+  /** Signs the request for that thing. The certificate is not active yet. Throws a Refusal for a bad request. */
   issue(thing: string, csr: string): Promise<Certificate>;
-  certificate(id: string): Promise<Certificate>;
+  /** Lets it connect, unless it has been revoked. */
+  activate(id: string): Promise<Certificate>;
   /** Does nothing to a certificate that is already revoked. */
   revoke(id: string): Promise<void>;
   disconnect(thing: string): Promise<void>;
   endpoint(): Promise<EnrollReply["broker"]>;
+};
+
+/** Makes and unwraps data keys, each bound to its context. */
+export type Vault = {
+  newKey(context: Record<string, string>): Promise<{ plain: Buffer; wrapped: Buffer }>;
+  unwrap(wrapped: Buffer, context: Record<string, string>): Promise<Buffer>;
 };
 
 export type Log = {
@@ -31,6 +38,9 @@ export type Services = {
   queue: ReconcileQueue;
   broker: Broker;
   registry: Registry;
+  vault: Vault;
+  /** `user:password`, or nothing if this control plane has no access to ECR. */
+  ecrLogin(registry: string): Promise<string | undefined>;
   log: Log;
   now(): number;
 };

@@ -1,29 +1,51 @@
 import { Stack } from "aws-cdk-lib";
-import { HttpApi, HttpMethod, HttpNoneAuthorizer } from "aws-cdk-lib/aws-apigatewayv2";
+import { AccessLogFormat } from "aws-cdk-lib/aws-apigateway";
+import {
+  type CfnStage,
+  HttpApi,
+  HttpMethod,
+  HttpNoneAuthorizer,
+  HttpStage,
+  LogGroupLogDestination,
+} from "aws-cdk-lib/aws-apigatewayv2";
 import { HttpIamAuthorizer } from "aws-cdk-lib/aws-apigatewayv2-authorizers";
 import { HttpLambdaIntegration } from "aws-cdk-lib/aws-apigatewayv2-integrations";
+import { LogGroup } from "aws-cdk-lib/aws-logs";
 import { Construct } from "constructs";
 import { requests } from "../core/api.ts";
 import { enrollPath } from "../core/protocol/enrolment.ts";
 import { thingName } from "../core/protocol/topics.ts";
+import { acknowledge } from "./acknowledge.ts";
 import { DroverFunction, type Shared } from "./drover-function.ts";
 import { iotArn } from "./iot-arn.ts";
 
+const logged = {
+  id: "$context.requestId",
+  time: "$context.requestTime",
+  route: "$context.routeKey",
+  status: "$context.status",
+  caller: "$context.identity.userArn",
+  address: "$context.identity.sourceIp",
+};
+
 /** Operators' routes behind IAM, and the one route where a token is the credential. */
 export class Api extends Construct {
-  readonly url: string;
+  readonly http: HttpApi;
 
   constructor(scope: Construct, id: string, shared: Shared) {
     super(scope, id);
     const { stackName } = Stack.of(this);
-    const http = new HttpApi(this, "Http", { apiName: stackName, defaultAuthorizer: new HttpIamAuthorizer() });
+    const http = new HttpApi(this, "Http", {
+      apiName: stackName,
+      defaultAuthorizer: new HttpIamAuthorizer(),
+      createDefaultStage: false,
+    });
     const methods = [HttpMethod.POST];
-    this.url = http.apiEndpoint;
+    this.http = http;
 
     const api = new DroverFunction(this, "api", shared);
-    // For logs: it asks the device for them, and deletes what the reader has had.
-    api.allowSendingToDevices();
-    api.allow(["dynamodb:DeleteItem"], shared.table.tableArn);
+    api.allowServingDevices();
+    api.allow(["kms:GenerateDataKey"], shared.key.keyArn);
     const integration = new HttpLambdaIntegration("Operators", api);
     for (const route of Object.keys(requests)) http.addRoutes({ path: `/v1/${route}`, methods, integration });
 
@@ -33,11 +55,28 @@ export class Api extends Construct {
     enroll.allow(["iot:AttachThingPrincipal"], things, certificates);
     enroll.allow(["iot:AttachPolicy", "iot:UpdateCertificate", "iot:DescribeCertificate"], certificates);
     enroll.allow(["iot:CreateCertificateFromCsr", "iot:DescribeEndpoint"], "*");
-    http.addRoutes({
+    const [open] = http.addRoutes({
       path: enrollPath,
       methods,
       integration: new HttpLambdaIntegration("Devices", enroll),
       authorizer: new HttpNoneAuthorizer(),
     });
+    if (!open) return;
+    acknowledge(open, "APIG4", "A device has no IAM identity before it enrols; its token is the credential");
+
+    const accessLog = new LogGroup(this, "AccessLog", { retention: shared.logRetention });
+    const stage = new HttpStage(this, "Stage", {
+      httpApi: http,
+      autoDeploy: true,
+      throttle: { rateLimit: 100, burstLimit: 200 },
+      accessLogSettings: {
+        destination: new LogGroupLogDestination(accessLog),
+        format: AccessLogFormat.custom(JSON.stringify(logged)),
+      },
+    });
+    // Under IoT Core's ten certificate updates a second, and too few for the open route to take every Lambda.
+    const routeSettings = { [`POST ${enrollPath}`]: { ThrottlingRateLimit: 4, ThrottlingBurstLimit: 4 } };
+    (stage.node.defaultChild as CfnStage).routeSettings = routeSettings;
+    stage.node.addDependency(open);
   }
 }

@@ -2,63 +2,80 @@ import { fileURLToPath } from "node:url";
 import { Duration, Stack } from "aws-cdk-lib";
 import type { ITable } from "aws-cdk-lib/aws-dynamodb";
 import { PolicyStatement, Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
-import { Architecture, type FunctionOptions, Runtime } from "aws-cdk-lib/aws-lambda";
-import { NodejsFunction, OutputFormat } from "aws-cdk-lib/aws-lambda-nodejs";
-import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
-import type { IQueue } from "aws-cdk-lib/aws-sqs";
+import type { IKey } from "aws-cdk-lib/aws-kms";
+import { Architecture, Code, type FunctionOptions, Function as LambdaFunction, Runtime } from "aws-cdk-lib/aws-lambda";
+import { LogGroup, type RetentionDays } from "aws-cdk-lib/aws-logs";
 import type { Construct } from "constructs";
 import { thingName, topicsOf } from "../core/protocol/topics.ts";
 import type { Environment } from "../functions/aws/environment.ts";
+import { acknowledge } from "./acknowledge.ts";
+import type { handlers } from "./bundle.ts";
 import { iotArn } from "./iot-arn.ts";
+import type { WorkQueue } from "./work-queue.ts";
 
 /** What every function works on. */
-export type Shared = { table: ITable; reconcileQueue: IQueue; devicePolicyName: string };
-
-const inProject = (path: string): string => fileURLToPath(new URL(`../${path}`, import.meta.url));
+export type Shared = {
+  table: ITable;
+  key: IKey;
+  reconcileQueue: WorkQueue;
+  devicePolicyName: string;
+  ecrRepositories: readonly string[];
+  logRetention: RetentionDays;
+};
 
 /** One handler of `functions/handlers`, which may read and write the table and ask for a reconcile. */
-export class DroverFunction extends NodejsFunction {
-  constructor(scope: Construct, handler: string, shared: Shared, options: Pick<FunctionOptions, "recursiveLoop"> = {}) {
+export class DroverFunction extends LambdaFunction {
+  constructor(
+    scope: Construct,
+    handler: (typeof handlers)[number],
+    private readonly shared: Shared,
+    options: Pick<FunctionOptions, "recursiveLoop"> = {},
+  ) {
     const environment: Environment = {
       DROVER_STACK: Stack.of(scope).stackName,
       DROVER_TABLE: shared.table.tableName,
+      DROVER_KEY: shared.key.keyArn,
       DROVER_QUEUE_URL: shared.reconcileQueue.queueUrl,
       DROVER_DEVICE_POLICY: shared.devicePolicyName,
+      DROVER_ECR: shared.ecrRepositories.length > 0 ? "on" : "off",
     };
-    const logGroup = new LogGroup(scope, `${handler}Logs`, { retention: RetentionDays.ONE_MONTH });
+    const logGroup = new LogGroup(scope, `${handler}Logs`, { retention: shared.logRetention });
+    // Its own role, as the default one may write to every log group of the account.
+    const role = new Role(scope, `${handler}Role`, { assumedBy: new ServicePrincipal("lambda.amazonaws.com") });
     super(scope, handler, {
-      entry: inProject(`functions/handlers/${handler}.ts`),
-      depsLockFilePath: inProject("package-lock.json"),
+      // Right from this folder, and from the built construct in `dist`.
+      code: Code.fromAsset(fileURLToPath(new URL(`../dist/functions/${handler}`, import.meta.url))),
+      handler: "index.handler",
       runtime: Runtime.NODEJS_24_X,
       architecture: Architecture.ARM_64,
       memorySize: 1024,
       timeout: Duration.seconds(30),
-      // Its own role, as the default one may write to every log group of the account.
-      role: new Role(scope, `${handler}Role`, { assumedBy: new ServicePrincipal("lambda.amazonaws.com") }),
+      role,
       environment,
       logGroup,
-      bundling: {
-        format: OutputFormat.ESM,
-        mainFields: ["module", "main"],
-        // The runtime's own SDK is of no fixed version.
-        bundleAwsSDK: true,
-        banner:
-          "import { createRequire as __require_ } from 'node:module'; const require = __require_(import.meta.url);",
-      },
       ...options,
     });
-    logGroup.grantWrite(this);
+    this.allow(["logs:CreateLogStream", "logs:PutLogEvents"], logGroup.logGroupArn);
     this.allow(["dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:PutItem"], shared.table.tableArn);
     this.allow(["sqs:SendMessage"], shared.reconcileQueue.queueArn);
+    acknowledge(
+      role,
+      "IAM5",
+      "Things, topics and certificates are made at run time; their names start with the stack's where IoT lets them",
+    );
+    acknowledge(this, "L1", "The runtime is pinned, so that an upgrade of the CDK does not change it");
   }
 
   allow(actions: string[], ...resources: string[]): void {
     this.addToRolePolicy(new PolicyStatement({ actions, resources }));
   }
 
-  allowSendingToDevices(): void {
+  /** All but `enroll` do: they send targets with their secrets, and delete what is no longer open. */
+  allowServingDevices(): void {
     const { stackName } = Stack.of(this);
     this.allow(["iot:Publish"], iotArn(this, "topic", topicsOf(stackName, thingName(stackName, "*")).target));
     this.allow(["iot:DescribeEndpoint"], "*");
+    this.allow(["kms:Decrypt"], this.shared.key.keyArn);
+    this.allow(["dynamodb:DeleteItem"], this.shared.table.tableArn);
   }
 }

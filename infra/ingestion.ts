@@ -1,20 +1,26 @@
-import { Stack } from "aws-cdk-lib";
+import { Duration, Stack } from "aws-cdk-lib";
 import { Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
 import { CfnTopicRule } from "aws-cdk-lib/aws-iot";
-import { SqsEventSource } from "aws-cdk-lib/aws-lambda-event-sources";
+import { Queue } from "aws-cdk-lib/aws-sqs";
 import { Construct } from "constructs";
 import { thingName, topicsOf } from "../core/protocol/topics.ts";
+import { acknowledge } from "./acknowledge.ts";
 import { DroverFunction, type Shared } from "./drover-function.ts";
 import { WorkQueue } from "./work-queue.ts";
 
 /** Brings reports and presence events from IoT Core to `ingest`. */
 export class Ingestion extends Construct {
+  readonly ruleErrors: Queue;
+
   constructor(scope: Construct, id: string, shared: Shared) {
     super(scope, id);
     const { stackName } = Stack.of(this);
-    const queue = new WorkQueue(this, "Queue");
+    const queue = new WorkQueue(this, "IngestQueue");
     const role = new Role(this, "RuleRole", { assumedBy: new ServicePrincipal("iot.amazonaws.com") });
-    queue.grant(role, "sqs:SendMessage");
+    this.ruleErrors = new Queue(this, "RuleErrors", { enforceSSL: true, retentionPeriod: Duration.days(14) });
+    acknowledge(this.ruleErrors, "SQS3", "It is itself where the rules put what they could not deliver");
+    for (const destination of [queue, this.ruleErrors]) destination.grant(role, "sqs:SendMessage");
+    const errorAction = { sqs: { queueUrl: this.ruleErrors.queueUrl, roleArn: role.roleArn } };
 
     const statements = {
       // The payload stays wrapped, so that nothing in it can pose as the topic.
@@ -27,16 +33,24 @@ export class Ingestion extends Construct {
     };
     for (const [name, sql] of Object.entries(statements)) {
       const actions = [{ sqs: { queueUrl: queue.queueUrl, roleArn: role.roleArn } }];
-      const rule = new CfnTopicRule(this, name, { topicRulePayload: { sql, awsIotSqlVersion: "2016-03-23", actions } });
+      const rule = new CfnTopicRule(this, name, {
+        topicRulePayload: { sql, awsIotSqlVersion: "2016-03-23", actions, errorAction },
+      });
       rule.node.addDependency(role);
     }
 
     const ingest = new DroverFunction(this, "ingest", shared);
-    // No batching window: any can add 20 s on a quiet queue.
-    ingest.addEventSource(
-      new SqsEventSource(queue, { batchSize: 10, maxConcurrency: 2, reportBatchItemFailures: true }),
+    queue.feed(ingest, 2);
+    ingest.allowServingDevices();
+
+    // A device pulls with a token of this function's, and so with these rights.
+    const repositories = shared.ecrRepositories.map((name) =>
+      name.startsWith("arn:")
+        ? name
+        : Stack.of(this).formatArn({ service: "ecr", resource: "repository", resourceName: name }),
     );
-    ingest.allowSendingToDevices();
-    ingest.allow(["dynamodb:DeleteItem"], shared.table.tableArn);
+    if (repositories.length === 0) return;
+    ingest.allow(["ecr:GetAuthorizationToken"], "*");
+    ingest.allow(["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"], ...repositories);
   }
 }

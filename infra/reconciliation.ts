@@ -2,7 +2,6 @@ import { Duration, Stack } from "aws-cdk-lib";
 import { Rule, Schedule } from "aws-cdk-lib/aws-events";
 import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
 import { RecursiveLoop } from "aws-cdk-lib/aws-lambda";
-import { SqsEventSource } from "aws-cdk-lib/aws-lambda-event-sources";
 import { Construct } from "constructs";
 import { thingName } from "../core/protocol/topics.ts";
 import { DroverFunction, type Shared } from "./drover-function.ts";
@@ -14,9 +13,7 @@ export class Reconciliation extends Construct {
     super(scope, id);
     // It queues the rest of a long shard for itself, which loop detection would end after 16 turns.
     const reconcile = new DroverFunction(this, "reconcile", shared, { recursiveLoop: RecursiveLoop.ALLOW });
-    reconcile.addEventSource(
-      new SqsEventSource(shared.reconcileQueue, { batchSize: 10, maxConcurrency: 4, reportBatchItemFailures: true }),
-    );
+    shared.reconcileQueue.feed(reconcile, 4);
     reconcile.allow(["iot:UpdateCertificate"], iotArn(this, "cert", "*"));
     reconcile.allow(["iot:DeleteConnection"], iotArn(this, "client", thingName(Stack.of(this).stackName, "*")));
 
@@ -27,9 +24,6 @@ export class Reconciliation extends Construct {
     });
     sweep.configureAsyncInvoke({ retryAttempts: 0, maxEventAge: Duration.minutes(1) });
 
-    for (const sender of [reconcile, sweep]) {
-      sender.allowSendingToDevices();
-      sender.allow(["dynamodb:DeleteItem"], shared.table.tableArn);
-    }
+    for (const sender of [reconcile, sweep]) sender.allowServingDevices();
   }
 }

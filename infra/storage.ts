@@ -1,18 +1,28 @@
 import { RemovalPolicy } from "aws-cdk-lib";
 import { AttributeType, BillingMode, type ITable, Table } from "aws-cdk-lib/aws-dynamodb";
+import { type IKey, Key } from "aws-cdk-lib/aws-kms";
 import { Construct } from "constructs";
+
+/** Kept when the stack goes, but not when its first deployment fails, which would leave empty ones behind. */
+export const kept = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE;
 
 export class Storage extends Construct {
   readonly table: ITable;
+  readonly key: IKey;
 
-  constructor(scope: Construct, id: string) {
+  constructor(scope: Construct, id: string, existing: { table?: ITable; key?: IKey }) {
     super(scope, id);
-    this.table = new Table(this, "Table", {
-      partitionKey: { name: "pk", type: AttributeType.STRING },
-      sortKey: { name: "sk", type: AttributeType.STRING },
-      billingMode: BillingMode.PAY_PER_REQUEST,
-      pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
-      removalPolicy: RemovalPolicy.RETAIN,
-    });
+    this.table =
+      existing.table ??
+      new Table(this, "Table", {
+        partitionKey: { name: "pk", type: AttributeType.STRING },
+        sortKey: { name: "sk", type: AttributeType.STRING },
+        billingMode: BillingMode.PAY_PER_REQUEST,
+        pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
+        removalPolicy: kept,
+      });
+    this.key =
+      existing.key ??
+      new Key(this, "Key", { description: "Drover's secrets", enableKeyRotation: true, removalPolicy: kept });
   }
 }

@@ -1,5 +1,6 @@
 import "reflect-metadata";
 import { createPrivateKey, KeyObject, webcrypto } from "node:crypto";
+import { isIP } from "node:net";
 import * as x509 from "@peculiar/x509";
 
 /** A certificate and its key, both in PEM. */
@@ -52,11 +53,13 @@ export async function makeAuthority(): Promise<Credential> {
   return { cert: certificate.toString("pem"), key };
 }
 
-export async function makeServerCredential(authority: Credential, address: string): Promise<Credential> {
+export async function makeServerCredential(authority: Credential, ...hosts: string[]): Promise<Credential> {
   const { keys, key } = await newKeys();
   const cert = await sign(authority, "Drover local", keys.publicKey, [
     new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-    new x509.SubjectAlternativeNameExtension([{ type: "ip", value: address }]),
+    new x509.SubjectAlternativeNameExtension(
+      hosts.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }) as const),
+    ),
   ]);
   return { cert, key };
 }

@@ -1,10 +1,11 @@
 import type { TLSSocket } from "node:tls";
 import { promisify } from "node:util";
 import { Aedes, type Client } from "aedes";
-import { topicsOf } from "../core/protocol/topics.ts";
+import { devicePolicy } from "../core/protocol/device-policy.ts";
 import type { IngestEvent } from "../functions/ingest.ts";
 import type { Broker } from "../functions/services.ts";
 import { type Certificates, certificateId } from "./certificates.ts";
+import { isAllowed } from "./iot-policy.ts";
 
 export type LocalBroker = Broker & { accept(socket: TLSSocket): void; disconnect(thing: string): Promise<void> };
 
@@ -20,20 +21,26 @@ export async function startBroker(
   const versions = new WeakMap<Client, number>();
   let latestVersion = 0;
 
+  const policy = devicePolicy(stack, (resource, name) => `${resource}/${name}`);
+  // A connection that was let in stays attached until it is dropped, as on AWS.
+  const may = ({ id }: Client, action: string, resource: string, attached = true): boolean =>
+    isAllowed(policy, { clientId: id, attached }, `iot:${action}`, resource);
+
   const aedes = await Aedes.createBroker({
     authenticate(client, _user, _password, done) {
       const id = certificateId((client.conn as TLSSocket).getPeerCertificate().raw);
-      certificates.allows(id, client.id).then(
-        (allowed) => done(null, allowed),
+      certificates.isAttached(id, client.id).then(
+        (attached) => done(null, may(client, "Connect", `client/${client.id}`, attached)),
         () => done(null, false),
       );
     },
     authorizeSubscribe(client, subscription, done) {
-      if (subscription.topic === topicsOf(stack, client.id).target) done(null, subscription);
+      if (may(client, "Subscribe", `topicfilter/${subscription.topic}`)) done(null, subscription);
       else done(new Error("not this device's topic"));
     },
+    authorizeForward: (client, packet) => (may(client, "Receive", `topic/${packet.topic}`) ? packet : null),
     authorizePublish(client, { topic, payload, retain }, done) {
-      if (!client || topic !== topicsOf(stack, client.id).report) return done(new Error("not this device's topic"));
+      if (!client || !may(client, "Publish", `topic/${topic}`)) return done(new Error("not this device's topic"));
       if (retain || payload.length > payloadBytes) return done(new Error("retained, or over 128 KB"));
       emit(client.id, { kind: "report", topic, payload: Buffer.from(payload).toString("base64") });
       done(null);

@@ -5,7 +5,7 @@ import type { Certificate } from "../functions/services.ts";
 import { type Credential, signRequest } from "./authority.ts";
 import { writePrivate } from "./data-folder.ts";
 
-type Issued = { thing: string; pem: string; active: boolean };
+type Issued = { thing: string; pem: string; status: "inactive" | "active" | "revoked" };
 
 /** As IoT Core's ids are. */
 export function certificateId(der: Buffer): string {
@@ -23,24 +23,25 @@ export class Certificates {
     const pem = await signRequest(this.authority, csr);
     const id = certificateId(new X509Certificate(pem).raw);
     await mkdir(this.folder, { recursive: true });
-    await writePrivate(this.#path(id), { thing, pem, active: true } satisfies Issued);
+    await writePrivate(this.#path(id), { thing, pem, status: "inactive" } satisfies Issued);
     return { id, pem };
   }
 
-  async get(id: string): Promise<Certificate> {
+  async activate(id: string): Promise<Certificate> {
     const issued = await this.#read(id);
     if (!issued) throw new Error(`${this.#path(id)} is missing`);
+    if (issued.status === "inactive") await writePrivate(this.#path(id), { ...issued, status: "active" });
     return { id, pem: issued.pem };
   }
 
   async revoke(id: string): Promise<void> {
     const issued = await this.#read(id);
-    if (issued?.active) await writePrivate(this.#path(id), { ...issued, active: false });
+    if (issued) await writePrivate(this.#path(id), { ...issued, status: "revoked" });
   }
 
-  async allows(id: string, thing: string): Promise<boolean> {
+  async isAttached(id: string, thing: string): Promise<boolean> {
     const issued = await this.#read(id);
-    return issued?.active === true && issued.thing === thing;
+    return issued?.status === "active" && issued.thing === thing;
   }
 
   #path(id: string): string {

@@ -12,30 +12,34 @@ import { operatorApp } from "../functions/api/operator-app.ts";
 import type { Log } from "../functions/services.ts";
 import { openStore, type Store } from "../functions/store/store.ts";
 import { sweep } from "../functions/sweep.ts";
+import { type Address, loopback, urlOf } from "./address.ts";
 import { makeAuthority, makeServerCredential } from "./authority.ts";
 import { DataFolder, folderFormat, type Settings, writePrivate } from "./data-folder.ts";
 import { createTable, openDatabase, tableName } from "./database.ts";
-import { listen, loopback } from "./listen.ts";
+import { listen } from "./listen.ts";
 import { endLostConnections, localServices } from "./local-services.ts";
 
 const sweepEveryMs = 60_000;
 const reconnectMs = 10_000;
 
-async function newSettings(): Promise<Omit<Settings, "ports">> {
-  const authority = await makeAuthority();
-  const server = await makeServerCredential(authority, loopback);
-  const operatorToken = randomBytes(32).toString("base64url");
-  return { format: folderFormat, initialised: false, operatorToken, authority, server };
+async function settingsFor(stored: Settings | undefined, host: string, ports: Settings["ports"]): Promise<Settings> {
+  if (stored?.hosts.includes(host)) return { ...stored, ports };
+  const authority = stored?.authority ?? (await makeAuthority());
+  const hosts = [...new Set([...(stored?.hosts ?? [loopback]), host])];
+  const server = await makeServerCredential(authority, ...hosts);
+  const fresh = {
+    format: folderFormat,
+    initialised: false,
+    operatorToken: randomBytes(32).toString("base64url"),
+  } as const;
+  return { ...(stored ?? fresh), authority, server, hosts, ports };
 }
 
 async function openTable(folder: DataFolder, settings: Settings): Promise<Store> {
   await folder.writeSettings(settings);
   if (!settings.initialised) await rm(folder.database, { recursive: true, force: true });
   const client = openDatabase(folder.database);
-  if (!settings.initialised) {
-    await createTable(client);
-    await folder.writeSettings({ ...settings, initialised: true });
-  }
+  if (!settings.initialised) await createTable(client);
   return openStore(client, tableName);
 }
 
@@ -49,6 +53,7 @@ function bearerOf(token: string): (c: Context) => string | undefined {
 /** Runs until the process ends. It needs no shutdown: all that it acknowledges is written first. */
 export async function startControlPlane(
   path: string,
+  { bind, host }: Address,
   port: number,
   log: Log,
 ): Promise<{ url: string; context: string }> {
@@ -56,17 +61,19 @@ export async function startControlPlane(
   const folder = new DataFolder(path);
   const stored = await folder.readSettings();
   // The ports first: they keep a second instance away from the database.
-  const mqtt = await listen(stored?.ports.broker ?? 0);
-  const api = await listen(port || (stored?.ports.api ?? 0));
-  const settings = { ...(stored ?? (await newSettings())), ports: { api: api.port, broker: mqtt.port } };
-  const services = await localServices(await openTable(folder, settings), folder, settings, log);
+  const mqtt = await listen(stored?.ports.broker ?? 0, bind);
+  const api = await listen(port || (stored?.ports.api ?? 0), bind);
+  const settings = await settingsFor(stored, host, { api: api.port, broker: mqtt.port });
+  const url = urlOf(host, api.port);
+  const services = await localServices(await openTable(folder, settings), folder, settings, host, log);
+  await folder.writeSettings({ ...settings, initialised: true });
   await sweep(services);
 
   const ca = settings.authority.cert;
   const brokerTls = createTlsServer({ ...settings.server, ca, requestCert: true }, services.broker.accept);
   mqtt.server.on("connection", (socket) => brokerTls.emit("connection", socket));
 
-  const operators = operatorApp(services, { caller: bearerOf(settings.operatorToken), ca });
+  const operators = operatorApp(services, { caller: bearerOf(settings.operatorToken), ca, url });
   const devices = enrollApp(services);
   const route = getRequestListener((request) =>
     (new URL(request.url).pathname === enrollPath ? devices : operators).fetch(request),
@@ -78,7 +85,6 @@ export async function startControlPlane(
   setInterval(() => sweep(services).catch(failed), sweepEveryMs);
   setTimeout(() => endLostConnections(services, startedAt).catch(failed), reconnectMs);
 
-  const url = `https://${loopback}:${api.port}`;
   const context: ContextFile = { format: contextFormat, kind: "local", url, ca, token: settings.operatorToken };
   await writePrivate(folder.context, context);
   return { url, context: folder.context };

@@ -17,6 +17,8 @@ const Settings = z.object({
   operatorToken: z.string(),
   authority: Credential,
   server: Credential,
+  /** All that it has been reached at, and so all that the server's certificate names. */
+  hosts: z.array(z.string()),
 });
 export type Settings = z.infer<typeof Settings>;
 
@@ -25,11 +27,13 @@ export class DataFolder {
   readonly database: string;
   readonly certificates: string;
   readonly context: string;
+  readonly secretsKey: string;
   readonly #settings: string;
 
   constructor(readonly path: string) {
     this.database = join(path, "drover-table");
     this.certificates = join(path, "certificates");
+    this.secretsKey = join(path, "secrets.key");
     this.context = join(path, "context.json");
     this.#settings = join(path, "control-plane.json");
   }

@@ -7,15 +7,16 @@ import type { Store } from "../functions/store/store.ts";
 import { type LocalBroker, startBroker } from "./broker.ts";
 import { Certificates } from "./certificates.ts";
 import type { DataFolder, Settings } from "./data-folder.ts";
-import { loopback } from "./listen.ts";
 import { OrderedQueue } from "./ordered-queue.ts";
+import { fileVault } from "./vault.ts";
 
 const stack = "local";
 
 export async function localServices(
   store: Store,
   folder: DataFolder,
-  { authority, ports }: Settings,
+  { authority, ports, initialised }: Settings,
+  host: string,
   log: Log,
 ): Promise<Services & { broker: LocalBroker }> {
   const shards = new OrderedQueue<number>(4, log, (shard) => reconcile(services, shard, () => true));
@@ -28,6 +29,8 @@ export async function localServices(
     broker,
     log,
     now: Date.now,
+    vault: await fileVault(folder.secretsKey, !initialised),
+    ecrLogin: async () => undefined,
     queue: {
       async nudge(numbers) {
         for (const shard of numbers) shards.send(String(shard), shard);
@@ -35,10 +38,10 @@ export async function localServices(
     },
     registry: {
       issue: (thing, csr) => certificates.issue(thing, csr),
-      certificate: (id) => certificates.get(id),
+      activate: (id) => certificates.activate(id),
       revoke: (id) => certificates.revoke(id),
       disconnect: (thing) => broker.disconnect(thing),
-      endpoint: async () => ({ host: loopback, port: ports.broker, ca: authority.cert }),
+      endpoint: async () => ({ host, port: ports.broker, ca: authority.cert }),
     },
   };
   return services;

@@ -1,5 +1,7 @@
-import { chmod, rm } from "node:fs/promises";
+import { chmod, readFile, rm, writeFile } from "node:fs/promises";
 import { type BuildOptions, build } from "esbuild";
+import ts from "typescript";
+import { bundleFunctions } from "../infra/bundle.ts";
 
 const common: BuildOptions = {
   bundle: true,
@@ -27,5 +29,17 @@ await Promise.all([
   }),
   // One file, to be copied to a gateway.
   build({ ...common, entryPoints: { "drover-agent": "device-agent/main.ts" } }),
+  // The construct uses the CDK of the app that it is in.
+  build({
+    ...common,
+    entryPoints: { construct: "infra/drover.ts" },
+
+    external: ["aws-cdk-lib", "constructs"],
+  }),
+  bundleFunctions(),
 ]);
+
+// Its public types name nothing of Drover's own, so this one file has them all.
+const { outputText } = ts.transpileDeclaration(await readFile("infra/drover.ts", "utf8"), {});
+await writeFile("dist/construct.d.ts", outputText);
 await Promise.all(["dist/drover.js", "dist/drover-agent.js"].map((program) => chmod(program, 0o755)));

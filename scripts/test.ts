@@ -2,11 +2,13 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
+import { condaTools } from "./machine/conda-tools.ts";
 import { ensurePrograms } from "./machine/packages.ts";
+import { trialInstalls } from "./machine/trial-installs.ts";
 import { runScript } from "./run-script.ts";
 
-async function passes([file = "", ...args]: string[]): Promise<boolean> {
-  return !(await execa(file, args, { stdio: "inherit", preferLocal: true, reject: false })).failed;
+async function passes([file = "", ...args]: string[], env: Record<string, string> = {}): Promise<boolean> {
+  return !(await execa(file, args, { env, stdio: "inherit", preferLocal: true, reject: false })).failed;
 }
 
 /** In a network namespace of their own, the tests leave this machine's ports and firewall alone. */
@@ -19,17 +21,25 @@ async function isolation(): Promise<string[]> {
 /** Arguments go to vitest, and leave out the static checks. */
 runScript(async () => {
   const filters = process.argv.slice(2);
-  await ensurePrograms(["podman", "busybox", "ip", "pgrep", "registry", "mosquitto", "systemd-analyze"]);
-  const failedChecks: string[] = [];
-  for (const check of filters.length > 0 ? ["build"] : ["build", "lint", "types", "imports"]) {
-    if (!(await passes(["npm", "run", "--silent", check]))) failedChecks.push(check);
-  }
-  if (failedChecks.includes("build")) return 1;
+  await ensurePrograms(["podman", "busybox", "git", "ip", "pgrep", "registry", "mosquitto", "systemd-analyze"]);
+  if (!(await passes(["npm", "run", "--silent", "build"]))) return 1;
 
   const scratch = await mkdtemp(join(tmpdir(), "drover-test-"));
+  const failedChecks: string[] = [];
+  const checkAll = async (): Promise<void> => {
+    for (const check of filters.length > 0 ? [] : ["lint", "types", "imports"]) {
+      if (!(await passes(["npm", "run", "--silent", check]))) failedChecks.push(check);
+    }
+  };
+  // These two need the network, which the tests will not have.
+  const triesPackage = filters.length === 0 || filters.includes("package");
+  const [env] = await Promise.all([condaTools(), triesPackage && trialInstalls(scratch), checkAll()]);
+  if (triesPackage) env.DROVER_TEST_INSTALLS = scratch;
+
   const report = join(scratch, "report.json");
   const reporters = ["--reporter=default", "--reporter=json", `--outputFile.json=${report}`];
-  if (!(await passes([...(await isolation()), "vitest", "run", ...reporters, ...filters]))) failedChecks.push("tests");
+  if (!(await passes([...(await isolation()), "vitest", "run", ...reporters, ...filters], env)))
+    failedChecks.push("tests");
   const counts = JSON.parse(await readFile(report, "utf8").catch(() => "{}")) as Record<string, number>;
   await rm(scratch, { recursive: true });
 

@@ -21,6 +21,7 @@ export function printPlan(format: OutputFormat, plan: Replies["query/plan"], war
     ...plan.deployments.map(({ name, before, after }) => {
       return { kind: "Deployment", name, action: before ? (after ? "edit" : "delete") : "create" };
     }),
+    ...(plan.secret ? [{ kind: "Secret", name: plan.secret.name, action: plan.secret.type }] : []),
     ...plan.devices.map(({ name, type }) => ({ kind: "Device", name, action: deviceVerbs[type] ?? "edit" })),
   ];
 

@@ -33,6 +33,7 @@ export type Change = {
   index: string;
   deployments: DeploymentEdit[];
   devices: DeviceEdit[];
+  secret?: { name: string; type: "set" | "delete" };
   scope: Scope;
   /** Lock files do not hold off what the change replaces, nor what these deployments and devices are waiting for. */
   force?: { deployments: string[]; devices: string[] };

@@ -8,6 +8,7 @@ import type { Placement } from "../target/target.ts";
 import { didYouMean } from "../text.ts";
 import type { DeviceEdit } from "./change.ts";
 import { type Draft, draftEdits, type Present, scopeOf } from "./draft.ts";
+import { draftSecret, draftSecretDeletion, type Sealed } from "./draft-secret.ts";
 import { devicesNamedBy, type Proposal } from "./proposal.ts";
 
 type Of<Type extends Proposal["type"]> = Extract<Proposal, { type: Type }>;
@@ -39,7 +40,7 @@ function draftApply(present: Present, { documents }: Of<"apply">): Draft {
 }
 
 function draftDelete(present: Present, proposal: Of<"delete">): Draft {
-  const known = present.catalog.map(({ deployment }) => deployment.name);
+  const known = present.catalog.listings.map(({ deployment }) => deployment.name);
   const missing = proposal.deployments.find((name) => !known.includes(name));
   if (missing !== undefined && !proposal.ignoreMissing) {
     throw new Refusal(`there is no deployment "${missing}"${didYouMean(missing, known)}`);
@@ -52,7 +53,7 @@ function draftDelete(present: Present, proposal: Of<"delete">): Draft {
   return draftEdits(present, edits, new Map(proposal.deployments.map((name) => [name, undefined])));
 }
 
-function editsOf(present: Present, proposal: Exclude<Proposal, Of<"apply" | "delete">>): DeviceEdit[] {
+function editsOf(present: Present, proposal: Extract<Proposal, { device: string }>): DeviceEdit[] {
   const { name } = existingDevice(present.device(proposal.device));
   switch (proposal.type) {
     case "set":
@@ -77,16 +78,21 @@ function editsOf(present: Present, proposal: Exclude<Proposal, Of<"apply" | "del
 function forced(draft: Draft, proposal: Proposal): Draft {
   const applied = proposal.type === "apply" ? proposal.documents.filter((one) => one.kind === "Deployment") : [];
   const devices = proposal.type === "delete" ? [] : devicesNamedBy(proposal);
-  if (applied.length + devices.length + draft.deployments.length === 0) return draft;
+  if (applied.length + devices.length + draft.deployments.length === 0 && !draft.secret) return draft;
   const listings = applied.map((deployment) => ({ deployment }));
   const scope = draft.scope === "all" ? "all" : scopeOf(listings, [...draft.scope, ...devices]);
   return { ...draft, scope, force: { deployments: applied.map(({ name }) => name), devices } };
 }
 
-export function draftProposal(present: Present, proposal: Proposal): Draft {
+/** A plan is not given the value, so that it cannot be used to guess one. It takes any value for a new one. */
+const planned: Sealed = { version: "planned", by: "" };
+
+export function draftProposal(present: Present, proposal: Proposal, sealed: Sealed = planned): Draft {
   let draft: Draft;
   if (proposal.type === "apply") draft = draftApply(present, proposal);
   else if (proposal.type === "delete") draft = draftDelete(present, proposal);
+  else if (proposal.type === "set-secret") draft = draftSecret(present, proposal.name, proposal.registry, sealed);
+  else if (proposal.type === "delete-secret") draft = draftSecretDeletion(present, proposal.name);
   else draft = draftEdits(present, editsOf(present, proposal));
   return "force" in proposal && proposal.force ? forced(draft, proposal) : draft;
 }

@@ -9,7 +9,7 @@ import type { Placement } from "../target/target.ts";
 import { type Change, type DeploymentEdit, type DeviceEdit, editDevice, type Scope } from "./change.ts";
 
 /** A change that has no number yet. It holds only what differs from the present. */
-export type Draft = Pick<Change, "deployments" | "devices" | "scope" | "force"> & { catalog: Catalog };
+export type Draft = Pick<Change, "deployments" | "devices" | "scope" | "force" | "secret"> & { catalog: Catalog };
 
 /** The present, as far as a draft needs it: the catalog, and the devices that the act names. */
 export type Present = {
@@ -28,7 +28,7 @@ export function scopeOf(listings: readonly Pick<Listing, "deployment">[], device
 }
 
 export function isEmptyDraft(draft: Draft): boolean {
-  return draft.deployments.length + draft.devices.length === 0 && !draft.force;
+  return draft.deployments.length + draft.devices.length === 0 && !draft.force && !draft.secret;
 }
 
 function changesDevice(present: Present, edit: DeviceEdit): boolean {
@@ -43,7 +43,7 @@ function changesDevice(present: Present, edit: DeviceEdit): boolean {
 }
 
 export function draftEdits(present: Present, deviceEdits: DeviceEdit[], revisions: Revisions = new Map()): Draft {
-  const listings = new Map(present.catalog.map((listing) => [listing.deployment.name, listing]));
+  const listings = new Map(present.catalog.listings.map((listing) => [listing.deployment.name, listing]));
   const deployments: DeploymentEdit[] = [];
   const touched: Listing[] = [];
   for (const [name, after] of revisions) {
@@ -58,9 +58,9 @@ export function draftEdits(present: Present, deviceEdits: DeviceEdit[], revision
     throw new Refusal(`${listings.size} deployments are over the limit of 2,000`);
   }
   const devices = deviceEdits.filter((edit) => changesDevice(present, edit));
-  const catalog = [...listings.values()].sort((a, b) => compareText(a.deployment.name, b.deployment.name));
+  const sorted = [...listings.values()].sort((a, b) => compareText(a.deployment.name, b.deployment.name));
   return {
-    catalog,
+    catalog: { ...present.catalog, listings: sorted },
     deployments,
     devices,
     scope: scopeOf(

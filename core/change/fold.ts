@@ -31,13 +31,17 @@ export type Step = Occasion & {
   edits: ReadonlyMap<string, DeviceEdit>;
   reaches: (device: string) => boolean;
   force: Change["force"];
+  secret: Change["secret"];
 };
 
-export function stepOf(change: Pick<Change, "number" | "at" | "devices" | "scope" | "force">, catalog: Catalog): Step {
+export function stepOf(
+  change: Pick<Change, "number" | "at" | "devices" | "scope" | "force" | "secret">,
+  catalog: Catalog,
+): Step {
   const named = change.scope === "all" ? undefined : new Set(change.scope);
   const edits = new Map(change.devices.map((edit) => [edit.name, edit]));
-  const { number, at, force } = change;
-  return { change: number, at, catalog, edits, force, reaches: (device) => named?.has(device) ?? true };
+  const { number, at, force, secret } = change;
+  return { change: number, at, catalog, edits, force, secret, reaches: (device) => named?.has(device) ?? true };
 }
 
 const recent = { ms: 3_600_000, moves: 400 };
@@ -76,14 +80,19 @@ export function retarget(state: TargetState, next: Target, { change, at }: Occas
     (block) => state.blocks.find((old) => sameValue({ ...old, change: undefined }, block)) ?? { ...block, change },
   );
   const same = <T>(a: readonly T[], b: readonly T[]): boolean => a.length === b.length && a.every((x, i) => x === b[i]);
-  const { placements, drain } = next;
-  if (same(placements, state.placements) && same(blocks, state.blocks) && sameValue(drain, state.drain)) return state;
+  const { placements, drain, logins } = next;
+  if (
+    same(placements, state.placements) &&
+    same(blocks, state.blocks) &&
+    sameValue([drain, logins], [state.drain, state.logins])
+  )
+    return state;
 
   const moved = diff(state, next);
   const digest = targetDigest(next);
   const revision = state.revision + Number(digest !== state.digest);
   const moves = trimMoves([...state.moves, ...moved.map((move) => ({ ...move, change, at, revision }))], next, at);
-  return { placements, blocks, drain, revision, digest, moves };
+  return { placements, blocks, drain, logins, revision, digest, moves };
 }
 
 /** Takes a device through one change. Folding a change that it already includes does nothing. */

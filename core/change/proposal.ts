@@ -3,6 +3,7 @@ import { documentSetProblems } from "../model/document-set.ts";
 import { Document } from "../model/documents.ts";
 import { OperatorKey, OperatorProperties } from "../model/properties.ts";
 import { Name } from "../model/scalars.ts";
+import { RegistryHost } from "../model/secrets.ts";
 
 const Documents = z.array(Document).superRefine((documents, context) => {
   for (const { index, message } of documentSetProblems(documents)) {
@@ -33,6 +34,8 @@ export const Proposal = z.discriminatedUnion("type", [
     workload: Name,
     command: z.enum(["stop", "start", "restart", "pull"]),
   }),
+  z.strictObject({ type: z.literal("set-secret"), name: Name, registry: RegistryHost.optional(), force }),
+  z.strictObject({ type: z.literal("delete-secret"), name: Name }),
   z.strictObject({ type: z.literal("drain"), device: Name, forceAfterMs }),
   z.strictObject({ type: z.literal("undrain"), device: Name }),
 ]);
@@ -40,6 +43,6 @@ export type Proposal = z.infer<typeof Proposal>;
 
 export function devicesNamedBy(proposal: Proposal): string[] {
   if (proposal.type === "delete") return proposal.devices;
-  if (proposal.type !== "apply") return [proposal.device];
+  if (proposal.type !== "apply") return "device" in proposal ? [proposal.device] : [];
   return proposal.documents.filter(({ kind }) => kind === "Device").map(({ name }) => name);
 }

@@ -3,6 +3,7 @@ import { describeCycle, findCycle } from "../model/cycles.ts";
 import { isJob } from "../model/policies.ts";
 import { type Catalog, matchingListings } from "../target/catalog.ts";
 import { diff, type Move } from "../target/diff.ts";
+import { secretsOf } from "../target/spec.ts";
 import type { Target } from "../target/target.ts";
 import { plural } from "../text.ts";
 import { type DeviceState, foldStep, type Step } from "./fold.ts";
@@ -37,6 +38,16 @@ function missingDependencies({ placements }: Target): string[] {
   );
 }
 
+function usesOf(name: string, { placements, logins = {} }: Target): string[] {
+  const users = placements.filter(({ resolved }) => secretsOf(resolved.inputs).some(({ secret }) => secret === name));
+  const registries = Object.keys(logins).filter((registry) => logins[registry]?.secret === name);
+  const uses = [
+    ...users.map((user) => `by ${user.name}`),
+    ...registries.map((registry) => `for images from ${registry}`),
+  ];
+  return uses.map((use) => `the secret ${name} is in use ${use}`);
+}
+
 /** Only a drain waits for a job. */
 function jobsCutShort({ target, status }: DeviceRecord, moves: readonly Move[]): string[] {
   return moves.flatMap(({ workload, action }) => {
@@ -55,7 +66,7 @@ export function reviewDevice(
   names: ReadonlySet<string>,
 ): DeviceReview {
   const after = foldStep(before, step);
-  const matched = (state: DeviceState, listings: Catalog): string[] =>
+  const matched = (state: DeviceState, { listings }: Catalog): string[] =>
     matchingListings(
       state.device,
       listings.filter(({ deployment }) => names.has(deployment.name)),
@@ -86,6 +97,7 @@ export function reviewDevice(
     const [list, text] = newlyOver ? [review.refusals, reason] : [review.warnings, `${workload} is blocked: ${reason}`];
     if (!list.includes(text)) list.push(text);
   }
+  if (step.secret?.type === "delete") review.refusals.push(...usesOf(step.secret.name, before.target));
   const cycle = cycleIn(after.target);
   if (cycle && !cycleIn(before.target)) review.refusals.push(describeCycle(cycle));
   return review;

@@ -1,5 +1,5 @@
 import { failuresInARow, isPassing, type WorkloadState } from "../protocol/messages.ts";
-import type { Catalog } from "../target/catalog.ts";
+import type { Listing } from "../target/catalog.ts";
 import { standing, type WorkloadStatus } from "./status.ts";
 import { currentStatus, type DeviceRecord, isOnline, workloadView } from "./views.ts";
 import { type Watch, watchedWorkloads } from "./watch.ts";
@@ -11,7 +11,7 @@ export type WorkloadProgress = { workload: string; verdict: Verdict; state: Work
 export type DeviceProgress = { device: string; offline: boolean; busy: boolean; workloads: WorkloadProgress[] };
 
 /** `applied` holds the watched deployments as they were at the watched change. */
-export type Judging = { watch: Watch; applied: Catalog; settleMs: number; now: number };
+export type Judging = { watch: Watch; applied: readonly Listing[]; settleMs: number; now: number };
 
 /** A device that has just enrolled or dropped its link is usually there within this. */
 const reconnectGraceMs = 3000;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { sortedUnique } from "../records.ts";
-import { type Catalog, matchingListings } from "../target/catalog.ts";
+import { type Listing, matchingListings } from "../target/catalog.ts";
 import type { DeviceRecord } from "./views.ts";
 
 /** What a command waits for. The control plane gives it out with each commit. */
@@ -27,7 +27,7 @@ export const Watch = z.object({
 export type Watch = z.infer<typeof Watch>;
 
 /** `applied` holds the watched deployments as they were at the watched change. */
-export function watchedWorkloads(record: DeviceRecord, watch: Watch, applied: Catalog): string[] {
+export function watchedWorkloads(record: DeviceRecord, watch: Watch, applied: readonly Listing[]): string[] {
   const { device, deviceAt, target } = record;
   const { subject } = watch;
   if (subject && subject.device !== device.name) return [];

@@ -28,6 +28,6 @@ export function escapeTemplate(text: string): string {
 
 export function refuseTemplate(text: string): void {
   if (/\$\{\{\s*(device|properties)\./.test(text)) {
-    throw new Refusal("templates work only in image, command, entrypoint, env and files");
+    throw new Refusal("templates work only in image, command, entrypoint, env, files and the names of secrets");
   }
 }

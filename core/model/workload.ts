@@ -2,6 +2,7 @@ import { split } from "shlex";
 import * as z from "zod";
 import { messageOf, Refusal } from "../errors.ts";
 import { isRecord } from "../records.ts";
+import { check } from "./check.ts";
 import { parseKube } from "./kube.ts";
 import { podTemplatesOf } from "./pod.ts";
 import { checkPodmanArgs } from "./podman-args.ts";
@@ -45,8 +46,18 @@ function checkVariable(name: string): void {
   if (!/^[^\s=\0]+$/.test(name)) throw new Refusal(`${JSON.stringify(name)} is not a variable name`);
 }
 
-function refuseSecret(value: unknown): void {
-  if (isRecord(value) && "secret" in value) throw new Refusal("secrets are not supported yet");
+const SecretName = z.strictObject({
+  secret: Text.transform(checkedBy((name: string) => checkName(renderTemplate(name, () => "x")))),
+});
+
+/** Not a union, whose error would hide what is wrong with the form that was meant. */
+function orSecret(text: z.ZodType<string>): z.ZodType<string | z.infer<typeof SecretName>> {
+  return z.unknown().transform((value, context) => {
+    const result = check<string | z.infer<typeof SecretName>>(isRecord(value) ? SecretName : text, value);
+    if (result.ok) return result.value;
+    for (const { path, message } of result.problems) context.addIssue({ code: "custom", message, path: [...path] });
+    return z.NEVER;
+  });
 }
 
 function checkDependency(name: string): void {
@@ -56,10 +67,7 @@ function checkDependency(name: string): void {
 
 const Command = z.preprocess(parsedBy(splitCommand), z.array(Template));
 
-export const Env = z.record(
-  z.string().transform(checkedBy(checkVariable)),
-  z.preprocess(checkedBy(refuseSecret), Template),
-);
+export const Env = z.record(z.string().transform(checkedBy(checkVariable)), orSecret(Template));
 export type Env = z.infer<typeof Env>;
 
 const Cpus = z.preprocess(
@@ -83,7 +91,7 @@ function checkFilePath(path: string): void {
 /** Not an argument, so neither NUL nor Linux's limit on one concern it. */
 const FileText = z.preprocess(
   (value) => (typeof value === "number" || typeof value === "boolean" ? String(value) : value),
-  z.preprocess(checkedBy(refuseSecret), z.string().transform(checkedBy(templateReferences))),
+  z.string().transform(checkedBy(templateReferences)),
 );
 
 const Alias = Text.pipe(z.string().regex(/^\w[\w.-]{0,252}$/, "is not a host name"));
@@ -115,7 +123,7 @@ const containerFields = {
   user: Plain.optional(),
   workdir: Plain.refine((path) => path === "" || path.startsWith("/"), "must be an absolute path").optional(),
   env: Env.optional(),
-  files: z.record(z.string().transform(checkedBy(checkFilePath)), FileText).optional(),
+  files: z.record(z.string().transform(checkedBy(checkFilePath)), orSecret(FileText)).optional(),
   ports: z.array(Plain.transform(checkedBy(hostPortsOf))).optional(),
   volumes: z.array(Plain.transform(checkedBy(checkVolume))).optional(),
   limits: z.strictObject({ memory: Text.transform(checkedBy(parseSize)).optional(), cpus: Cpus.optional() }).optional(),
@@ -151,6 +159,11 @@ function* mismatches(workload: Workload): Generator<[field: string, message: str
     const restarts = podTemplatesOf(parseKube(kube)).some(({ spec }) => spec.restartPolicy !== "Never");
     if (isJob(drain) && restarts) yield ["drain", `${drain} needs restartPolicy: Never in the manifest`];
     if (update === "hand-over") yield ["update", "two pods cannot have one name, so kube cannot hand over"];
+  }
+  for (const field of ["env", "files"] as const) {
+    const [key] =
+      Object.entries(workload[field] ?? {}).find(([key, value]) => isRecord(value) && key.includes(",")) ?? [];
+    if (key) yield [field, `podman cannot put a secret at ${key}, as it holds a comma`];
   }
   if (workload.handOverTimeout && update !== "hand-over") yield ["handOverTimeout", "needs update: hand-over"];
   const networks = Object.entries(workload.networks ?? {});

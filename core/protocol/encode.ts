@@ -1,17 +1,31 @@
 import type { TargetState } from "../change/fold.ts";
 import { digestOfText } from "../digest.ts";
 import { byteLength, limits } from "../limits.ts";
-import { withoutEmpty } from "../records.ts";
+import { mapValues, withoutEmpty } from "../records.ts";
+import { secretsOf } from "../target/spec.ts";
 import { shorten } from "../text.ts";
 import { type PartMessage, protocolVersion, type ReportMessage, type TargetMessage } from "./messages.ts";
 
-export function targetMessage({ revision, digest, placements, drain }: TargetState): TargetMessage {
+export function targetMessage(
+  { revision, digest, placements, drain, logins }: TargetState,
+  secrets?: Record<string, string>,
+): TargetMessage {
   const workloads = placements.map(({ name, resolved, order, deployment }) => {
     const { labels: _cloudOnly, ...settings } = resolved.settings;
     const needs = Object.keys({ ...resolved.inputs, ...settings, ...withoutEmpty({ ...order }) }).sort();
+    if (secretsOf(resolved.inputs).length > 0) needs.push("secrets");
     return { name, hash: resolved.hash, needs, inputs: resolved.inputs, settings, order, deployment };
   });
-  return { v: protocolVersion, type: "target", revision, digest, workloads, drain };
+  return {
+    v: protocolVersion,
+    type: "target",
+    revision,
+    digest,
+    workloads,
+    drain,
+    secrets,
+    logins: logins && mapValues(logins, ({ version }) => version),
+  };
 }
 
 /** One payload, or several parts if it would not fit. */

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import * as z from "zod";
 import { Refusal } from "../errors.ts";
 import { Name } from "../model/scalars.ts";
@@ -13,6 +14,17 @@ const prefix = "drover1.";
 
 export function encodeToken(token: Token): string {
   return prefix + Buffer.from(JSON.stringify(token)).toString("base64url");
+}
+
+/** What a token is stored under. */
+export function tokenDigestOf(secret: string): string {
+  return createHash("sha256").update(secret).digest("hex");
+}
+
+export const tokenIdLength = 12;
+
+export function tokenIdOf(secret: string): string {
+  return tokenDigestOf(secret).slice(0, tokenIdLength);
 }
 
 export function decodeToken(text: string): Token {
@@ -33,7 +45,13 @@ export type EnrollRequest = z.infer<typeof EnrollRequest>;
 
 export const EnrollReply = z.object({
   certificate: z.string(),
-  broker: z.object({ host: z.string(), port: z.int(), ca: z.string().optional() }),
+  broker: z.object({
+    host: z.string(),
+    port: z.int(),
+    ca: z.string().optional(),
+    /** Another way in, for networks that let only HTTPS out. */
+    fallback: z.object({ port: z.int(), alpn: z.string() }).optional(),
+  }),
   clientId: z.string(),
   topics: z.object({ target: z.string(), report: z.string() }),
 });

@@ -32,6 +32,10 @@ export const TargetMessage = z.object({
   digest: token,
   workloads: z.array(WireWorkload),
   drain: Drain.optional(),
+  /** The values, in base64, of the secrets that its workloads use, by version. */
+  secrets: z.record(z.string(), z.string()).optional(),
+  /** The registries that it can ask for a login to, each with a mark that changes when the login does. */
+  logins: z.record(z.string(), z.string()).optional(),
 });
 export type TargetMessage = z.infer<typeof TargetMessage>;
 
@@ -41,7 +45,7 @@ export const PartMessage = z.object({
   type: z.literal("part"),
   id: token,
   index: count,
-  count: z.int().min(1).max(64),
+  count: z.int().min(1).max(128),
   data: z.string(),
 });
 export type PartMessage = z.infer<typeof PartMessage>;
@@ -58,9 +62,18 @@ export const AnswerMessage = z.object({
 });
 export type AnswerMessage = z.infer<typeof AnswerMessage>;
 
+const LoginRequest = z.object({ v, type: z.literal("login"), registry: z.string().max(300) });
+/** `auth` is base64 of `user:password`, and absent if the control plane has none. */
+const LoginMessage = LoginRequest.extend({ auth: z.string().optional() });
 const LogsMessage = LogRequest.extend({ v, type: z.literal("logs") });
 
-export const CloudMessage = z.discriminatedUnion("type", [TargetMessage, PartMessage, AnswerMessage, LogsMessage]);
+export const CloudMessage = z.discriminatedUnion("type", [
+  TargetMessage,
+  PartMessage,
+  AnswerMessage,
+  LogsMessage,
+  LoginMessage,
+]);
 export type CloudMessage = z.infer<typeof CloudMessage>;
 
 export const WorkloadState = z.enum([
@@ -128,6 +141,7 @@ export const ReportMessage = z.object({
 export type ReportMessage = z.infer<typeof ReportMessage>;
 
 export const DeviceMessage = z.discriminatedUnion("type", [
+  LoginRequest,
   ReportMessage,
   LogChunk.extend({ v, type: z.literal("log") }),
 ]);

@@ -2,12 +2,15 @@ import { compileConstraint } from "../constraint/compile.ts";
 import { type Device, propertiesOf } from "../model/device.ts";
 import type { Deployment } from "../model/documents.ts";
 import type { Properties } from "../model/properties.ts";
+import type { Secrets } from "../model/secrets.ts";
 
 /** One revision of a deployment. `source` is the digest of its content, under which it is stored. */
 export type Listing = { source: string; deployment: Deployment };
 
-/** Every deployment at one change, in order of name. */
-export type Catalog = readonly Listing[];
+/** Every deployment at one change, in order of name, and every secret. */
+export type Catalog = { listings: readonly Listing[]; secrets: Secrets };
+
+export const emptyCatalog: Catalog = { listings: [], secrets: {} };
 
 type Selector = (name: string, properties: Properties) => boolean;
 const selectors = new WeakMap<Deployment, Selector>();
@@ -24,11 +27,11 @@ function selectorOf(deployment: Deployment): Selector {
 }
 
 /** Matching is two-way: the deployment selects the device, and the device accepts the deployment. */
-export function matchingListings(device: Device, catalog: Catalog): Listing[] {
+export function matchingListings(device: Device, listings: readonly Listing[]): Listing[] {
   if (device.life !== "active") return [];
   const properties = propertiesOf(device);
   const accepts = device.declaration?.accepts === undefined ? undefined : compileConstraint(device.declaration.accepts);
-  return catalog.filter(
+  return listings.filter(
     ({ deployment }) =>
       selectorOf(deployment)(device.name, properties) && (accepts?.(deployment.properties ?? {}) ?? true),
   );

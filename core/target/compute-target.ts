@@ -1,12 +1,14 @@
 import { Refusal } from "../errors.ts";
 import { limits } from "../limits.ts";
 import { type Device, propertiesOf } from "../model/device.ts";
+import { ecrLogin, ecrRegionOf, registryOf, type Secrets, secretPrefix } from "../model/secrets.ts";
 import type { Workload } from "../model/workload.ts";
 import { compareText, own, sortedUnique } from "../records.ts";
 import { someOf } from "../text.ts";
 import { type Catalog, type Listing, matchingListings } from "./catalog.ts";
-import { type LookUp, resolveWorkload } from "./resolve.ts";
-import type { Block, Placement, Target } from "./target.ts";
+import { type LookUp, MissingSecret, resolveWorkload } from "./resolve.ts";
+import { imagesOf, secretsOf } from "./spec.ts";
+import type { Block, Logins, Placement, Target } from "./target.ts";
 
 type Offer = Listing & { workload: Workload };
 
@@ -24,23 +26,36 @@ function bestOffers(listings: readonly Listing[]): [string, Offer[]][] {
   return [...offers].sort(([a], [b]) => compareText(a, b));
 }
 
-function lookUpIn(device: Device): LookUp {
+function lookUpIn(device: Device, secrets: Secrets): LookUp {
   return (reference) => {
+    if (reference.startsWith(secretPrefix)) return own(secrets, reference.slice(secretPrefix.length))?.version;
     if (reference === "device.name") return device.name;
     return own(propertiesOf(device), reference.slice("properties.".length))?.toString();
   };
 }
 
-function place(device: Device, name: string, offers: Offer[], before: Placement | undefined): Placement | Block {
+function place(
+  device: Device,
+  secrets: Secrets,
+  name: string,
+  offers: Offer[],
+  before: Placement | undefined,
+): Placement | Block {
   const deployments = offers.map((offer) => offer.deployment.name);
   const env = own(device.declaration?.env, name);
   let candidates: Placement[];
   try {
     candidates = offers.map(({ source, deployment, workload }) => {
-      return { name, deployment: deployment.name, source, resolved: resolveWorkload(workload, env, lookUpIn(device)) };
+      return {
+        name,
+        deployment: deployment.name,
+        source,
+        resolved: resolveWorkload(workload, env, lookUpIn(device, secrets)),
+      };
     });
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
+    if (error instanceof MissingSecret) return { workload: name, deployments, cause: "secret", reason: error.message };
     return { workload: name, deployments, cause: "template", reason: `unresolved template: ${error.message}` };
   }
   const chosen = candidates.find((candidate) => candidate.deployment === before?.deployment) ?? candidates[0];
@@ -62,8 +77,23 @@ function exceededLimit(placements: readonly Placement[]): string | undefined {
   if (placements.length > limits.workloads) {
     return `${placements.length} workloads are over the limit of ${limits.workloads} per device`;
   }
+  const secrets = new Set(
+    placements.flatMap(({ resolved }) => secretsOf(resolved.inputs)).map(({ version }) => version),
+  );
+  if (secrets.size > limits.secretsPerDevice)
+    return `${secrets.size} secrets are over the limit of ${limits.secretsPerDevice} per device`;
   const bytes = placements.reduce((sum, { resolved }) => sum + resolved.bytes, 0);
   return bytes > limits.targetBytes ? "the target is over the limit of 1 MiB per device" : undefined;
+}
+
+function loginsFor(placements: readonly Placement[], secrets: Secrets): Logins | undefined {
+  const registries = sortedUnique(placements.flatMap(({ resolved }) => imagesOf(resolved.inputs)).map(registryOf));
+  const logins = registries.flatMap((registry) => {
+    const [secret, entry] = Object.entries(secrets).find(([, candidate]) => candidate.registry === registry) ?? [];
+    if (secret && entry) return [[registry, { secret, version: entry.version }] as const];
+    return ecrRegionOf(registry) ? [[registry, { secret: "", version: ecrLogin }] as const] : [];
+  });
+  return logins.length > 0 ? Object.fromEntries(logins) : undefined;
 }
 
 /** What a device should run. `previous` is what it keeps wherever the answer is unclear. */
@@ -71,11 +101,11 @@ export function computeTarget(device: Device, catalog: Catalog, previous: Target
   const before = new Map(previous.placements.map((placement) => [placement.name, placement]));
   const placements: Placement[] = [];
   const blocks: Block[] = [];
-  for (const [name, offers] of bestOffers(matchingListings(device, catalog))) {
+  for (const [name, offers] of bestOffers(matchingListings(device, catalog.listings))) {
     const kept = before.get(name);
     // A draining device takes nothing new, and catches up when it is undrained.
     if (device.drain && !kept) continue;
-    const result = place(device, name, offers, kept);
+    const result = place(device, catalog.secrets, name, offers, kept);
     if ("resolved" in result) {
       placements.push(device.drain && kept && kept.resolved.hash !== result.resolved.hash ? kept : result);
     } else {
@@ -86,12 +116,17 @@ export function computeTarget(device: Device, catalog: Catalog, previous: Target
 
   const drain = device.life === "retiring" ? { ...device.drain, retire: true } : device.drain;
   const reason = exceededLimit(placements);
-  if (!reason) return { placements, blocks, drain };
+  if (!reason) return { placements, blocks, drain, logins: loginsFor(placements, catalog.secrets) };
   const after = new Map(placements.map((placement) => [placement.name, placement]));
   for (const name of sortedUnique([...before.keys(), ...after.keys()])) {
     const held = after.get(name) ?? before.get(name);
     if (!held || after.get(name) === before.get(name)) continue;
     blocks.push({ workload: name, deployments: [held.deployment], cause: "limit", reason });
   }
-  return { placements: previous.placements, blocks: blocks.sort((a, b) => compareText(a.workload, b.workload)), drain };
+  return {
+    placements: previous.placements,
+    blocks: blocks.sort((a, b) => compareText(a.workload, b.workload)),
+    drain,
+    logins: loginsFor(previous.placements, catalog.secrets),
+  };
 }

@@ -8,7 +8,9 @@ export type Action = "create" | "replace" | "update" | "remove" | "stop" | "star
 export type Move = { workload: string; deployment: string; action: Action; fields: string[] };
 
 function changedFields(before: unknown, after: unknown, path: string[]): string[] {
-  if (!isRecord(before) && !isRecord(after)) return sameValue(before, after) ? [] : [path.join(".")];
+  // No field is deeper than `env.NAME`, under which a secret has its name and version.
+  if (path.length === 2 || (!isRecord(before) && !isRecord(after)))
+    return sameValue(before, after) ? [] : [path.join(".")];
   const [a, b] = [isRecord(before) ? before : {}, isRecord(after) ? after : {}];
   const keys = sortedUnique([...Object.keys(a), ...Object.keys(b)]);
   return keys.flatMap((key) => changedFields(own(a, key), own(b, key), [...path, key]));

@@ -33,7 +33,7 @@ function normalHealthcheck(check: NonNullable<Workload["healthcheck"]>): Contain
  * One spelling for each meaning, with absent, empty and default values left out.
  * A change to what this gives for an existing workload restarts containers in every fleet.
  */
-export function inputsOf(workload: Workload): Inputs {
+export function inputsOf(workload: Omit<Workload, "env" | "files"> & Pick<ContainerInputs, "env" | "files">): Inputs {
   const { image = "", kube, command, entrypoint, user, workdir, env, files, podmanArgs, limits, restart } = workload;
   const networks = mapValues(workload.networks ?? {}, (network) => sortedUnique(network?.aliases ?? []));
   if (kube !== undefined) return withoutEmpty({ kube: parseKube(kube), networks, podmanArgs });

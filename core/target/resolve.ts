@@ -2,6 +2,7 @@ import { digestOf } from "../digest.ts";
 import { Refusal } from "../errors.ts";
 import { byteLength, limits } from "../limits.ts";
 import { checkArgument } from "../model/scalars.ts";
+import { type SecretUse, secretPrefix } from "../model/secrets.ts";
 import { renderTemplate } from "../model/template.ts";
 import { checkImage, type Env, type Workload } from "../model/workload.ts";
 import { mapValues } from "../records.ts";
@@ -20,6 +21,8 @@ export type Resolved = {
   env?: Env;
   bytes: number;
 };
+
+export class MissingSecret extends Refusal {}
 
 export type LookUp = (reference: string) => string | undefined;
 
@@ -51,13 +54,25 @@ export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp
     return rendered;
   };
 
+  const versionOf = (use: { secret: string }): SecretUse => {
+    const secret = renderTemplate(use.secret, substitute);
+    const version = lookUp(secretPrefix + secret);
+    if (version === undefined) throw new MissingSecret(`the secret ${secret} is not set`);
+    values[secretPrefix + secret] = version;
+    return { secret, version };
+  };
+
   const inputs = inputsOf({
     ...workload,
     image: workload.image && render("image", workload.image),
-    files: mapValues(workload.files ?? {}, (text) => renderTemplate(text, substitute)),
+    files: mapValues(workload.files ?? {}, (text) =>
+      typeof text === "string" ? renderTemplate(text, substitute) : versionOf(text),
+    ),
     command: workload.command?.map((word) => render("command", word)),
     entrypoint: workload.entrypoint?.map((word) => render("entrypoint", word)),
-    env: mapValues({ ...workload.env, ...env }, (value, key) => render(`env.${key}`, value, `${key}=`)),
+    env: mapValues({ ...workload.env, ...env }, (value, key) =>
+      typeof value === "string" ? render(`env.${key}`, value, `${key}=`) : versionOf(value),
+    ),
   });
   if ("image" in inputs) checkImage(inputs.image);
   else if (env) throw new Refusal("the device sets variables for it, and a kube workload takes none");

@@ -1,9 +1,12 @@
 import * as z from "zod";
 import type { KubeDocument } from "../model/pod.ts";
+import { containersOf, podTemplatesOf } from "../model/pod.ts";
 import { Condition, DrainPolicy, Restart, UpdateStrategy } from "../model/policies.ts";
+import { SecretUse } from "../model/secrets.ts";
 
 const words = z.array(z.string()).optional();
 const texts = z.record(z.string(), z.string()).optional();
+const values = z.record(z.string(), z.union([z.string(), SecretUse])).optional();
 const number = z.number().optional();
 
 /** `networks` holds each network's aliases. */
@@ -16,8 +19,8 @@ export const ContainerInputs = z.object({
   entrypoint: words,
   user: z.string().optional(),
   workdir: z.string().optional(),
-  env: texts,
-  files: texts,
+  env: values,
+  files: values,
   ports: words,
   volumes: words,
   limits: z.object({ memory: number, cpus: number }).optional(),
@@ -46,3 +49,19 @@ export const Settings = z.object({
   labels: texts,
 });
 export type Settings = z.infer<typeof Settings>;
+
+export function imagesOf(inputs: Inputs): string[] {
+  if ("image" in inputs) return [inputs.image];
+  return [
+    ...new Set(
+      podTemplatesOf(inputs.kube)
+        .flatMap(containersOf)
+        .map(({ image }) => image),
+    ),
+  ];
+}
+
+export function secretsOf(inputs: Inputs): SecretUse[] {
+  const values = "image" in inputs ? [inputs.env, inputs.files].flatMap((field) => Object.values(field ?? {})) : [];
+  return values.filter((value) => typeof value !== "string");
+}

@@ -1,4 +1,5 @@
 import { digestOf } from "../digest.ts";
+import type { SecretUse } from "../model/secrets.ts";
 import type { Drain, Order } from "./orders.ts";
 import type { Resolved } from "./resolve.ts";
 
@@ -9,12 +10,15 @@ export type Placement = { name: string; deployment: string; source: string; reso
 export type Block = {
   workload: string;
   deployments: string[];
-  cause: "conflict" | "template" | "limit";
+  cause: "conflict" | "template" | "secret" | "limit";
   reason: string;
 };
 
+/** For each registry of its images that has one. They are no input, so a new login restarts nothing. */
+export type Logins = Readonly<Record<string, SecretUse>>;
+
 /** Both lists are in order of workload name. */
-export type Target = { placements: readonly Placement[]; blocks: readonly Block[]; drain?: Drain };
+export type Target = { placements: readonly Placement[]; blocks: readonly Block[]; drain?: Drain; logins?: Logins };
 
 export const emptyTarget: Target = { placements: [], blocks: [] };
 
@@ -26,5 +30,5 @@ export function targetDigest(target: Target): string {
     resolved.settingsHash,
     order,
   ]);
-  return digestOf({ workloads, drain: target.drain });
+  return digestOf({ workloads, drain: target.drain, logins: target.logins });
 }

@@ -7,6 +7,7 @@ import { messageOf } from "../../core/errors.ts";
 import { exitCodes } from "../../core/exit-codes.ts";
 import { table } from "../../core/table.ts";
 import { clockProblem } from "../host.ts";
+import { waysTo } from "../link/connection.ts";
 import { podman, podmanVersion } from "../podman/command.ts";
 import { isLocked } from "../state/lock.ts";
 import { type Identity, type StateDirectory, stateDirectory } from "../state/state-directory.ts";
@@ -67,12 +68,19 @@ const checks: Record<string, Check> = {
   /** TLS only: an MQTT connect would evict the running agent, whose own word on the rest is taken. */
   async link(state) {
     const { broker, certificate: cert, privateKey: key } = await identityOf(state);
-    const socket = connect({ ...broker, cert, key, servername: isIP(broker.host) ? undefined : broker.host });
-    socket.setTimeout(10_000, () => socket.destroy(new Error(`${broker.host}:${broker.port} does not answer`)));
-    await once(socket, "secureConnect").finally(() => socket.destroy());
+    const { host, ca } = broker;
+    const tries = waysTo(broker).map(async (way) => {
+      const socket = connect({ ...way, host, ca, cert, key, servername: isIP(host) ? undefined : host });
+      socket.setTimeout(10_000, () => socket.destroy(new Error(`${host}:${way.port} does not answer`)));
+      await once(socket, "secureConnect").finally(() => socket.destroy());
+      return way.port;
+    });
+    const port = await Promise.any(tries).catch(({ errors }: AggregateError) => {
+      throw new Error(errors.map(messageOf).join("; "));
+    });
     const agentsWord = (await isLocked(state.path)) ? (await state.status.read())?.link : undefined;
     if (agentsWord !== undefined && agentsWord !== "connected") throw new Error(`the agent says: ${agentsWord}`);
-    return `${broker.host}:${broker.port} answers, and the agent is ${agentsWord ?? "not running"}`;
+    return `${host}:${port} answers, and the agent is ${agentsWord ?? "not running"}`;
   },
 };
 

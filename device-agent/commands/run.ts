@@ -1,7 +1,9 @@
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { backoff } from "../../core/backoff.ts";
 import { messageOf, Refusal } from "../../core/errors.ts";
+import { own } from "../../core/records.ts";
 import { Agent } from "../agent.ts";
 import { enrol } from "../enrolment.ts";
 import { readFacts } from "../facts.ts";
@@ -76,9 +78,23 @@ export async function run(options: { state: string }): Promise<void> {
   const [device, facts] = [identity.name, await readFacts()];
   const version = String(facts["drover.podman"] ?? (await podmanVersion()));
 
+  const loginFolder = join(directory.path, "logins");
+  await rm(loginFolder, { recursive: true, force: true });
+  const engine = podmanEngine({
+    device,
+    version,
+    folder: join(directory.path, "workloads"),
+    ledger: state.ledger,
+    logins: { folder: loginFolder, get: (registry, signal) => agent.logins.get(registry, signal) },
+    secrets(secretVersion) {
+      const value = own(state.target.value?.secrets, secretVersion);
+      return value === undefined ? undefined : Buffer.from(value, "base64");
+    },
+    log,
+  });
   const agent: Agent = new Agent({
     device,
-    engine: podmanEngine({ device, version, folder: join(directory.path, "workloads"), ledger: state.ledger, log }),
+    engine,
     journal: state.journal,
     drainStart: state.drainStart,
     host: linuxHost(),

@@ -20,22 +20,29 @@ export type Listener = {
 /** A link that is dropped sooner than this, as when two devices share a name, does not reset the back-off. */
 const steadyMs = 10_000;
 
+/** The ways in, which are tried in turn. One that works is kept. */
+export function waysTo({ port, fallback }: Identity["broker"]): { port: number; ALPNProtocols?: string[] }[] {
+  return [{ port }, ...(fallback ? [{ port: fallback.port, ALPNProtocols: [fallback.alpn] }] : [])];
+}
+
 /** Keeps a connection to the broker, until the function that it gives is called. */
 export function keepConnected(identity: Identity, listener: Listener, log: Log): () => Promise<void> {
   const { broker, topics } = identity;
   let client: MqttClient;
   let timer: NodeJS.Timeout | undefined;
   let failures = 0;
-  let lastProblem = "";
+  const logged = new Set<string>();
   let ended = false;
+  let wayIndex = 0;
 
   const open = (): void => {
+    const way = waysTo(broker)[wayIndex] ?? { port: broker.port };
     // A new client each time, so that nothing unsent is carried into the next connection.
     const current = connect({
       protocol: "mqtts",
       protocolVersion: 4,
       host: broker.host,
-      port: broker.port,
+      ...way,
       ca: broker.ca,
       key: identity.privateKey,
       cert: identity.certificate,
@@ -64,8 +71,8 @@ export function keepConnected(identity: Identity, listener: Listener, log: Log):
       current.subscribe(topics.target, { qos: 1 }, (error) => {
         if (error) return fail(error);
         openedAt = performance.now();
-        lastProblem = "";
-        log(`connected to ${broker.host}:${broker.port}`);
+        logged.clear();
+        log(`connected to ${broker.host}:${way.port}`);
         listener.opened({
           send: (payload) => current.publish(topics.report, payload, { qos: 1 }, () => {}),
           leave(reason, ms) {
@@ -79,8 +86,9 @@ export function keepConnected(identity: Identity, listener: Listener, log: Log):
       current.end(true);
       listener.closed(problem);
       if (ended) return;
-      if (problem !== lastProblem) log(`no link to ${broker.host}:${broker.port}: ${problem}; trying again`);
-      lastProblem = problem;
+      if (openedAt === undefined) wayIndex = (wayIndex + 1) % waysTo(broker).length;
+      if (!logged.has(problem)) log(`no link to ${broker.host}:${way.port}: ${problem}; trying again`);
+      logged.add(problem);
       failures = openedAt !== undefined && performance.now() - openedAt > steadyMs ? 1 : failures + 1;
       timer = setTimeout(open, absenceMs + backoff(failures, 250, 30_000) * (0.5 + Math.random() / 2));
     });

@@ -1,9 +1,10 @@
 import { containersOf, podTemplatesOf } from "../../core/model/pod.ts";
 import { parsePodmanArgs } from "../../core/model/podman-args.ts";
 import { type HostPorts, hostPortsOf, portsOverlap } from "../../core/model/ports.ts";
+import { registryOf } from "../../core/model/secrets.ts";
 import type { WireWorkload } from "../../core/protocol/messages.ts";
 import { Order } from "../../core/target/orders.ts";
-import { ContainerInputs, type Inputs, KubeInputs, Settings } from "../../core/target/spec.ts";
+import { ContainerInputs, type Inputs, imagesOf, KubeInputs, Settings } from "../../core/target/spec.ts";
 import type { Claims } from "./container.ts";
 
 export type Spec = {
@@ -14,12 +15,16 @@ export type Spec = {
   deployment: string | undefined;
   claims: Claims;
   images: string[];
+  /** Marks of the logins for its images' registries, by registry. */
+  logins: Record<string, string>;
 };
 
 /** A workload of the target. One that `lacks` features is beyond this agent, which then keeps what it runs. */
 export type Desired = Spec | { hash: string; lacks: string[] };
 
-const features = new Set([ContainerInputs, KubeInputs, Settings, Order].flatMap(({ shape }) => Object.keys(shape)));
+const features = new Set([ContainerInputs, KubeInputs, Settings, Order].flatMap(({ shape }) => Object.keys(shape))).add(
+  "secrets",
+);
 
 function boundBy(mapping: string): HostPorts[] {
   try {
@@ -31,19 +36,17 @@ function boundBy(mapping: string): HostPorts[] {
   }
 }
 
-function needsOf(fallbackName: string, inputs: Inputs): Pick<Spec, "claims" | "images"> {
+function claimsOf(fallbackName: string, inputs: Inputs): Claims {
   if ("kube" in inputs) {
     const containers = podTemplatesOf(inputs.kube).flatMap(containersOf);
     const ports = containers.flatMap(({ ports }) => ports ?? []);
     const mappings = ports.map((port) => `${port?.hostPort}:1/${port?.protocol ?? "tcp"}`);
-    const images = [...new Set(containers.map(({ image }) => image))];
-    return { claims: { name: kubeName(inputs), ports: mappings.flatMap(boundBy) }, images };
+    return { name: kubeName(inputs), ports: mappings.flatMap(boundBy) };
   }
   const options = parsePodmanArgs(inputs.podmanArgs ?? []);
   const valuesOf = (option: string): string[] => options.flatMap(({ name, value }) => (name === option && value) || []);
   const mappings = [...(inputs.ports ?? []), ...valuesOf("publish").flatMap((list) => list.split(","))];
-  const claims = { name: valuesOf("name").at(-1) ?? fallbackName, ports: mappings.flatMap(boundBy) };
-  return { claims, images: [inputs.image] };
+  return { name: valuesOf("name").at(-1) ?? fallbackName, ports: mappings.flatMap(boundBy) };
 }
 
 /** Stands for the names of its pods, which podman derives from the manifest's. */
@@ -51,7 +54,11 @@ export function kubeName({ kube }: KubeInputs): string {
   return `kube/${kube.find((document) => podTemplatesOf([document]).length > 0)?.metadata.name}`;
 }
 
-export function desiredOf(device: string, { name, hash, needs, deployment, ...wire }: WireWorkload): Desired {
+export function desiredOf(
+  device: string,
+  { name, hash, needs, deployment, ...wire }: WireWorkload,
+  known: Readonly<Record<string, string>> = {},
+): Desired {
   const lacks = needs.filter((feature) => !features.has(feature));
   if (lacks.length > 0) return { hash, lacks };
   const inputs = (needs.includes("kube") ? KubeInputs : ContainerInputs).safeParse(wire.inputs);
@@ -59,7 +66,9 @@ export function desiredOf(device: string, { name, hash, needs, deployment, ...wi
   const order = Order.safeParse(wire.order ?? {});
   if (inputs.success && settings.success && order.success) {
     const parsed = { inputs: inputs.data, settings: settings.data, order: order.data };
-    return { hash, deployment, ...parsed, ...needsOf(`drover.${device}.${name}`, inputs.data) };
+    const images = imagesOf(inputs.data);
+    const logins = Object.fromEntries(Object.entries(known).filter(([host]) => images.map(registryOf).includes(host)));
+    return { hash, deployment, ...parsed, images, logins, claims: claimsOf(`drover.${device}.${name}`, inputs.data) };
   }
   // A known field with a value of a later release.
   const issues = [inputs, settings, order].flatMap(({ error }) => error?.issues ?? []);

@@ -5,6 +5,15 @@ import type { Spec } from "../planner/desired.ts";
 import { ownLabels } from "./labels.ts";
 import { networkOptions } from "./networks.ts";
 
+/** What the agent has made ready for a container: volumes, and options that name secrets. */
+export type Provisions = { volumes: string[]; secrets: string[] };
+
+export function textsIn(values: Readonly<Record<string, unknown>> = {}): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(values).filter((entry): entry is [string, string] => typeof entry[1] === "string"),
+  );
+}
+
 /** Journald has its own cap, and ignores this one. A workload that sets its logging up is left to it. */
 export function logOptions({ podmanArgs = [] }: Inputs): string[] {
   const isOwn = parsePodmanArgs(podmanArgs).some(({ name }) => name === "log-driver" || name === "log-opt");
@@ -17,7 +26,7 @@ export function createArguments(
   workload: string,
   { hash, settings, claims }: Spec,
   inputs: ContainerInputs,
-  ownVolumes: readonly string[],
+  { volumes: ownVolumes, secrets }: Provisions,
 ): string[] {
   const { entrypoint, env = {}, limits, volumes = [], podmanArgs = [] } = inputs;
   const pairs = (record: Record<string, string>): string[] => Object.entries(record).map((pair) => pair.join("="));
@@ -32,7 +41,7 @@ export function createArguments(
     entrypoint: entrypoint?.join("") && JSON.stringify(entrypoint),
     user: inputs.user,
     workdir: inputs.workdir,
-    env: pairs(env),
+    env: pairs(textsIn(env)),
     publish: inputs.ports,
     volume: [
       ...volumes,
@@ -44,6 +53,6 @@ export function createArguments(
   const flags = Object.entries(options).flatMap(([flag, values]) =>
     [values ?? []].flat().map((value) => `--${flag}=${value}`),
   );
-  const words = [...flags, ...networkOptions(workload, inputs), ...logOptions(inputs), ...podmanArgs];
+  const words = [...flags, ...networkOptions(workload, inputs), ...logOptions(inputs), ...secrets, ...podmanArgs];
   return [...words, "--", inputs.image, ...(inputs.command ?? [])];
 }

@@ -1,8 +1,12 @@
 import pLimit from "p-limit";
 import { parsePodmanArgs } from "../../core/model/podman-args.ts";
+import { registryOf } from "../../core/model/secrets.ts";
+import { own } from "../../core/records.ts";
 import type { Ledger } from "../housekeeping/ledger.ts";
+import type { Spec } from "../planner/desired.ts";
 import type { Stored } from "../state/stored.ts";
 import { podman, tryPodman } from "./command.ts";
+import { type LoginSource, withLogin } from "./login.ts";
 
 const pullDeadlineMs = 2 * 3_600_000;
 const pullOptions = new Set(["platform", "arch", "os", "variant", "tls-verify", "authfile", "creds", "cert-dir"]);
@@ -20,16 +24,28 @@ export class Images {
   readonly #checking = pLimit(4);
   readonly #pulls = new Map<string, Pull>();
 
-  constructor(private readonly ledger: Stored<Ledger>) {}
+  constructor(
+    private readonly ledger: Stored<Ledger>,
+    private readonly logins: LoginSource,
+  ) {}
 
-  async ensure(image: string, podmanArgs: readonly string[], always: boolean, signal: AbortSignal): Promise<void> {
+  async ensure(
+    image: string,
+    { inputs: { podmanArgs = [] }, logins }: Spec,
+    always: boolean,
+    signal: AbortSignal,
+  ): Promise<void> {
     const present = await this.#checking(imageIdOf, image, signal);
     if (present && !always) return;
     signal.throwIfAborted();
     const options = parsePodmanArgs(podmanArgs).flatMap(({ name, words }) => (pullOptions.has(name) ? words : []));
-    const args = ["pull", "--quiet", ...options, "--", image];
-    const key = JSON.stringify(args);
-    const pull = this.#pulls.get(key) ?? this.#begin(key, (cancel) => this.#pull(image, args, present, cancel));
+    const registry = own(logins, registryOf(image)) && registryOf(image);
+    const key = JSON.stringify([image, options, registry]);
+    const pull =
+      this.#pulls.get(key) ??
+      this.#begin(key, (cancel) =>
+        withLogin(registry, this.logins, cancel, (login) => this.#pull(image, [...login, ...options], present, cancel)),
+      );
     pull.wanted++;
     const leave = (): void => {
       if (--pull.wanted > 0) return;
@@ -55,7 +71,7 @@ export class Images {
   }
 
   /** A new image is entered in the ledger first: the pull outlives an agent that is killed. */
-  async #pull(name: string, args: string[], present: string | undefined, signal: AbortSignal): Promise<void> {
+  async #pull(name: string, options: string[], present: string | undefined, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     const enter = (entries: Ledger["images"]): Promise<void> => {
       const isReplaced = (old: Ledger["images"][number]): boolean =>
@@ -66,7 +82,9 @@ export class Images {
     if (!present) await enter([{ name }]);
     let id: string | undefined;
     try {
-      id = (await podman(args, { signal, deadlineMs: pullDeadlineMs })).split("\n").at(-1);
+      id = (await podman(["pull", "--quiet", ...options, "--", name], { signal, deadlineMs: pullDeadlineMs }))
+        .split("\n")
+        .at(-1);
     } catch (error) {
       // It may have been cancelled just too late.
       id = await imageIdOf(name);

@@ -6,9 +6,10 @@ import type { Spec } from "../planner/desired.ts";
 import type { Operation } from "../planner/situation.ts";
 import type { Stored } from "../state/stored.ts";
 import { type CallOptions, failureOf, podman, startDeadline, tryPodman } from "./command.ts";
-import { createArguments } from "./create-arguments.ts";
+import { createArguments, type Provisions, textsIn } from "./create-arguments.ts";
 import { playKube } from "./kube.ts";
 import { ensureNetworks } from "./networks.ts";
+import { provideSecrets, type SecretValues } from "./secrets.ts";
 import type { Workspaces } from "./workspace.ts";
 
 const stopDeadline = (seconds: number): CallOptions => ({
@@ -43,6 +44,7 @@ export class Operations {
     private readonly device: string,
     private readonly workspaces: Workspaces,
     private readonly ledger: Stored<Ledger>,
+    private readonly secrets: SecretValues,
   ) {}
 
   async perform(workload: string, operation: Operation): Promise<string | undefined> {
@@ -75,19 +77,21 @@ export class Operations {
     return undefined;
   }
 
-  async #prepare(workload: string, { hash, inputs }: Spec): Promise<string[]> {
+  async #prepare(workload: string, { hash, inputs }: Spec): Promise<Provisions> {
     await ensureNetworks(this.device, inputs, this.ledger);
-    return "kube" in inputs ? [] : this.workspaces.prepare(workload, hash, inputs.files ?? {});
+    if ("kube" in inputs) return { volumes: [], secrets: [] };
+    const volumes = await this.workspaces.prepare(workload, hash, textsIn(inputs.files));
+    return { volumes, secrets: await provideSecrets(this.workspaces.folderOf(workload, hash), inputs, this.secrets) };
   }
 
   async #create(workload: string, spec: Spec, start: boolean): Promise<string | undefined> {
     const { hash, inputs, claims } = spec;
-    const volumes = await this.#prepare(workload, spec);
+    const provisions = await this.#prepare(workload, spec);
     if ("kube" in inputs) {
       await playKube(this.device, workload, hash, inputs, this.workspaces.folderOf(workload, hash));
       return undefined;
     }
-    const args = createArguments(this.device, workload, spec, inputs, volumes);
+    const args = createArguments(this.device, workload, spec, inputs, provisions);
     const outcome = await tryPodman([...(start ? ["run", "--detach"] : ["create"]), ...args], startDeadline);
     if (outcome.exitCode === 0) return /^[0-9a-f]{64}$/m.exec(outcome.stdout)?.[0];
 

@@ -12,17 +12,27 @@ import { watchEvents } from "./events.ts";
 import { Images } from "./images.ts";
 import { Inspector, listContainers } from "./inspector.ts";
 import { manifestName, removePods } from "./kube.ts";
+import type { LoginSource } from "./login.ts";
 import { Operations } from "./operations.ts";
 import { checkHealth, containerLogs } from "./output.ts";
+import { removeSecrets, type SecretValues } from "./secrets.ts";
 import { Workspaces } from "./workspace.ts";
 
-export type PodmanParts = { device: string; version: string; folder: string; ledger: Stored<Ledger>; log: Log };
+export type PodmanParts = {
+  device: string;
+  version: string;
+  folder: string;
+  ledger: Stored<Ledger>;
+  log: Log;
+  secrets: SecretValues;
+  logins: LoginSource;
+};
 
-export function podmanEngine({ device, version, folder, ledger, log }: PodmanParts): Engine {
+export function podmanEngine({ device, version, folder, ledger, log, secrets, logins }: PodmanParts): Engine {
   const workspaces = new Workspaces(folder);
   const inspector = new Inspector(version);
-  const images = new Images(ledger);
-  const operations = new Operations(device, workspaces, ledger);
+  const images = new Images(ledger, logins);
+  const operations = new Operations(device, workspaces, ledger, secrets);
   const collector = new Collector(ledger, log);
 
   const shedIfFull = (error: unknown): never => {
@@ -45,13 +55,11 @@ export function podmanEngine({ device, version, folder, ledger, log }: PodmanPar
       return containers;
     },
 
-    async ensureImages({ images: names, inputs }, always, signal) {
+    async ensureImages(spec, always, signal) {
       // What is being removed may be this very image, or the room for it.
       await new Promise(setImmediate);
       await collector.idle;
-      await Promise.all(names.map((name) => images.ensure(name, inputs.podmanArgs ?? [], always, signal))).catch(
-        shedIfFull,
-      );
+      await Promise.all(spec.images.map((name) => images.ensure(name, spec, always, signal))).catch(shedIfFull);
     },
 
     async tidy(workload, hashes) {
@@ -59,7 +67,10 @@ export function podmanEngine({ device, version, folder, ledger, log }: PodmanPar
       const hadPods = folders.some((path) => existsSync(join(path, manifestName)));
       const hasPods = hashes.some((hash) => existsSync(join(workspaces.folderOf(workload, hash), manifestName)));
       if (hadPods && !hasPods) await removePods(device, workload);
-      for (const path of folders) await rm(path, { recursive: true, force: true });
+      for (const path of folders) {
+        await removeSecrets(path);
+        await rm(path, { recursive: true, force: true });
+      }
     },
   };
 }

@@ -2,6 +2,7 @@ import type { Replies, RequestOf } from "../../core/api.ts";
 import type { Scope } from "../../core/change/change.ts";
 import { scopeOf } from "../../core/change/draft.ts";
 import { draftProposal } from "../../core/change/draft-proposal.ts";
+import type { Sealed } from "../../core/change/draft-secret.ts";
 import { stepOf } from "../../core/change/fold.ts";
 import { devicesNamedBy, type Proposal } from "../../core/change/proposal.ts";
 import { reviewDevice } from "../../core/change/review.ts";
@@ -9,6 +10,7 @@ import { deviceProgress } from "../../core/fleet/progress.ts";
 import type { Watch } from "../../core/fleet/watch.ts";
 import type { Deployment } from "../../core/model/documents.ts";
 import { commit, presentOf } from "../commit.ts";
+import { sealSecret, secretEraser } from "../secrets.ts";
 import type { Services } from "../services.ts";
 import { catalogAt } from "../store/changes.ts";
 import { Fleet } from "../store/fleet.ts";
@@ -47,22 +49,29 @@ export async function planProposal(
     return Object.values(findings).some((list) => list.length > 0) ? [review] : [];
   });
   const devices = draft.devices.map(({ name, type }) => ({ name, type }));
-  return { ...reviews, head: fleet.head.change.number, deployments: draft.deployments, devices };
+  return { ...reviews, head: fleet.head.change.number, deployments: draft.deployments, devices, secret: draft.secret };
 }
 
 export async function commitProposal(
   services: Services,
-  { proposal, id, after }: RequestOf<"changes">,
+  { proposal, id, after, value = "" }: RequestOf<"changes">,
   { by }: { by: string },
 ): Promise<Replies["changes"]> {
   const named = devicesNamedBy(proposal);
+  let sealed: Sealed | undefined;
+  if (proposal.type === "set-secret") {
+    const { secrets } = (await Fleet.read(services.store)).catalog;
+    sealed = { by, version: await sealSecret(services, secrets, proposal.name, Buffer.from(value, "base64")) };
+  }
+  const erase = proposal.type === "delete-secret" ? await secretEraser(services, proposal.name) : undefined;
   const { change, stored } = await commit(services, {
     id,
     after,
     by,
     devices: named,
-    draft: (present) => draftProposal(present, proposal),
+    draft: (present) => draftProposal(present, proposal, sealed),
   });
+  await erase?.();
   const edited = new Set(stored ? change.devices.map(({ name }) => name) : []);
   const watch: Watch = {
     change: change.number,
@@ -84,7 +93,7 @@ export async function readProgress(
   const asOf = now();
   const fleet = await Fleet.read(store);
   const catalog = await catalogAt(store, fleet.head, watch.change);
-  const applied = catalog.filter(({ deployment }) => watch.deployments.includes(deployment.name));
+  const applied = catalog.listings.filter(({ deployment }) => watch.deployments.includes(deployment.name));
   const progress = await fleet.page({ names: devices ?? [], only: devices !== undefined }, page, (record) => {
     const row = deviceProgress(record, { watch, applied, settleMs, now: asOf });
     return row ? [row] : [];

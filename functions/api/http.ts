@@ -9,7 +9,7 @@ import type { Log } from "../services.ts";
 import { Contention } from "../store/table.ts";
 import { Denied } from "../tokens.ts";
 
-/** An app whose every failure is an `ErrorReply`. A 4xx means that nothing changed; a 5xx is worth another try. */
+/** An app whose every failure is an `ErrorReply`. A 429 or 5xx is worth another try. */
 export function jsonApp(log: Log, limit: { bytes: number; name: string }): Hono {
   const reply = (error: string): ErrorReply => ({ error });
   const tooLarge = reply(`the request is over the limit of ${limit.name}`);
@@ -20,6 +20,9 @@ export function jsonApp(log: Log, limit: { bytes: number; name: string }): Hono 
       if (error instanceof Denied) return c.json(reply(error.message), 403);
       if (error instanceof HTTPException) return c.json(reply(error.message), error.status);
       if (error instanceof Contention) return c.json(reply("too many changes at once"), 503);
+      if (/Throttl|TooManyRequests|ThroughputExceeded|RequestLimitExceeded/.test(error.name)) {
+        return c.json(reply("AWS is throttling the control plane"), 429);
+      }
       log.error("a request failed", { path: c.req.path, error });
       return c.json(reply("the control plane failed; its log says why"), 500);
     })

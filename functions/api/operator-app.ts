@@ -6,16 +6,18 @@ import { limits } from "../../core/limits.ts";
 import { encodeToken } from "../../core/protocol/enrolment.ts";
 import { readLogs } from "../logs.ts";
 import type { Services } from "../services.ts";
-import { createToken } from "../tokens.ts";
+import { createToken, listTokens, revokeToken } from "../tokens.ts";
 import { commitProposal, planProposal, readProgress } from "./changes.ts";
 import { bodyOf, jsonApp } from "./http.ts";
-import { describeDevice, listDeployments, listDevices, listWorkloads } from "./queries.ts";
+import { describeDevice, listDeployments, listDevices, listSecrets, listWorkloads } from "./queries.ts";
 
 export type Front = {
   /** Who is calling, or nothing if that is not proven. */
   caller(c: Context): string | undefined;
   /** The authority behind the API's certificate, where that is not a public one. */
   ca?: string;
+  /** Where devices reach the API, if not where the operator did. */
+  url?: string;
 };
 
 type Call = { by: string; origin: string };
@@ -30,11 +32,13 @@ export function operatorApp(services: Services, front: Front): Hono {
     "query/plan": planProposal,
     "query/progress": readProgress,
     "query/logs": readLogs,
+    "query/secrets": listSecrets,
+    "query/tokens": (_, { page }) => listTokens(services, page),
+    "tokens/revoke": (_, { id }) => revokeToken(services, id),
     changes: commitProposal,
     tokens: async (_, request, { by, origin }) => {
-      const { secret, token } = await createToken(services, request, by);
-      const expires = new Date(token.expiresAt).toISOString();
-      return { token: encodeToken({ url: origin, secret, ca: front.ca }), expires, uses: token.uses };
+      const { secret, view } = await createToken(services, request, by);
+      return { token: encodeToken({ url: front.url ?? origin, secret, ca: front.ca }), ...view };
     },
   };
 

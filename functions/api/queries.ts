@@ -4,6 +4,7 @@ import { compileConstraint } from "../../core/constraint/compile.ts";
 import { type DeviceRecord, deviceDetail, deviceView, workloadViews } from "../../core/fleet/views.ts";
 import { propertiesOf } from "../../core/model/device.ts";
 import type { Deployment } from "../../core/model/documents.ts";
+import { compareText } from "../../core/records.ts";
 import type { Services } from "../services.ts";
 import { readHead } from "../store/changes.ts";
 import { Fleet, replyBytes } from "../store/fleet.ts";
@@ -51,11 +52,19 @@ export async function listDeployments(
 ): Promise<Replies["query/deployments"]> {
   const items: Deployment[] = [];
   let bytes = 0;
-  for (const { deployment } of await store.catalogs.at((await readHead(store)).change.index)) {
+  for (const { deployment } of (await store.catalogs.at((await readHead(store)).change.index)).listings) {
     if (deployment.name <= page || (names && !names.includes(deployment.name))) continue;
     bytes += Buffer.byteLength(JSON.stringify(deployment));
     if (bytes > replyBytes) return { items, next: items.at(-1)?.name };
     items.push(deployment);
   }
   return { items };
+}
+
+export async function listSecrets({ store }: Services): Promise<Replies["query/secrets"]> {
+  const { secrets } = await store.catalogs.at((await readHead(store)).change.index);
+  const items = Object.entries(secrets).map(([name, { version, at, by, registry = null }]) => {
+    return { name, version, updated: new Date(at).toISOString(), by, registry };
+  });
+  return { items: items.sort((a, b) => compareText(a.name, b.name)) };
 }

@@ -31,7 +31,7 @@ export function iotRegistry({ control, host, data }: IotClients, policyName: str
     async issue(thingName, csr) {
       await control.send(new CreateThingCommand({ thingName }));
       const created = await control
-        .send(new CreateCertificateFromCsrCommand({ certificateSigningRequest: csr, setAsActive: false }))
+        .send(new CreateCertificateFromCsrCommand({ certificateSigningRequest: csr }))
         .catch((error) => {
           throw named(error, "InvalidRequestException") ? new Refusal(`csr: ${error.message}`) : error;
         });
@@ -39,15 +39,16 @@ export function iotRegistry({ control, host, data }: IotClients, policyName: str
       if (!certificateId || !certificatePem) throw new Error("IoT Core gave no certificate");
       await control.send(new AttachThingPrincipalCommand({ thingName, principal: certificateArn }));
       await control.send(new AttachPolicyCommand({ policyName, target: certificateArn }));
-      // Last, so that a failure above leaves a certificate that can do nothing.
-      await control.send(new UpdateCertificateCommand({ certificateId, newStatus: "ACTIVE" }));
       return { id: certificateId, pem: certificatePem };
     },
 
-    async certificate(id) {
-      const { certificateDescription } = await control.send(new DescribeCertificateCommand({ certificateId: id }));
-      if (!certificateDescription?.certificatePem) throw new Error(`IoT Core lacks the certificate ${id}`);
-      return { id, pem: certificateDescription.certificatePem };
+    async activate(certificateId) {
+      const { certificateDescription } = await control.send(new DescribeCertificateCommand({ certificateId }));
+      const { certificatePem, status } = certificateDescription ?? {};
+      if (!certificatePem) throw new Error(`IoT Core lacks the certificate ${certificateId}`);
+      if (status === "INACTIVE")
+        await control.send(new UpdateCertificateCommand({ certificateId, newStatus: "ACTIVE" }));
+      return { id: certificateId, pem: certificatePem };
     },
 
     async revoke(certificateId) {
@@ -60,6 +61,12 @@ export function iotRegistry({ control, host, data }: IotClients, policyName: str
       await (await data()).send(new DeleteConnectionCommand({ clientId })).catch(unlessMissing);
     },
 
-    endpoint: async () => ({ host: await host(), port: 8883 }),
+    async endpoint() {
+      const [name = "", port] = (await host()).split(":");
+      // Only an emulator names a port.
+      return port
+        ? { host: name, port: Number(port) }
+        : { host: name, port: 8883, fallback: { port: 443, alpn: "x-amzn-mqtt-ca" } };
+    },
   };
 }

@@ -3,6 +3,7 @@ import { decode } from "../../core/protocol/messages.ts";
 import { IngestEvent, ingest } from "../ingest.ts";
 import { reconcile } from "../reconcile.ts";
 import type { Services } from "../services.ts";
+import { shards } from "../store/keys.ts";
 
 /** Runs the groups side by side. Every record of a group that fails goes back to the queue. */
 async function inGroups(
@@ -31,7 +32,13 @@ export function reconcileBatch(services: Services, event: SQSEvent, hasTime: () 
     services,
     event,
     ({ body }) => body,
-    ([first]) => reconcile(services, Number(first?.body), hasTime),
+    async ([first]) => {
+      const shard = shards.find((candidate) => String(candidate) === first?.body);
+      // Dropped, as trying it again would hold up its group.
+      if (shard === undefined)
+        services.log.warn("ignored a message that names no shard", { messageId: first?.messageId });
+      else await reconcile(services, shard, hasTime);
+    },
   );
 }
 

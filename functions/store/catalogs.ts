@@ -3,16 +3,19 @@ import pLimit from "p-limit";
 import type { Draft } from "../../core/change/draft.ts";
 import { digestOf } from "../../core/digest.ts";
 import type { Deployment } from "../../core/model/documents.ts";
-import type { Catalog, Listing } from "../../core/target/catalog.ts";
+import type { Secrets } from "../../core/model/secrets.ts";
+import { type Catalog, emptyCatalog, type Listing } from "../../core/target/catalog.ts";
 import { keys } from "./keys.ts";
 import type { Table } from "./table.ts";
 
-/** Each deployment's name and source. */
-type Index = [string, string][];
+/** Each deployment's name and source, and the secrets. */
+type Index = { deployments: [string, string][]; secrets: Secrets };
 
-const indexOf = (catalog: Catalog): Index => catalog.map(({ deployment, source }) => [deployment.name, source]);
+function indexOf({ listings, secrets }: Catalog): Index {
+  return { deployments: listings.map(({ deployment, source }) => [deployment.name, source]), secrets };
+}
 
-export const emptyIndex = digestOf([]);
+export const emptyIndex = digestOf(indexOf(emptyCatalog));
 
 /** Deployments and indexes, stored under their own digests. They never change, so what was read stays valid. */
 export class Catalogs {
@@ -41,7 +44,7 @@ export class Catalogs {
   }
 
   async at(index: string): Promise<Catalog> {
-    if (index === emptyIndex) return [];
+    if (index === emptyIndex) return emptyCatalog;
     const catalog = this.#catalogs.get(index) ?? this.#read(index);
     this.#catalogs.set(index, catalog);
     catalog.catch(() => this.#catalogs.delete(index));
@@ -51,17 +54,20 @@ export class Catalogs {
   async #read(index: string): Promise<Catalog> {
     const item = await this.table.get<Index>(keys.blob(index));
     if (!item) throw new Error(`the table lacks the index ${index}`);
-    const listings = await this.listings(item.body.map(([, source]) => source));
-    return item.body.flatMap(([, source]) => listings.get(source) ?? []);
+    const listings = await this.listings(item.body.deployments.map(([, source]) => source));
+    return {
+      listings: item.body.deployments.flatMap(([, source]) => listings.get(source) ?? []),
+      secrets: item.body.secrets,
+    };
   }
 
   /** Stores what a draft adds, which nothing refers to until it is committed. Gives its index. */
-  async store({ catalog, deployments }: Draft): Promise<string> {
+  async store({ catalog, deployments, secret }: Draft): Promise<string> {
     const index = indexOf(catalog);
-    if (deployments.length > 0) {
+    if (deployments.length > 0 || secret) {
       const added = new Set(deployments.map(({ after }) => after));
       await pLimit(8).map(
-        catalog.filter(({ source }) => added.has(source)),
+        catalog.listings.filter(({ source }) => added.has(source)),
         ({ source, deployment }) => this.table.put(keys.blob(source), deployment),
       );
       await this.table.put(keys.blob(digestOf(index)), index);

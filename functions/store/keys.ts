@@ -18,6 +18,7 @@ export const keys = {
   change: (number: number): Key => ({ pk: "changes", sk: padded(number) }),
   blob: (digest: string): Key => ({ pk: `blob#${digest}`, sk: "blob" }),
   token: (digest: string): Key => ({ pk: "tokens", sk: digest }),
+  secret: (name: string, version: string): Key => ({ pk: `secret#${name}`, sk: version }),
   cursor: (shard: number): Key => ({ pk: partition(shard), sk: "cursor" }),
   // "#" sorts before every character of a name, so a device's items stay together, and devices in order of name.
   part: (device: string, part: DevicePart): Key => inShard(device, `d#${device}#${part}`),
@@ -39,6 +40,8 @@ export const ranges = {
     last: "d#~",
   }),
   open: (shard: number): Range => ({ pk: partition(shard), first: "open#", last: "open#~" }),
+  secret: (name: string): Range => ({ pk: `secret#${name}`, first: "#", last: "~" }),
+  tokens: (prefix: string): Range => ({ pk: "tokens", first: prefix || "#", last: `${prefix}~` }),
   logs: { pk: "logs", first: "#", last: "~" } satisfies Range,
   logStream: (device: string, id: string): Range => ({
     pk: "logs",

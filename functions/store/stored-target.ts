@@ -33,6 +33,6 @@ export function fromStored(stored: StoredTarget, listings: ReadonlyMap<string, L
     const resolved = resolveWorkload(workload, env, (reference) => own(values, reference));
     return { name, source, deployment: deployment.name, resolved, order };
   });
-  const { revision, digest, blocks, moves, drain } = stored;
-  return { revision, digest, blocks, moves, drain, placements };
+  const { revision, digest, blocks, moves, drain, logins } = stored;
+  return { revision, digest, blocks, moves, drain, logins, placements };
 }

@@ -49,7 +49,7 @@ test.each([
   [withFields("image: again"), /^f\.yaml:8: image is given twice/],
   [withFields("env: {A: [1"), /^f\.yaml:\d+: /],
   [withFields("env:", "  A: ${{ site }}"), /^f\.yaml:9: .*is not known/],
-  [withFields("env: {A: {secret: s}}"), /^f\.yaml:8: .*not supported yet/],
+  [withFields("env:", "  A: {secert: s}"), /^f\.yaml:9: .*\n.*secert: unknown key/],
   [withFields("env: {__proto__: x}"), /^f\.yaml:8: .*cannot be used as a key/],
   [withFields("podmanArgs: [--rm]"), /^f\.yaml:8: .*--rm is not allowed/],
   [withFields("podmanArgs: [--restart=always]"), /restart field/],

@@ -15,9 +15,9 @@ const device = (fields = {}) => ({
   ...fields,
 });
 
-function target(documents, { on = device(), previous = emptyTarget } = {}) {
+function target(documents, { on = device(), previous = emptyTarget, secrets = {} } = {}) {
   const catalog = documents.map((one) => ({ source: digestOf(one), deployment: parseOrRefuse(Deployment, one) }));
-  return computeTarget(on, catalog, previous);
+  return computeTarget(on, { listings: catalog, secrets }, previous);
 }
 
 const only = (workload, options) => target([deployment("d", { a: { image: "app:1", ...workload } })], options);

@@ -139,3 +139,25 @@ test("a certificate is good for its own name and topics only", async () => {
     await expect.poll(() => client.connected).toBe(false);
   }
 });
+
+test("with --listen it serves gateways on that address, and only there", async () => {
+  const fleet = await startFleet([]);
+  await fleet.kill("local");
+  await fleet.startControlPlane("--listen", "127.0.0.2");
+  await fleet.enroll("gw-1");
+  await fleet.startAgent("gw-1", { until: "connected to 127.0.0.2" });
+  expect(await fleet.ok("get", "devices")).toMatchObject([{ name: "gw-1" }]);
+  const { url } = JSON.parse(readFileSync(fleet.env.DROVER_CONTEXT));
+  await expect(fetch(url.replace("127.0.0.2", "127.0.0.1"))).rejects.toMatchObject({ cause: { code: "ECONNREFUSED" } });
+});
+
+test("a token is listed without its secret, and is useless once revoked", async () => {
+  const fleet = await startFleet([]);
+  const { token, ...listed } = await fleet.ok("token", "create", "--uses", "5");
+  expect(await fleet.ok("token", "list")).toEqual([listed]);
+  await fleet.ok("token", "revoke", token);
+  expect(await fleet.ok("token", "list")).toEqual([]);
+  expect(await fleet.agent("enroll", "--state", fleet.stateOf("a"), "--name", "a", "--token", token)).toMatchObject({
+    exitCode: 5,
+  });
+});

@@ -136,3 +136,17 @@ describe.for(Object.keys(brokers))("on %s with mutual TLS", (name) => {
     expect([link.reports, link.fleet.logged().includes("connected to")]).toEqual([[], false]);
   });
 });
+
+test("where its own port is shut, the agent takes the other, with the protocol name that it was given", async () => {
+  const protocols = [];
+  const link = await startLink((setUp) => {
+    const ALPNCallback = (hello) => protocols.push(...hello.protocols) && hello.protocols[0];
+    return brokers.aedes({ ...setUp, server: { ...setUp.server, ALPNCallback } });
+  });
+  link.fleet.editIdentity("gw-1", ({ broker, ...identity }) => {
+    return { ...identity, broker: { ...broker, port: 1, fallback: { port: broker.port, alpn: "x-amzn-mqtt-ca" } } };
+  });
+  await link.fleet.startAgent("gw-1");
+  await expect.poll(() => link.reports).not.toEqual([]);
+  expect(protocols).toEqual(["x-amzn-mqtt-ca"]);
+});

@@ -44,7 +44,7 @@ test("killing the agent or the control plane restarts nothing, and the device st
       expect(await fleet.kill("gw-1", "SIGTERM")).toMatchObject({ exitCode: 0 });
       await fleet.startAgent("gw-1");
     },
-    local: () => fleet.kill("local").then(fleet.startControlPlane),
+    local: () => fleet.kill("local").then(() => fleet.startControlPlane()),
   };
   for (const [name, restart] of Object.entries(restarts)) {
     await restart();

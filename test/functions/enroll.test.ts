@@ -50,3 +50,40 @@ test("a request that is no signed CSR is refused, and burns no use", async () =>
   await expect(world.enroll("gw-1", { secret, csr: "nonsense" })).rejects.toThrow("400: csr");
   await expect(world.enroll("gw-1", { secret })).resolves.toMatchObject({ clientId: "test:gw-1" });
 });
+
+test("whichever step an enrolment dies at, no stray certificate is active, and the use is not lost", async () => {
+  const world = await makeWorld();
+  let deaths = 0;
+  for (let step = 1, died = true; died; step++) {
+    const secret = await world.token();
+    const active = world.active.size;
+    let effects = 0;
+    world.beforeEffect = () => {
+      if (++effects >= step) throw new Error("died");
+    };
+    died = await world.enroll(`gw-${step}`, { secret }).then(
+      () => false,
+      () => true,
+    );
+    deaths += Number(died);
+    world.beforeEffect = () => {};
+    if (died) expect(world.active.size).toBe(active);
+    await world.enroll(`gw-${step}`, { secret });
+    expect(world.active.size).toBe(active + 1);
+    await expect(world.enroll("another", { secret })).rejects.toThrow("used up");
+  }
+  expect(deaths).toBeGreaterThan(4);
+});
+
+test("a use that a dead enrolment held comes back for another device", async () => {
+  const world = await makeWorld();
+  const secret = await world.token({ ttlMs: 3_600_000 });
+  let effects = 0;
+  world.beforeEffect = () => {
+    if (++effects > 1) throw new Error("died");
+  };
+  await expect(world.enroll("gw-1", { secret })).rejects.toThrow("500");
+  world.beforeEffect = () => {};
+  world.clock += 61_000;
+  await expect(world.enroll("gw-2", { secret })).resolves.toMatchObject({ clientId: "test:gw-2" });
+});

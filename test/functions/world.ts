@@ -56,11 +56,15 @@ export async function makeWorld() {
     },
     registry: {
       async issue() {
+        world.beforeEffect();
         const id = randomUUID();
+        return { id, pem: id };
+      },
+      async activate(id) {
+        world.beforeEffect();
         world.active.add(id);
         return { id, pem: id };
       },
-      certificate: async (id) => ({ id, pem: id }),
       revoke: async (id) => world.active.delete(id),
       disconnect: async () => {},
       endpoint: async () => ({ host: "broker.test", port: 8883 }),

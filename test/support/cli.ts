@@ -1,9 +1,11 @@
 import { resolve } from "node:path";
 import { execa } from "execa";
 
+export const builtProgram = (name) => resolve(`dist/${name}.js`);
+
 /** Runs a built program. `json` is its standard output, parsed when asked for. */
-export async function runProgram(program, args, options = {}) {
-  const { exitCode, stdout, stderr } = await execa(process.execPath, [resolve(`dist/${program}.js`), ...args], {
+export async function runProgram(program, args, { programs = builtProgram, ...options } = {}) {
+  const { exitCode, stdout, stderr } = await execa(process.execPath, [programs(program), ...args], {
     reject: false,
     ...options,
   });

@@ -1,11 +1,11 @@
 import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { execa } from "execa";
 import { expect, inject, onTestFailed, onTestFinished } from "vitest";
 import { stringify } from "yaml";
 import { Client } from "../../../cli/client.ts";
-import { runProgram } from "../../support/cli.ts";
+import { builtProgram, runProgram } from "../../support/cli.ts";
 import { deployment } from "../../support/documents.ts";
 import { podmanSandbox } from "./podman-sandbox.ts";
 import { startRegistryProxy } from "./registry-proxy.ts";
@@ -32,7 +32,7 @@ export const idle = "trap 'exit 0' TERM; sleep 9999 & wait";
 export const untilEnd = "trap 'exit 143' TERM; until [ -s /n/end ]; do sleep 0.2; done; exit $(cat /n/end)";
 
 /** The built control plane and agents on a real podman, for the length of one test. */
-export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
+export async function startFleet(devices = ["gw-1"], { prefix, programs = builtProgram } = {}) {
   const { settings, registryPort } = inject("machine");
   const folder = mkdtempSync(join(tmpdir(), "drv-"));
   const registry = await startRegistryProxy(registryPort);
@@ -83,8 +83,8 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
     logged: () => log.join(""),
     nextLog: (pattern) => new Promise((resolve) => listeners.add({ pattern, resolve })),
     stateOf: (device) => join(folder, `agent-${device}`),
-    drover: (...args) => runProgram("drover", args, { env }),
-    agent: (...args) => runProgram("drover-agent", args, { env }),
+    drover: (...args) => runProgram("drover", args, { env, programs }),
+    agent: (...args) => runProgram("drover-agent", args, { env, programs }),
 
     /** The command's JSON, if it exits 0. */
     async ok(...args) {
@@ -160,18 +160,11 @@ export async function startFleet(devices = ["gw-1"], { prefix } = {}) {
       expect(result.exitCode, result.stderr).toBe(0);
     },
 
-    startControlPlane: () =>
-      spawn("local", [process.execPath, resolve("dist/drover.js"), "local", "--data", data, "--port", "0"], "ready"),
+    startControlPlane: (...flags) =>
+      spawn("local", [process.execPath, programs("drover"), "local", "--data", data, "--port", "0", ...flags], "ready"),
 
     startAgent(device, { until = "connected to", nodeFlags = [] } = {}) {
-      const agent = [
-        process.execPath,
-        ...nodeFlags,
-        resolve("dist/drover-agent.js"),
-        "run",
-        "--state",
-        fleet.stateOf(device),
-      ];
+      const agent = [process.execPath, ...nodeFlags, programs("drover-agent"), "run", "--state", fleet.stateOf(device)];
       return spawn(device, agent, until);
     },
 

@@ -61,11 +61,15 @@ export function podmanSandbox(folder, machineSettings, registryPort, prefix) {
   const mirrors = ["docker.io", "ghcr.io"].map(
     (host) => `[[registry]]\nprefix = "${host}"\nlocation = "127.0.0.1:${registryPort}"\ninsecure = true\n`,
   );
+  mirrors.push(`[[registry]]\nlocation = "127.0.0.1:${registryPort}"\ninsecure = true\n`);
   mkdirSync(join(folder, ".config/containers"), { recursive: true });
   file(".config/containers/registries.conf", `unqualified-search-registries = ["docker.io"]\n${mirrors.join("")}`);
   const env = {
     CONTAINERS_CONF: file("containers.conf", toToml(mergeSettings(machineSettings, settingsFor(prefix), own))),
-    CONTAINERS_STORAGE_CONF: file("storage.conf", toToml({ storage, "storage.options.overlay": { skip_mount_home: "true" } })),
+    CONTAINERS_STORAGE_CONF: file(
+      "storage.conf",
+      toToml({ storage, "storage.options.overlay": { skip_mount_home: "true" } }),
+    ),
     // For its registries.conf: conda-forge's podman reads the system's whenever this variable is set.
     CONTAINERS_REGISTRIES_CONF: undefined,
     HOME: folder,

@@ -5,6 +5,7 @@ import { listen } from "../../../local/listen.ts";
 export async function startRegistryProxy(registryPort) {
   const pulls = [];
   const held = new Set();
+  let login = "";
   let holding: RegExp | undefined;
 
   const http = createServer((incoming, outgoing) => {
@@ -16,6 +17,10 @@ export async function startRegistryProxy(registryPort) {
       });
       incoming.pipe(upstream.on("error", () => outgoing.destroy()));
     };
+    if (login && incoming.headers.authorization !== `Basic ${btoa(login)}`) {
+      const errors = [{ code: "UNAUTHORIZED", message: "authentication required" }];
+      return outgoing.writeHead(401, { "www-authenticate": 'Basic realm="test"' }).end(JSON.stringify({ errors }));
+    }
     const image = /^\/v2\/(.*)\/manifests\/(.*)$/.exec(incoming.url)?.slice(1).join(":");
     if (image) pulls.push(image);
     if (!image || !holding?.test(image)) return forward();
@@ -32,6 +37,9 @@ export async function startRegistryProxy(registryPort) {
     held: () => held.size,
     hold(pattern) {
       holding = pattern;
+    },
+    requireLogin(userAndPassword) {
+      login = userAndPassword;
     },
     release() {
       holding = undefined;

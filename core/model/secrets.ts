@@ -1,0 +1,29 @@
+import * as z from "zod";
+
+/** What the catalog knows of a secret. With `registry`, it is the login for that host. */
+export type SecretEntry = { version: string; at: number; by: string; registry?: string };
+export type Secrets = Readonly<Record<string, SecretEntry>>;
+
+/** A secret among a workload's inputs. The version is random, so it says nothing of the value. */
+export const SecretUse = z.object({ secret: z.string(), version: z.string() });
+export type SecretUse = z.infer<typeof SecretUse>;
+
+/** Among a template's references, and so among the values that a target stores. */
+export const secretPrefix = "secret.";
+
+export const RegistryHost = z
+  .string()
+  .regex(/^[a-z0-9][a-z0-9.-]{0,252}(:\d{1,5})?$/, "must be a host such as ghcr.io");
+
+/** A name without a host is taken for Docker Hub's. */
+export function registryOf(image: string): string {
+  const [first = "", ...rest] = image.split("/");
+  return rest.length > 0 && (/[.:]/.test(first) || first === "localhost") ? first.toLowerCase() : "docker.io";
+}
+
+export function ecrRegionOf(host: string): string | undefined {
+  return /^\d{12}\.dkr\.ecr\.([a-z0-9-]+)\.amazonaws\.com(\.cn)?$/.exec(host)?.[1];
+}
+
+/** In place of a secret's version, for a login that the control plane gets from ECR. */
+export const ecrLogin = "ecr";

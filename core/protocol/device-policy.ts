@@ -1,0 +1,27 @@
+import { thingName, topicsOf } from "./topics.ts";
+
+export type PolicyStatement = {
+  Effect: "Allow" | "Deny";
+  Action: string;
+  Resource: string;
+  Condition?: Record<"Bool" | "StringLike", Record<string, string>>;
+};
+
+/**
+ * One IoT policy for all certificates, under which each can be only its own thing, on only its own topics.
+ * The stack deploys it, and the embedded broker enforces the same statements.
+ */
+export function devicePolicy(stack: string, arn: (resource: string, name: string) => string): PolicyStatement[] {
+  const thing = "${iot:Connection.Thing.ThingName}";
+  const topics = topicsOf(stack, thing);
+  const Condition = {
+    Bool: { "iot:Connection.Thing.IsAttached": "true" },
+    StringLike: { "iot:Connection.Thing.ThingName": thingName(stack, "*") },
+  };
+  return [
+    { Effect: "Allow", Action: "iot:Connect", Resource: arn("client", thing), Condition },
+    { Effect: "Allow", Action: "iot:Subscribe", Resource: arn("topicfilter", topics.target) },
+    { Effect: "Allow", Action: "iot:Receive", Resource: arn("topic", topics.target) },
+    { Effect: "Allow", Action: "iot:Publish", Resource: arn("topic", topics.report) },
+  ];
+}

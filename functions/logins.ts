@@ -1,0 +1,19 @@
+import { ecrLogin } from "../core/model/secrets.ts";
+import { protocolVersion } from "../core/protocol/messages.ts";
+import { own } from "../core/records.ts";
+import { readSecret } from "./secrets.ts";
+import { sendMessage } from "./send.ts";
+import type { Services } from "./services.ts";
+import { readDevice } from "./store/devices.ts";
+
+/** A login is sent when a pull needs it, as ECR's last twelve hours, and only for a registry that the target uses. */
+export async function answerLogin(services: Services, name: string, registry: string): Promise<void> {
+  const { device, target } = await readDevice(services.store, name);
+  if (!device.enrolment) return;
+  const login = own(target.logins, registry);
+  let auth: string | undefined;
+  if (login?.version === ecrLogin) auth = await services.ecrLogin(registry);
+  else if (login) auth = (await readSecret(services, login))?.toString().replace(/\r?\n$/, "");
+  const encoded = auth === undefined ? undefined : Buffer.from(auth).toString("base64");
+  await sendMessage(services, name, { v: protocolVersion, type: "login", registry, auth: encoded });
+}

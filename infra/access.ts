@@ -1,0 +1,35 @@
+import { Stack } from "aws-cdk-lib";
+import type { IHttpApi } from "aws-cdk-lib/aws-apigatewayv2";
+import { ManagedPolicy, PolicyStatement } from "aws-cdk-lib/aws-iam";
+import { Construct } from "constructs";
+import { acknowledge } from "./acknowledge.ts";
+
+/** Policies to attach to people's roles. */
+export class Access extends Construct {
+  readonly viewer: ManagedPolicy;
+  readonly operator: ManagedPolicy;
+
+  constructor(scope: Construct, id: string, http: IHttpApi) {
+    super(scope, id);
+    const policy = (name: string, description: string, path: string): ManagedPolicy => {
+      const stack = Stack.of(this);
+      const routes = stack.formatArn({
+        service: "execute-api",
+        resource: http.apiId,
+        resourceName: `$default/POST${path}`,
+      });
+      const statements = [
+        new PolicyStatement({ actions: ["execute-api:Invoke"], resources: [routes] }),
+        new PolicyStatement({ actions: ["cloudformation:DescribeStacks"], resources: [stack.stackId] }),
+      ];
+      return new ManagedPolicy(this, name, { description, statements });
+    };
+    this.viewer = policy("Viewer", "Look at a Drover fleet, and plan changes", "/v1/query/*");
+    this.operator = policy("Operator", "Look at and change a Drover fleet", "/v1/*");
+    acknowledge(
+      this,
+      "IAM5",
+      "The wildcard is over this API's routes, which are sorted by path into reading and changing",
+    );
+  }
+}

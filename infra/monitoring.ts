@@ -1,0 +1,96 @@
+import { Duration, Stack } from "aws-cdk-lib";
+import type { HttpApi } from "aws-cdk-lib/aws-apigatewayv2";
+import {
+  Alarm,
+  AlarmStatusWidget,
+  Dashboard,
+  GraphWidget,
+  type IMetric,
+  Metric,
+  TreatMissingData,
+} from "aws-cdk-lib/aws-cloudwatch";
+import { SnsAction } from "aws-cdk-lib/aws-cloudwatch-actions";
+import { FilterPattern, MetricFilter } from "aws-cdk-lib/aws-logs";
+import type { ITopic } from "aws-cdk-lib/aws-sns";
+import type { IQueue } from "aws-cdk-lib/aws-sqs";
+import { Construct } from "constructs";
+import { DroverFunction } from "./drover-function.ts";
+import { WorkQueue } from "./work-queue.ts";
+
+type Watched = { http: HttpApi; ruleErrors: IQueue; topic: ITopic | undefined };
+
+/** Alarms and a dashboard for the functions and queues of the construct around it. */
+export class Monitoring extends Construct {
+  constructor(scope: Construct, id: string, { http, ruleErrors, topic }: Watched) {
+    super(scope, id);
+    const functions = scope.node.findAll().filter((child) => child instanceof DroverFunction);
+    const queues = scope.node.findAll().filter((child) => child instanceof WorkQueue);
+    const alarms: Alarm[] = [];
+    const alarm = (
+      name: string,
+      alarmDescription: string,
+      metric: IMetric,
+      threshold = 1,
+      evaluationPeriods = 1,
+    ): void => {
+      const treatMissingData = TreatMissingData.NOT_BREACHING;
+      alarms.push(new Alarm(this, name, { alarmDescription, metric, threshold, evaluationPeriods, treatMissingData }));
+      if (topic) alarms.at(-1)?.addAlarmAction(new SnsAction(topic));
+    };
+
+    // The functions catch most failures, to try again, so Lambda's own count misses them.
+    const logged = { namespace: `Drover/${Stack.of(this).stackName}`, metricName: "LoggedErrors" };
+    for (const { node, logGroup } of functions) {
+      const filterPattern = FilterPattern.anyTerm("ERROR", "timed out", "timeout");
+      new MetricFilter(this, `${node.id}Errors`, {
+        logGroup,
+        filterPattern,
+        metricNamespace: logged.namespace,
+        metricName: logged.metricName,
+      });
+    }
+    const errors = new Metric({ ...logged, statistic: "Sum", period: Duration.minutes(5) });
+    alarm("Errors", "Drover's functions have been logging errors for 15 minutes", errors, 1, 3);
+    alarm(
+      "ApiErrors",
+      "Drover's API has been failing for 10 minutes",
+      http.metricServerError({ statistic: "Sum" }),
+      5,
+      2,
+    );
+    alarm(
+      "RuleErrors",
+      "IoT Core could not queue a device's report",
+      ruleErrors.metricApproximateNumberOfMessagesVisible(),
+    );
+    for (const queue of queues) {
+      const name = queue.node.id;
+      alarm(`${name}Late`, `Drover's ${name} is five minutes behind`, queue.metricApproximateAgeOfOldestMessage(), 300);
+      alarm(
+        `${name}Dead`,
+        `A message of Drover's ${name} kept failing`,
+        queue.deadLetters.metricApproximateNumberOfMessagesVisible(),
+      );
+    }
+
+    const graph = (title: string, left: IMetric[]): GraphWidget => new GraphWidget({ title, left, width: 8 });
+    const each = (metric: "metricInvocations" | "metricDuration" | "metricThrottles"): IMetric[] =>
+      functions.map((one) => one[metric]({ label: one.node.id }));
+    const ages = queues.map((queue) => queue.metricApproximateAgeOfOldestMessage({ label: queue.node.id }));
+    new Dashboard(this, "Dashboard", {
+      widgets: [
+        [new AlarmStatusWidget({ alarms, width: 24 })],
+        [
+          graph("API", [http.metricCount(), http.metricClientError(), http.metricServerError()]),
+          graph("Oldest message", ages),
+          graph("Logged errors", [errors]),
+        ],
+        [
+          graph("Invocations", each("metricInvocations")),
+          graph("Duration", each("metricDuration")),
+          graph("Throttles", each("metricThrottles")),
+        ],
+      ],
+    });
+  }
+}

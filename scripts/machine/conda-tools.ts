@@ -1,0 +1,33 @@
+import { existsSync } from "node:fs";
+import { rm, writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { execa } from "execa";
+import { findProgram } from "./packages.ts";
+
+/** Podman has a prefix of its own, as its `bin` goes on the agent's PATH. */
+const prefixes = {
+  DROVER_TEST_PODMAN5: ["podman=5"],
+  DROVER_TEST_TOOLS: ["moto=5", "flask", "flask-cors", "cfn-lint", "actionlint"],
+};
+
+/** Installs the programs that some tests need, once, and gives the variables that tell the tests where they are. */
+export async function condaTools(): Promise<Record<string, string>> {
+  const found: Record<string, string> = {};
+  for (const [variable, packages] of Object.entries(prefixes).filter(([name]) => !process.env[name])) {
+    const prefix = resolve("node_modules/.cache/drover", variable.toLowerCase());
+    const done = join(prefix, "installed");
+    if (!existsSync(done)) {
+      if (!findProgram("micromamba")) {
+        console.error(`With no micromamba on PATH, the tests that need ${packages.join(", ")} are skipped.`);
+        continue;
+      }
+      console.error(`Installing ${packages.join(", ")} from conda-forge`);
+      await rm(prefix, { recursive: true, force: true });
+      const channel = ["--override-channels", "--channel", "conda-forge"];
+      await execa("micromamba", ["create", "--quiet", "--yes", "--prefix", prefix, ...channel, ...packages]);
+      await writeFile(done, "");
+    }
+    found[variable] = prefix;
+  }
+  return found;
+}

@@ -1,0 +1,160 @@
+// The tests share one deployment and run in order: the last judges the permissions that all of them used.
+import { randomUUID } from "node:crypto";
+import { ReceiveMessageCommand, SendMessageCommand } from "@aws-sdk/client-sqs";
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFailed, test } from "vitest";
+import { deployment } from "../support/documents.ts";
+import { tools } from "./support/moto.ts";
+import { awsError } from "./support/role-proxy.ts";
+import { defineScenarios, operatorOf, secretsOn } from "./support/scenarios.ts";
+import { startStackOnMoto } from "./support/stack-on-moto.ts";
+import { account, ofType, region } from "./support/template.ts";
+
+const on = (device, image, fields) => deployment(device, { a: { image, ...fields } }, { devices: [device] });
+const imagesOn = (device) => [...device.engine.containers.values()].map(({ inputs }) => inputs.image);
+
+/** Past the gateway, where 26 runs of the CLI would be slow. */
+const commitEvent = (document) => ({
+  version: "2.0",
+  rawPath: "/v1/changes",
+  headers: {},
+  requestContext: { domainName: "api.test", http: { method: "POST" }, authorizer: { iam: { userArn: "arn:test" } } },
+  body: JSON.stringify({ proposal: { type: "apply", documents: [document] }, id: randomUUID(), after: 1e6 }),
+});
+
+describe.skipIf(!tools)("the stack on moto", () => {
+  let stack = {};
+  beforeAll(async () => {
+    stack = await startStackOnMoto();
+  });
+  afterAll(() => stack.stop());
+  beforeEach(() => onTestFailed(() => console.error(stack.log.slice(-10).join(""))));
+  afterEach(() => Object.assign(stack, { fault: () => undefined, invocation: {} }));
+
+  const queueNamed = (pattern) => stack.made[ofType("SQS::Queue").find(({ id }) => pattern.test(id)).id].Ref;
+
+  defineScenarios(() => stack);
+
+  test("a viewer can look and plan, and change nothing; bad credentials are explained", async () => {
+    const { drover } = await operatorOf(stack);
+    const as = (env, command, input) => drover(command.split(" "), { env, input });
+    const viewer = { AWS_ACCESS_KEY_ID: "Viewer" };
+    const document = JSON.stringify(on("nowhere", "app"));
+    expect(await as(viewer, "plan -f -", document)).toMatchObject({ exitCode: 0 });
+    for (const command of ["apply -f -", "token create", "token revoke 0123456789ab", "secret set x"]) {
+      expect(await as(viewer, command, document)).toMatchObject({
+        exitCode: 5,
+        stderr: expect.stringContaining("operator policy"),
+      });
+    }
+    const none = {
+      AWS_ACCESS_KEY_ID: undefined,
+      AWS_SHARED_CREDENTIALS_FILE: "/dev/null",
+      AWS_CONFIG_FILE: "/dev/null",
+    };
+    for (const [env, words] of [
+      [none, "no AWS credentials were found"],
+      [{ AWS_SESSION_TOKEN: "expired" }, "aws sso login"],
+      [{ AWS_SECRET_ACCESS_KEY: "wrong" }, "does not allow"],
+    ]) {
+      expect(await as(env, "get devices")).toMatchObject({ exitCode: 5, stderr: expect.stringContaining(words) });
+    }
+    expect(await as({}, "connect --stack Other")).toMatchObject({ exitCode: 2 });
+  });
+
+  test("an enrolment that is throttled, fails and times out half-way ends with one active certificate and one use", async () => {
+    const operator = await operatorOf(stack);
+    const { token, id } = await operator.ok(["token", "create"]);
+    const faults = [
+      ["iot:CreateCertificateFromCsr", () => awsError(429, "ThrottlingException")],
+      ["iot:AttachPolicy", () => awsError(400, "ResourceNotFoundException")],
+      ["sqs:SendMessage", () => stack.functions.enroll.kill()],
+    ];
+    stack.fault = (name, { action }) =>
+      name === "enroll" && action === faults[0]?.[0] ? faults.shift()[1]() : undefined;
+    expect(await operator.tryToEnroll("gw-3", token)).toMatchObject({ exitCode: 0 });
+    expect([faults, await operator.statuses("gw-3")]).toEqual([[], ["ACTIVE", "INACTIVE"]]);
+    expect((await operator.ok(["token", "list"])).find((listed) => listed.id === id)).toMatchObject({ used: 1 });
+    await operator.ok(["token", "revoke", id]);
+  });
+
+  test("throttling, partial batches, time-outs and poison lose nothing, and block no shard", async () => {
+    const operator = await operatorOf(stack);
+    const device = await operator.enroll("gw-4");
+
+    let calls = 0;
+    stack.fault = async (_, { action, json }, forward) => {
+      if (action.startsWith("dynamodb") && ++calls % 7 === 0) return awsError(400, "ThrottlingException");
+      if (!(json.Entries?.length > 1)) return undefined;
+      const [refused, ...Entries] = json.Entries;
+      const { body } = await forward(Buffer.from(JSON.stringify({ ...json, Entries })));
+      return { status: 200, body: { ...JSON.parse(body), Failed: [{ Id: refused.Id, Code: "InternalError" }] } };
+    };
+    await operator.apply(on("gw-4", "throttled"));
+
+    const victims = new Set(["reconcile", "ingest"]);
+    stack.fault = async (name, { action }) => {
+      if (action === "dynamodb:PutItem" && victims.delete(name)) await stack.functions[name].kill();
+    };
+    await operator.apply(on("gw-4", "timed-out"));
+    expect([...victims]).toEqual([]);
+
+    let refusals = 3;
+    stack.fault = (name, { action }) => {
+      if (name === "api" && action === "sqs:SendMessage") return awsError(400, "KmsDisabled");
+      return action === "iot:Publish" && refusals-- > 0 ? awsError(400, "InvalidRequestException") : undefined;
+    };
+    const poison = { MessageBody: "poison", MessageGroupId: "0", MessageDeduplicationId: "poison" };
+    await stack.sqs.send(new SendMessageCommand({ QueueUrl: queueNamed(/ReconcileQueue[0-9A-F]{8}$/), ...poison }));
+    await stack.sqs.send(new SendMessageCommand({ QueueUrl: queueNamed(/IngestQueue[0-9A-F]{8}$/), MessageBody: "{" }));
+    await stack.throughRules(device.identity.topics.report, '{"v":1,"type":"report","workloads":7}');
+    // None of these can be queued, so sweep finds more than one turn folds. With no time left, a run queues the rest.
+    stack.invocation = { remainingMs: 0 };
+    for (let i = 0; i < 26; i++) await stack.functions.api.invoke(commitEvent(on("gw-4", `poisoned-${i}`)));
+    await stack.sweep();
+    await operator.apply(on("gw-4", "poisoned-25"));
+    expect(imagesOn(device)).toEqual(["poisoned-25"]);
+    for (const QueueUrl of [/ReconcileQueueDead/, /IngestQueueDead/].map(queueNamed)) {
+      expect((await stack.sqs.send(new ReceiveMessageCommand({ QueueUrl }))).Messages ?? []).toEqual([]);
+    }
+  });
+
+  test("a lost target comes again with its secrets, from sweep or when the device asks; ECR's login is on request", async () => {
+    const operator = await operatorOf(stack);
+    const device = await operator.enroll("gw-5");
+    const registry = `${account}.dkr.ecr.${region}.amazonaws.com`;
+    await operator.ok(["secret", "set", "key"], { input: "one" });
+    await stack.functions.api.kill();
+    expect(await operator.ok(["secret", "set", "key"], { input: "one" })).toMatchObject({ stored: false });
+
+    let lost = 0;
+    stack.fault = (name, { action }) =>
+      name === "reconcile" && action === "iot:Publish" && ++lost ? { status: 200, body: {} } : undefined;
+    await operator.apply(on("gw-5", `${registry}/fleet/app`, { env: { KEY: { secret: "key" } } }), "--no-wait");
+    await expect.poll(() => lost).toBe(1);
+    await stack.sweep({ aheadMs: 61_000 });
+    await expect.poll(() => secretsOn(device)).toEqual(["one"]);
+
+    device.disconnect();
+    await operator.ok(["secret", "set", "key", "--no-wait"], { input: "two" });
+    await expect.poll(() => lost).toBe(2);
+    await expect.poll(async () => (await operator.ok(["get", "devices", "gw-5"]))[0].online).toBe(false);
+    await stack.sweep({ aheadMs: 3_600_000 });
+    await device.connect();
+    await expect.poll(() => secretsOn(device)).toEqual(["two"]);
+
+    const loginFor = (host) => device.agent.logins.get(host, new AbortController().signal);
+    expect(Buffer.from(await loginFor(registry), "base64").toString()).toMatch(/^AWS:./);
+    expect(await loginFor(registry.replace(region, "eu-west-1"))).toBeUndefined();
+    expect(stack.log.join("")).not.toMatch(/"(one|two|first|second)"/);
+  });
+
+  test("no call was outside its function's role, and nothing is granted that was not used", () => {
+    // Lambda's own logging and its check of an event source, and what devices do with ECR's token.
+    const indirect = /^(logs:|sqs:GetQueueAttributes|ecr:BatchGetImage|ecr:GetDownloadUrlForLayer)/;
+    for (const [name, { role }] of Object.entries(stack.functions)) {
+      const granted = role.statements.flatMap(({ Action }) => Action);
+      const unused = granted.filter((action) => !role.used.has(action) && !indirect.test(action));
+      expect.soft({ name, denied: role.denied, unused }).toEqual({ name, denied: [], unused: [] });
+    }
+  });
+});

@@ -7,12 +7,14 @@ import * as z from "zod";
 import type { Page, Replies, RequestOf, Route } from "../core/api.ts";
 import { backoff } from "../core/backoff.ts";
 import type { ContextFile } from "../core/context.ts";
-import { messageOf, Refusal, Unreachable } from "../core/errors.ts";
+import { messageOf, Overtaken, Refusal, Unreachable } from "../core/errors.ts";
 import { decode } from "../core/protocol/messages.ts";
 import type { Headers } from "./aws-credentials.ts";
 import { readContext } from "./context.ts";
 
-type PagedRoute = { [R in Route]: Replies[R] extends Page<unknown> ? R : never }[Route];
+type PagedRoute = {
+  [R in Route]: "page" extends keyof RequestOf<R> ? (Replies[R] extends Page<unknown> ? R : never) : never;
+}[Route];
 
 /** The control plane may well answer if asked again later. */
 export class Unavailable extends Unreachable {}
@@ -48,6 +50,7 @@ export class Client {
       if (status === 200) return JSON.parse(payload) as Replies[R];
       const reply = decode(Failure, payload);
       const cause = reply?.error ?? (await this.#explain(reply?.message ?? payload.slice(0, 200)));
+      if (status === 409) throw new Overtaken(cause);
       if (status === 400 || status === 413) throw new Refusal(cause);
       if (status >= 300 && status < 500 && status !== 429) throw new Unreachable(`${this.context.url}: ${cause}`);
       if (signal?.aborted || performance.now() - began > (this.#hasAnswered ? patienceMs : firstContactMs)) {

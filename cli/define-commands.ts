@@ -1,5 +1,13 @@
 import { Argument, type Command } from "commander";
-import { collect, durationOption, wholeNumber, withFiles, withWait } from "./options.ts";
+import {
+  collect,
+  durationOption,
+  wholeNumber,
+  withFiles,
+  withPatience,
+  withRestartLimit,
+  withWait,
+} from "./options.ts";
 
 type Load = () => Promise<{ run(options: never, ...args: never[]): Promise<number> }>;
 
@@ -27,10 +35,29 @@ function defineChanges(program: Command): void {
     "show which containers an apply would touch",
     () => import("./commands/plan.ts"),
   );
-  withFiles(apply)
-    .option(...allowEmpty)
+  for (const command of [apply.option(...force), withRestartLimit(plan)]) {
+    withFiles(command)
+      .option(...allowEmpty)
+      .option("--prune", "delete the deployments that this folder once applied and no longer has")
+      .option("--retry", "allow a revision that was rolled back, or start an aborted rollout again");
+  }
+
+  change(
+    "rollback <deployment>",
+    "go back to its last good revision, all at once",
+    () => import("./commands/rollback.ts"),
+  )
+    .option("--to <change>", "go to the revision that it had at this change", wholeNumber(1, 2 ** 48))
     .option(...force);
-  withFiles(plan).option(...allowEmpty);
+  withPatience(
+    define(program, "rollout", "show or steer a deployment's rollout", () => import("./commands/rollout.ts")),
+  )
+    .addArgument(new Argument("<action>").choices(["status", "pause", "resume", "abort"]))
+    .argument("<deployment>")
+    .option("--no-wait", "after resume, return at once");
+  withPatience(
+    define(program, "wait <change>", "wait for a change, as its command did", () => import("./commands/wait.ts")),
+  );
 
   withFiles(change("delete", "remove deployments or devices, and wait", () => import("./commands/delete.ts")))
     .addArgument(new Argument("[kind]").choices(["deployment", "deployments", "device", "devices"]))
@@ -72,6 +99,19 @@ function defineQueries(program: Command): void {
   define(program, "describe", "show everything about one device or deployment", () => import("./commands/describe.ts"))
     .addArgument(new Argument("<kind>").choices(["device", "deployment"]))
     .argument("<name>");
+
+  define(
+    program,
+    "why <device> <workload>",
+    "explain why it is there or not, and its last restart",
+    () => import("./commands/why.ts"),
+  );
+  define(
+    program,
+    "history [kind] [name]",
+    "list changes, newest first, or those of one name",
+    () => import("./commands/history.ts"),
+  ).option("--limit <count>", "how many", wholeNumber(1, 1_000_000), 50);
 
   define(program, "logs <device> <workload>", "print a container's output", () => import("./commands/logs.ts"))
     .option("--tail <lines>", "only the last lines", wholeNumber(0, 2 ** 31 - 1))

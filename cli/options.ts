@@ -36,11 +36,23 @@ export function withFiles(command: Command): Command {
     .addOption(new Option("--all", "the same, on every device").conflicts(["device", "where"]));
 }
 
-export function withWait(command: Command): Command {
+export function withPatience(command: Command): Command {
   return command
-    .option("--no-wait", "return once the change is stored")
     .addOption(durationOption("--timeout <duration>", "give up when nothing has settled for this long", "5m"))
     .addOption(durationOption("--settle <duration>", "how long a container must run to count as done", "1s"))
-    .option("--require-all", "wait for offline devices too")
+    .option("--require-all", "wait for offline and draining devices too");
+}
+
+export function withRestartLimit(command: Command): Command {
+  return command.option(
+    "--max-restarts <count>",
+    "refuse to stop more running containers than this",
+    wholeNumber(0, 2 ** 31),
+  );
+}
+
+export function withWait(command: Command): Command {
+  return withRestartLimit(withPatience(command))
+    .option("--no-wait", "return once the change is stored")
     .option("--dry-run", "show what would happen, and change nothing");
 }

@@ -2,6 +2,8 @@ import * as z from "zod";
 import type { Change, DeploymentEdit, DeviceEdit, Scope } from "./change/change.ts";
 import { Proposal } from "./change/proposal.ts";
 import type { DeviceReview } from "./change/review.ts";
+import type { HistoryEntry } from "./explain/history.ts";
+import type { Why } from "./explain/why.ts";
 import type { DeviceProgress } from "./fleet/progress.ts";
 import type { DeviceDetail, DeviceView, WorkloadView } from "./fleet/views.ts";
 import { Watch } from "./fleet/watch.ts";
@@ -9,6 +11,7 @@ import type { Deployment } from "./model/documents.ts";
 import { OperatorProperties, type Properties } from "./model/properties.ts";
 import { ConstraintText, Name } from "./model/scalars.ts";
 import { type LogChunk, LogRequest } from "./protocol/logs.ts";
+import type { RolloutView } from "./rollout/view.ts";
 
 const paging = { page: z.string().optional() };
 const selection = { ...paging, devices: z.array(Name).optional(), where: ConstraintText.optional() };
@@ -26,6 +29,14 @@ export const requests = {
     watch: Watch,
     settleMs: z.number().min(0),
   }),
+  "query/why": z.strictObject({ device: Name, workload: Name }),
+  "query/history": z.strictObject({
+    ...paging,
+    kind: z.enum(["Deployment", "Device", "Secret"]).optional(),
+    name: Name.optional(),
+  }),
+  "query/change": z.strictObject({ change: z.int().min(0) }),
+  "query/rollouts": z.strictObject({ names: z.array(Name).optional() }),
   "query/secrets": z.strictObject(paging),
   "query/tokens": z.strictObject(paging),
   "tokens/revoke": z.strictObject({ id: z.string().regex(/^[0-9a-f]{12}$/, 'must be an id from "drover token list"') }),
@@ -35,6 +46,8 @@ export const requests = {
     /** With `id` and `after`, a change number from before the first try, a repeated request commits once. */
     id: z.string().min(8).max(64),
     after: z.int().min(0),
+    /** Refuses, with 409, if any change has come after `after`. */
+    exactly: z.boolean().optional(),
     /** Of a secret that is set. It is beside the proposal, which also goes into plans. */
     value: z.base64().optional(),
   }),
@@ -65,6 +78,8 @@ export type TokenView = {
 };
 export type SecretView = { name: string; version: string; updated: string; by: string; registry: string | null };
 
+type Watched = { watch: Watch; scope: Scope };
+
 export type Replies = {
   "query/devices": Page<DeviceView>;
   "query/workloads": Page<WorkloadView>;
@@ -76,14 +91,20 @@ export type Replies = {
     deployments: DeploymentEdit[];
     devices: Pick<DeviceEdit, "name" | "type">[];
     secret?: Change["secret"];
+    /** The deployments that would go in waves. */
+    staged: string[];
   };
   /** `reconciled` says that every shard has finished the change. */
   "query/progress": Page<DeviceProgress> & { reconciled: boolean };
   "query/logs": { chunks: LogChunk[]; offline: boolean };
-  changes: { watch: Watch; scope: Scope };
+  changes: Watched;
   tokens: TokenView & { token: string };
   "tokens/revoke": TokenView;
   "query/tokens": Page<TokenView>;
+  "query/why": Why;
+  "query/history": Page<HistoryEntry>;
+  "query/change": Watched;
+  "query/rollouts": { items: RolloutView[] };
   "query/secrets": Page<SecretView>;
 };
 

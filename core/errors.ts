@@ -3,6 +3,11 @@ export class Refusal extends Error {
   override name = "Refusal";
 }
 
+/** The catalog is no longer the one that a change was checked against. */
+export class Overtaken extends Refusal {
+  override name = "Overtaken";
+}
+
 /** The control plane could not be reached, or refused the credentials. */
 export class Unreachable extends Error {
   override name = "Unreachable";

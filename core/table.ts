@@ -1,9 +1,13 @@
 import { printable } from "./text.ts";
 
-/** Aligns cells under their headings. */
+/** Aligns cells under their headings, if there are any. */
 export function table(headings: readonly string[], rows: readonly (readonly (string | number)[])[]): string[] {
-  const cells = [headings, ...rows].map((row) => row.map((cell) => printable(String(cell))));
-  const widths = headings.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
+  const cells = (headings.length > 0 ? [headings, ...rows] : rows).map((row) =>
+    row.map((cell) => printable(String(cell))),
+  );
+  const widths = (cells[0] ?? []).map((_, column) =>
+    cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
+  );
   return cells.map((row) =>
     row
       .map((cell, column) => cell.padEnd(widths[column] ?? 0))

@@ -35,7 +35,11 @@ export class Agent implements Listener {
   #linkProblem = "not connected yet";
 
   constructor(private readonly parts: AgentParts) {
-    this.#supervisor = new Supervisor(parts, () => this.changed());
+    this.#supervisor = new Supervisor(
+      parts,
+      () => this.changed(),
+      (workload, hash) => this.#send({ type: "dependencies", workload, hash }),
+    );
     this.#logs = new LogStreams(
       (request, signal) => {
         const container = this.#supervisor.containerOf(request.workload);
@@ -90,6 +94,9 @@ export class Agent implements Listener {
         break;
       case "part":
         this.received(this.#joiner.add(message) ?? "");
+        break;
+      case "dependencies":
+        this.#supervisor.dependenciesHeard(message.workload, message.hash, message.met);
         break;
       case "login":
         this.logins.answered(message.registry, message.auth);

@@ -32,12 +32,14 @@ export class Supervisor {
   constructor(
     private readonly parts: SupervisorParts,
     private readonly onChange: () => void,
+    ask: Surroundings["ask"],
   ) {
     this.#drain = new DrainClock(parts.drainStart, parts.host, () => {
       for (const queue of this.#queues.values()) queue.want(queue.desired, true);
     });
     this.#world = {
       ...parts,
+      ask,
       observer: new Observer(parts.engine),
       peers: () => [...this.#queues.values()],
       drain: () => this.#drain.current,
@@ -69,6 +71,11 @@ export class Supervisor {
   rows(): WorkloadReport[] {
     const rows = [...this.#queues.values()].flatMap(({ name, status }) => (status ? [{ name, ...status }] : []));
     return rows.sort((a, b) => compareText(a.name, b.name));
+  }
+
+  dependenciesHeard(workload: string, hash: string, met: readonly string[]): void {
+    const queue = this.#queues.get(workload);
+    if (queue?.remote.answered(hash, met)) queue.wake("look");
   }
 
   containerOf(workload: string): Container | undefined {

@@ -14,6 +14,8 @@ export type Surroundings = {
   journal: Journal;
   host: Host;
   log: Log;
+  /** Asks the control plane after a workload's dependencies on other devices. */
+  ask(workload: string, hash: string): void;
   peers(): Peer[];
   drain(): Draining | undefined;
   /** What others see of the workload has changed. */

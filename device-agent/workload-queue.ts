@@ -11,6 +11,7 @@ import { type Desired, healthcheckOf, specOf } from "./planner/desired.ts";
 import { initialHealth } from "./planner/health.ts";
 import { plan } from "./planner/plan.ts";
 import type { Peer, Plan, Setback, Situation, Status, Step } from "./planner/situation.ts";
+import { RemoteDependencies } from "./remote-dependencies.ts";
 import type { Surroundings } from "./surroundings.ts";
 import { WorkloadRecord } from "./workload-record.ts";
 
@@ -23,6 +24,8 @@ export class WorkloadQueue implements Peer {
   locked = false;
   awaitsImage = false;
   readonly record: WorkloadRecord;
+
+  readonly remote: RemoteDependencies;
 
   readonly #image: ImageFetch;
   #health: HealthWatch | undefined;
@@ -40,6 +43,7 @@ export class WorkloadQueue implements Peer {
     private readonly world: Surroundings,
   ) {
     this.record = new WorkloadRecord(name, world);
+    this.remote = new RemoteDependencies((hash) => world.ask(name, hash));
     this.alive = this.record.memory?.phase === "up";
     this.#image = new ImageFetch(world.engine, (failure) => {
       this.#setbacks.pull = failure && this.#setbackAfter(this.#setbacks.pull, failure.error);
@@ -48,7 +52,9 @@ export class WorkloadQueue implements Peer {
   }
 
   get settings(): Settings {
-    return this.record.settings;
+    const { container, desired } = this;
+    const hasStarted = container !== undefined && container.hash === desired?.hash && container.startedAt > 0;
+    return this.remote.gating(this.record.settings, desired?.hash ?? "", hasStarted);
   }
 
   get container(): Container | undefined {
@@ -70,7 +76,7 @@ export class WorkloadQueue implements Peer {
     const isReordered =
       before?.order.stopped !== after?.order.stopped || !sameValue(before?.order.action, after?.order.action);
     this.desired = desired;
-    this.record.settings = after?.settings ?? this.settings;
+    this.record.settings = after?.settings ?? this.record.settings;
     // The target is about to be acknowledged, and the old status must not pass for an answer to it.
     if (hasNewInputs || hasNewLogin || isReordered || unsettled) this.markPending();
     this.wake("look");
@@ -108,6 +114,7 @@ export class WorkloadQueue implements Peer {
     this.#closed = true;
     this.#image.cancel();
     this.#health?.end();
+    this.remote.stop();
     clearTimeout(this.#timer);
     await this.#loop;
   }
@@ -174,6 +181,7 @@ export class WorkloadQueue implements Peer {
     });
     this.awaitsImage = next?.image !== undefined;
     this.status = next?.status;
+    this.remote.waitFor(settings, this.status?.state === "waiting" ? spec?.hash : undefined);
     const operation = next?.step?.operation;
     if (operation?.type === "run" || operation?.type === "create") {
       this.holds = { ...operation.spec.claims, hash: operation.spec.hash };

@@ -2,6 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { backoff } from "../core/backoff.ts";
 import type { Change } from "../core/change/change.ts";
 import { type Draft, isEmptyDraft, type Present } from "../core/change/draft.ts";
+import { Overtaken } from "../core/errors.ts";
 import { unknownDevice } from "../core/model/device.ts";
 import type { Services } from "./services.ts";
 import { advanceHead, readChanges } from "./store/changes.ts";
@@ -13,10 +14,12 @@ export type Act = {
   id: string;
   /** A change from before the act was first tried. Left out where drafting it again would find nothing to do. */
   after?: number;
+  /** It was checked against `after`, and must be committed onto nothing else. */
+  exactly?: boolean;
   by: string;
   /** The devices that `draft` looks at. */
   devices: readonly string[];
-  draft(present: Present): Draft;
+  draft(present: Present, fleet: Fleet): Draft | Promise<Draft>;
 };
 
 /** With nothing to store, `change` is the current one. */
@@ -31,6 +34,7 @@ export async function presentOf(fleet: Fleet, names: readonly string[], now: num
     catalog: fleet.catalog,
     device: (name) => records.get(name)?.device ?? unknownDevice(name),
     placements: (name) => records.get(name)?.target.placements ?? [],
+    head: fleet.head.change.number,
     now,
   };
 }
@@ -47,7 +51,9 @@ async function commitOnce({ store, now }: Services, act: Act): Promise<Committed
     if (earlierTry) return { change: earlierTry, stored: true };
     searched = latest;
 
-    const draft = act.draft(await presentOf(fleet, act.devices, now()));
+    if (act.exactly && latest !== act.after)
+      throw new Overtaken("other changes keep coming between the check and the commit");
+    const draft = await act.draft(await presentOf(fleet, act.devices, now()), fleet);
     if (isEmptyDraft(draft)) return { change: head.change, stored: false };
     const { catalog: _, ...edits } = draft;
     const index = await store.catalogs.store(draft);

@@ -15,6 +15,7 @@ import { mergeFacts } from "../core/model/properties.ts";
 import { DeviceMessage, decode, isPassing, protocolVersion, type ReportMessage } from "../core/protocol/messages.ts";
 import { deviceOfReportTopic, deviceOfThing } from "../core/protocol/topics.ts";
 import { commit } from "./commit.ts";
+import { answerDependencies } from "./dependencies.ts";
 import { answerLogin } from "./logins.ts";
 import { storeChunk } from "./logs.ts";
 import { sendMessage, sendTarget } from "./send.ts";
@@ -118,5 +119,6 @@ export async function ingest(services: Services, event: IngestEvent): Promise<vo
   if (!name || !message) services.log.warn("ignored a message of no known kind", { topic: event.topic });
   else if (message.type === "log") await storeChunk(services, name, message);
   else if (message.type === "login") await answerLogin(services, name, message.registry);
+  else if (message.type === "dependencies") await answerDependencies(services, name, message.workload, message.hash);
   else await ingestReport(services, name, message);
 }

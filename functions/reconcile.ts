@@ -4,6 +4,7 @@ import { type DeviceState, foldStep, retarget, type Step } from "../core/change/
 import { sameValue } from "../core/digest.ts";
 import { computeTarget } from "../core/target/compute-target.ts";
 import { deliver } from "./deliver.ts";
+import { advanceRollouts } from "./rollouts.ts";
 import type { Services } from "./services.ts";
 import { catalogAt, type Head, headOf, readChanges, readHead, stepsOf } from "./store/changes.ts";
 import { readDevice, readShardPage, type Selection, type StoredRecord } from "./store/devices.ts";
@@ -102,7 +103,11 @@ export async function reconcile(services: Services, shard: number, hasTime: () =
       if (!(await table.swap(key, cursor, cursorItem?.tag))) throw new Contention(key);
     }
     const unfinished = cursor.partial !== undefined || (await resolveMarks(services, shard, head, cursor.change));
-    if (!unfinished && cursor.change === head.change.number) return;
+    if (unfinished || cursor.change < head.change.number) continue;
+    // Every change wakes every shard, so with one of them a rollout starts at once and not at the next sweep.
+    if (shard === 0 && head.change.rollouts?.some(({ event }) => event === "started" || event === "running"))
+      await advanceRollouts(services);
+    return;
   } while (hasTime());
   await services.queue.nudge([shard]);
 }

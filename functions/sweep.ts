@@ -3,6 +3,7 @@ import { backoff } from "../core/backoff.ts";
 import { isOnline } from "../core/fleet/views.ts";
 import { firstResendMs } from "./deliver.ts";
 import { sweepLogs } from "./logs.ts";
+import { advanceRollouts } from "./rollouts.ts";
 import { sendTarget } from "./send.ts";
 import type { Services } from "./services.ts";
 import { readDevice } from "./store/devices.ts";
@@ -38,5 +39,6 @@ export async function sweep(services: Services): Promise<void> {
   await pLimit(16).map(due, (item) =>
     resend(services, item).catch((error) => services.log.error("could not resend a target", { key: item.key, error })),
   );
+  await advanceRollouts(services);
   await sweepLogs(services);
 }

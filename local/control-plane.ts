@@ -9,6 +9,7 @@ import { type ContextFile, contextFormat } from "../core/context.ts";
 import { enrollPath } from "../core/protocol/enrolment.ts";
 import { enrollApp } from "../functions/api/enroll-app.ts";
 import { operatorApp } from "../functions/api/operator-app.ts";
+import { advanceRollouts } from "../functions/rollouts.ts";
 import type { Log } from "../functions/services.ts";
 import { openStore, type Store } from "../functions/store/store.ts";
 import { sweep } from "../functions/sweep.ts";
@@ -20,6 +21,8 @@ import { listen } from "./listen.ts";
 import { endLostConnections, localServices } from "./local-services.ts";
 
 const sweepEveryMs = 60_000;
+/** Here a look costs nothing, so waves need not wait for the sweep. */
+const rolloutsEveryMs = 500;
 const reconnectMs = 10_000;
 
 async function settingsFor(stored: Settings | undefined, host: string, ports: Settings["ports"]): Promise<Settings> {
@@ -83,6 +86,8 @@ export async function startControlPlane(
 
   const failed = (error: unknown): void => log.error("a timed task failed", { error });
   setInterval(() => sweep(services).catch(failed), sweepEveryMs);
+  const pace = (): unknown => setTimeout(() => advanceRollouts(services).catch(failed).finally(pace), rolloutsEveryMs);
+  pace();
   setTimeout(() => endLostConnections(services, startedAt).catch(failed), reconnectMs);
 
   const context: ContextFile = { format: contextFormat, kind: "local", url, ca, token: settings.operatorToken };

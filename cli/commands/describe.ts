@@ -6,8 +6,9 @@ import { compareText } from "../../core/records.ts";
 import { indent, table } from "../../core/table.ts";
 import { Client } from "../client.ts";
 import type { CommonOptions } from "../options.ts";
-import { linkOf, workloadTable } from "../output/fleet-tables.ts";
+import { digestDrift, linkOf, workloadTable } from "../output/fleet-tables.ts";
 import { printValue, yamlLines } from "../output/print.ts";
+import { rolloutLine } from "../output/rollout-output.ts";
 
 function section(title: string, isEmpty: boolean, lines: string[]): string[] {
   return isEmpty ? [] : ["", `${title}:`, ...indent(lines)];
@@ -42,9 +43,11 @@ export async function run(options: CommonOptions, kind: string, name: string): P
   const [document] = (await client.all("query/deployments", { names: [name] })).items;
   if (!document) throw new Refusal(`there is no deployment "${name}"; "drover get deployments" lists them`);
   const { items } = await client.all("query/workloads", { deployment: name });
+  const [rollout] = (await client.call("query/rollouts", { names: [name] })).items;
   const workloads = items.sort((a, b) => compareText(a.device, b.device));
-  printValue(options.output, { name, document, workloads }, () => [
+  printValue(options.output, { name, document, workloads, drift: digestDrift(workloads), rollout }, () => [
     ...yamlLines(document),
+    ...(rollout ? ["", rolloutLine(rollout)] : []),
     ...section("Workloads", false, workloads.length > 0 ? workloadTable(workloads) : ["none on any device"]),
   ]);
   return exitCodes.done;

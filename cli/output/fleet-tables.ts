@@ -1,6 +1,7 @@
 import type { DeviceView, WorkloadView } from "../../core/fleet/views.ts";
 import type { Deployment } from "../../core/model/documents.ts";
 import { factPrefix } from "../../core/model/properties.ts";
+import { sortedUnique } from "../../core/records.ts";
 import { table } from "../../core/table.ts";
 import { printable, someOf } from "../../core/text.ts";
 
@@ -23,13 +24,32 @@ export function deviceTable(devices: readonly DeviceView[]): string[] {
   return problems.length > 0 ? [...lines, "", ...problems.map(printable)] : lines;
 }
 
+/** A tag that has moved runs as whatever each device pulled. */
+export function digestDrift(workloads: readonly WorkloadView[]): string[] {
+  const images = new Map<string, Map<string, string[]>>();
+  for (const { image, digest, device, state, arch } of workloads) {
+    if (!image || !digest || state !== "running") continue;
+    // One tag is rightly another image on another architecture.
+    const key = `${image}${arch ? ` (${arch})` : ""}`;
+    const digests = images.get(key) ?? new Map<string, string[]>();
+    if (!digests.get(digest)?.push(device)) digests.set(digest, [device]);
+    images.set(key, digests);
+  }
+  return [...images].flatMap(([image, digests]) => {
+    const where = [...digests].map(([digest, devices]) => `${digest.slice(0, 19)} on ${someOf(sortedUnique(devices))}`);
+    return digests.size > 1 ? printable(`${image} runs as ${digests.size} different digests: ${where.join("; ")}`) : [];
+  });
+}
+
 export function workloadTable(workloads: readonly WorkloadView[]): string[] {
-  return table(
+  const drift = digestDrift(workloads);
+  const lines = table(
     ["DEVICE", "WORKLOAD", "DEPLOYMENT", "STATE", "REASON"],
     workloads.map(({ device, workload, deployment, state, reason, online }) => {
       return [device, workload, deployment, online || state === "pending" ? state : `${state} (offline)`, reason];
     }),
   );
+  return drift.length > 0 ? [...lines, "", ...drift] : lines;
 }
 
 function selectorOf({ where, devices }: Deployment): string {

@@ -1,8 +1,7 @@
 import type { Replies } from "../../core/api.ts";
+import type { DeviceReview } from "../../core/change/review.ts";
 import { compareText } from "../../core/records.ts";
-import { table } from "../../core/table.ts";
-import type { Action } from "../../core/target/diff.ts";
-import { plural } from "../../core/text.ts";
+import { plural, someOf } from "../../core/text.ts";
 import { type OutputFormat, printValue } from "./print.ts";
 
 const deviceVerbs: Record<string, string> = {
@@ -12,34 +11,57 @@ const deviceVerbs: Record<string, string> = {
   drain: "drain",
   undrain: "undrain",
 };
+const mostVariants = 3;
+
+type Planned = DeviceReview["moves"][number] & { device: string };
+
+function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): T[][] {
+  const groups = new Map<string, T[]>();
+  for (const item of items) if (!groups.get(keyOf(item))?.push(item)) groups.set(keyOf(item), [item]);
+  return [...groups.values()].sort((a, b) => b.length - a.length);
+}
+
+/** A line for each distinct effect. Where templates give nearly every device its own values, only the field is named. */
+function effectLines(actions: readonly Planned[]): string[] {
+  return groupBy(actions, ({ workload, action, fields }) => JSON.stringify([workload, action, fields])).flatMap(
+    (alike) => {
+      const variants = groupBy(alike, ({ changes }) => JSON.stringify(changes));
+      return (variants.length > mostVariants ? [alike] : variants).map((group) => {
+        const { action, workload, fields, changes } = group[0] as Planned;
+        const isShared = (i: number): boolean => group.every((other) => other.changes[i] === changes[i]);
+        const why = fields.map((field, i) => (isShared(i) ? changes[i] : `${field}, by device`));
+        const devices = group.map(({ device }) => device);
+        const who = devices.length > 3 ? plural(devices.length, "device") : devices.join(", ");
+        return `${who}: ${action} ${workload}${action === "update" ? " in place" : ""}${why.length > 0 ? ` (${why.join("; ")})` : ""}`;
+      });
+    },
+  );
+}
 
 export function printPlan(format: OutputFormat, plan: Replies["query/plan"], warnings: readonly string[]): void {
-  const actions = plan.items
-    .toSorted((a, b) => compareText(a.device, b.device))
-    .flatMap(({ device, moves }) => moves.map((move) => ({ device, ...move })));
+  const reviews = plan.items.toSorted((a, b) => compareText(a.device, b.device));
+  const actions = reviews.flatMap(({ device, moves }) => moves.map((move) => ({ device, ...move })));
+  const restarts = reviews.reduce((sum, { stops }) => sum + stops.length, 0);
   const documents = [
-    ...plan.deployments.map(({ name, before, after }) => {
-      return { kind: "Deployment", name, action: before ? (after ? "edit" : "delete") : "create" };
-    }),
+    ...plan.deployments.map(({ name, before, after }) => ({
+      kind: "Deployment",
+      name,
+      action: before ? (after ? "edit" : "delete") : "create",
+    })),
     ...(plan.secret ? [{ kind: "Secret", name: plan.secret.name, action: plan.secret.type }] : []),
     ...plan.devices.map(({ name, type }) => ({ kind: "Device", name, action: deviceVerbs[type] ?? "edit" })),
   ];
 
-  printValue(format, { actions, documents, warnings }, () => {
-    const stored = documents.map(({ action, kind, name }) => `would ${action} ${kind.toLowerCase()} ${name}`);
-    if (actions.length === 0)
+  printValue(format, { actions, restarts, documents, staged: plan.staged, warnings }, () => {
+    const stored = groupBy(documents, ({ kind, action }) => kind + action).map((group) => {
+      return `would ${group[0]?.action} ${group[0]?.kind.toLowerCase()} ${someOf(
+        group.map(({ name }) => name),
+        10,
+      )}`;
+    });
+    if (actions.length + restarts === 0)
       return [...stored, stored.length > 0 ? "no container would move" : "nothing would change"];
-    const rows = actions.map(({ device, workload, action, fields }) => [device, workload, action, fields.join(", ")]);
-    const counts = (["create", "replace", "update", "remove", "stop", "start", "restart"] satisfies Action[])
-      .map((kind) => [actions.filter(({ action }) => action === kind).length, kind] as const)
-      .flatMap(([count, kind]) => (count > 0 ? `${count} to ${kind}${kind === "update" ? " in place" : ""}` : []));
-    const devices = plural(new Set(actions.map(({ device }) => device)).size, "device");
-    return [
-      ...stored,
-      "",
-      ...table(["DEVICE", "WORKLOAD", "ACTION", "FIELDS"], rows),
-      "",
-      `${counts.join(", ")}, on ${devices}`,
-    ];
+    const waves = plan.staged.length > 0 ? `; ${someOf(plan.staged)} would go in waves` : "";
+    return [...stored, "", ...effectLines(actions), "", `${plural(restarts, "running container")} would stop${waves}`];
   });
 }

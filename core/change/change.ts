@@ -3,9 +3,11 @@ import { unknownDevice } from "../model/device.ts";
 import type { DeviceDocument } from "../model/documents.ts";
 import type { Properties } from "../model/properties.ts";
 import { omit, withoutEmpty } from "../records.ts";
+import type { RolloutEvent } from "../rollout/rollout.ts";
 import type { Command, Drain } from "../target/orders.ts";
 
-export type DeviceEdit = { name: string } & (
+/** `diff` is for the history. */
+export type DeviceEdit = { name: string; diff?: string[] } & (
   | { type: "declare"; document: DeviceDocument }
   | { type: "set"; properties: Properties }
   | { type: "unset"; keys: string[] }
@@ -34,6 +36,11 @@ export type Change = {
   deployments: DeploymentEdit[];
   devices: DeviceEdit[];
   secret?: { name: string; type: "set" | "delete" };
+  rollouts?: RolloutEvent[];
+  /** For a step of a rollout: the change that started it, to which what the step moves is put down. */
+  origin?: number;
+  /** Deployments that a folder has taken for its own. */
+  adopted?: string[];
   scope: Scope;
   /** Lock files do not hold off what the change replaces, nor what these deployments and devices are waiting for. */
   force?: { deployments: string[]; devices: string[] };

@@ -1,13 +1,14 @@
-import { digestOf } from "../digest.ts";
 import { Refusal } from "../errors.ts";
 import type { Device } from "../model/device.ts";
 import { sortedUnique } from "../records.ts";
-import type { Listing } from "../target/catalog.ts";
+import { draftControl, draftRollback, type Rollback } from "../rollout/draft-rollout.ts";
+import { stage } from "../rollout/stage.ts";
 import type { Drain } from "../target/orders.ts";
 import type { Placement } from "../target/target.ts";
 import { didYouMean } from "../text.ts";
 import type { DeviceEdit } from "./change.ts";
 import { type Draft, draftEdits, type Present, scopeOf } from "./draft.ts";
+import { draftApply } from "./draft-apply.ts";
 import { draftSecret, draftSecretDeletion, type Sealed } from "./draft-secret.ts";
 import { devicesNamedBy, type Proposal } from "./proposal.ts";
 
@@ -27,16 +28,6 @@ export function existingPlacement(device: string, placements: readonly Placement
 
 function forceOf(afterMs: number | undefined, { now }: Present): Drain["force"] {
   return afterMs === undefined ? undefined : { id: now, afterMs };
-}
-
-function draftApply(present: Present, { documents }: Of<"apply">): Draft {
-  const edits: DeviceEdit[] = [];
-  const revisions = new Map<string, Listing>();
-  for (const document of documents) {
-    if (document.kind === "Device") edits.push({ type: "declare", name: document.name, document });
-    else revisions.set(document.name, { source: digestOf(document), deployment: document });
-  }
-  return draftEdits(present, edits, revisions);
 }
 
 function draftDelete(present: Present, proposal: Of<"delete">): Draft {
@@ -87,12 +78,32 @@ function forced(draft: Draft, proposal: Proposal): Draft {
 /** A plan is not given the value, so that it cannot be used to guess one. It takes any value for a new one. */
 const planned: Sealed = { version: "planned", by: "" };
 
-export function draftProposal(present: Present, proposal: Proposal, sealed: Sealed = planned): Draft {
-  let draft: Draft;
-  if (proposal.type === "apply") draft = draftApply(present, proposal);
-  else if (proposal.type === "delete") draft = draftDelete(present, proposal);
-  else if (proposal.type === "set-secret") draft = draftSecret(present, proposal.name, proposal.registry, sealed);
-  else if (proposal.type === "delete-secret") draft = draftSecretDeletion(present, proposal.name);
-  else draft = draftEdits(present, editsOf(present, proposal));
+/** What a draft needs that has to be read or stored first. */
+export type Prepared = { sealed?: Sealed; rollback?: Rollback };
+
+function draftOf(present: Present, proposal: Proposal, { sealed = planned, rollback }: Prepared): Draft {
+  const staging = { force: "force" in proposal ? proposal.force : undefined, applied: [] };
+  switch (proposal.type) {
+    case "apply": {
+      const applied = proposal.documents.flatMap(({ kind, name }) => (kind === "Deployment" ? name : []));
+      return stage(present, draftApply(present, proposal), { ...staging, applied, retry: proposal.retry });
+    }
+    case "delete":
+      return stage(present, draftDelete(present, proposal), staging);
+    case "set-secret":
+      return stage(present, draftSecret(present, proposal.name, proposal.registry, sealed), staging);
+    case "delete-secret":
+      return draftSecretDeletion(present, proposal.name);
+    case "rollout":
+      return draftControl(present, proposal.deployment, proposal.action);
+    case "rollback":
+      return draftRollback(present, proposal.deployment, rollback ?? { to: undefined });
+    default:
+      return draftEdits(present, editsOf(present, proposal));
+  }
+}
+
+export function draftProposal(present: Present, proposal: Proposal, prepared: Prepared = {}): Draft {
+  const draft = draftOf(present, proposal, prepared);
   return "force" in proposal && proposal.force ? forced(draft, proposal) : draft;
 }

@@ -1,21 +1,24 @@
 import { sameValue } from "../digest.ts";
 import { messageOf, Refusal } from "../errors.ts";
+import { describeFieldChange, fieldChanges } from "../explain/field-changes.ts";
 import { limits } from "../limits.ts";
 import type { Device } from "../model/device.ts";
 import { checkPropertyCount } from "../model/properties.ts";
-import { compareText, sortedUnique } from "../records.ts";
+import { compareText, omit, sortedUnique } from "../records.ts";
 import type { Catalog, Listing } from "../target/catalog.ts";
 import type { Placement } from "../target/target.ts";
 import { type Change, type DeploymentEdit, type DeviceEdit, editDevice, type Scope } from "./change.ts";
 
 /** A change that has no number yet. It holds only what differs from the present. */
-export type Draft = Pick<Change, "deployments" | "devices" | "scope" | "force" | "secret"> & { catalog: Catalog };
+export type Draft = Omit<Change, "number" | "id" | "at" | "by" | "index"> & { catalog: Catalog };
 
 /** The present, as far as a draft needs it: the catalog, and the devices that the act names. */
 export type Present = {
   catalog: Catalog;
   device(name: string): Device;
   placements(name: string): readonly Placement[];
+  /** The number of the last change. */
+  head: number;
   now: number;
 };
 
@@ -28,10 +31,12 @@ export function scopeOf(listings: readonly Pick<Listing, "deployment">[], device
 }
 
 export function isEmptyDraft(draft: Draft): boolean {
-  return draft.deployments.length + draft.devices.length === 0 && !draft.force && !draft.secret;
+  const { deployments, devices, force, secret, rollouts, adopted } = draft;
+  return deployments.length + devices.length === 0 && !force && !secret && !rollouts && !adopted;
 }
 
-function changesDevice(present: Present, edit: DeviceEdit): boolean {
+/** Gives nothing for an edit that changes nothing. */
+function withDiff(present: Present, edit: DeviceEdit): DeviceEdit[] {
   const before = present.device(edit.name);
   const after = editDevice(before, edit);
   try {
@@ -39,7 +44,15 @@ function changesDevice(present: Present, edit: DeviceEdit): boolean {
   } catch (error) {
     throw new Refusal(`device ${edit.name}: ${messageOf(error)}`);
   }
-  return edit.type === "command" || !sameValue(before, after);
+  if (edit.type !== "command" && sameValue(before, after)) return [];
+  const shown = ({ properties, declaration }: Device): unknown => ({
+    properties,
+    accepts: declaration?.accepts,
+    env: declaration?.env,
+  });
+  return [
+    { ...edit, diff: edit.type === "forget" ? [] : fieldChanges(shown(before), shown(after)).map(describeFieldChange) },
+  ];
 }
 
 export function draftEdits(present: Present, deviceEdits: DeviceEdit[], revisions: Revisions = new Map()): Draft {
@@ -57,10 +70,17 @@ export function draftEdits(present: Present, deviceEdits: DeviceEdit[], revision
   if (listings.size > limits.deployments) {
     throw new Refusal(`${listings.size} deployments are over the limit of 2,000`);
   }
-  const devices = deviceEdits.filter((edit) => changesDevice(present, edit));
+  const devices = deviceEdits.flatMap((edit) => withDiff(present, edit));
   const sorted = [...listings.values()].sort((a, b) => compareText(a.deployment.name, b.deployment.name));
   return {
-    catalog: { ...present.catalog, listings: sorted },
+    catalog: {
+      ...present.catalog,
+      listings: sorted,
+      owners: omit(
+        present.catalog.owners,
+        deployments.flatMap(({ name, after }) => (after ? [] : name)),
+      ),
+    },
     deployments,
     devices,
     scope: scopeOf(

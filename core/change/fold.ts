@@ -32,16 +32,27 @@ export type Step = Occasion & {
   reaches: (device: string) => boolean;
   force: Change["force"];
   secret: Change["secret"];
+  /** The change that its moves are put down to. */
+  cause: number;
 };
 
 export function stepOf(
-  change: Pick<Change, "number" | "at" | "devices" | "scope" | "force" | "secret">,
+  change: Pick<Change, "number" | "at" | "devices" | "scope" | "force" | "secret" | "origin">,
   catalog: Catalog,
 ): Step {
   const named = change.scope === "all" ? undefined : new Set(change.scope);
   const edits = new Map(change.devices.map((edit) => [edit.name, edit]));
-  const { number, at, force, secret } = change;
-  return { change: number, at, catalog, edits, force, secret, reaches: (device) => named?.has(device) ?? true };
+  const { number, at, force, secret, origin = number } = change;
+  return {
+    change: number,
+    cause: origin,
+    at,
+    catalog,
+    edits,
+    force,
+    secret,
+    reaches: (device) => named?.has(device) ?? true,
+  };
 }
 
 const recent = { ms: 3_600_000, moves: 400 };
@@ -104,7 +115,10 @@ export function foldStep(state: DeviceState, step: Step): DeviceState {
   const edit = step.edits.get(name);
   if (edit) [device, deviceAt] = [editDevice(device, edit), step.change];
   if (targetAt < step.change) {
-    let next = retarget(target, withOrders(computeTarget(device, step.catalog, target), target, name, step), step);
+    let next = retarget(target, withOrders(computeTarget(device, step.catalog, target), target, name, step), {
+      change: step.cause,
+      at: step.at,
+    });
     // An empty target is a target, so a new device must get one.
     if (edit?.type === "enroll" && next.revision === target.revision) next = { ...next, revision: next.revision + 1 };
     if (next !== target) [target, targetAt] = [next, step.change];

@@ -17,7 +17,17 @@ const forceAfterMs = z.int().min(0).optional();
 
 /** What an operator asks for. */
 export const Proposal = z.discriminatedUnion("type", [
-  z.strictObject({ type: z.literal("apply"), documents: Documents, force }),
+  z.strictObject({
+    type: z.literal("apply"),
+    documents: Documents,
+    force,
+    /** Stands for the folder that the documents are all of. */
+    folder: z.string().max(64).optional(),
+    prune: z.boolean().optional(),
+    retry: z.boolean().optional(),
+  }),
+  z.strictObject({ type: z.literal("rollback"), deployment: Name, to: z.int().min(1).optional(), force }),
+  z.strictObject({ type: z.literal("rollout"), deployment: Name, action: z.enum(["pause", "resume", "abort"]) }),
   z.strictObject({
     type: z.literal("delete"),
     deployments: z.array(Name),

@@ -1,17 +1,23 @@
+import { describeFieldChange } from "../explain/field-changes.ts";
+import type { WorkloadStatus } from "../fleet/status.ts";
 import type { DeviceRecord } from "../fleet/views.ts";
 import { describeCycle, findCycle } from "../model/cycles.ts";
 import { isJob } from "../model/policies.ts";
 import { type Catalog, matchingListings } from "../target/catalog.ts";
-import { diff, type Move } from "../target/diff.ts";
+import { changesBetween, diff, type Move } from "../target/diff.ts";
 import { secretsOf } from "../target/spec.ts";
 import type { Target } from "../target/target.ts";
 import { plural } from "../text.ts";
 import { type DeviceState, foldStep, type Step } from "./fold.ts";
+import { portClashes } from "./port-clashes.ts";
 
 /** What a change would do to one device. */
 export type DeviceReview = {
   device: string;
-  moves: Move[];
+  /** `changes` has each of the fields with its two values. */
+  moves: (Move & { changes: string[] })[];
+  /** The workloads whose running container would stop. */
+  stops: string[];
   /** Of the deployments under review, those that match it now and those that would. */
   matchedBefore: string[];
   matchedAfter: string[];
@@ -28,6 +34,7 @@ function missingDependencies({ placements }: Target): string[] {
   const present = new Map(placements.map(({ name, resolved }) => [name, resolved.inputs]));
   return placements.flatMap(({ name, resolved }) =>
     Object.entries(resolved.settings.dependsOn ?? {}).flatMap(([dependency, condition]) => {
+      if (dependency.includes("/")) return [];
       const inputs = present.get(dependency);
       if (!inputs) return `${name} depends on ${dependency}, which no deployment puts there`;
       const unchecked = condition === "healthy" && !("healthcheck" in inputs);
@@ -46,6 +53,22 @@ function usesOf(name: string, { placements, logins = {} }: Target): string[] {
     ...registries.map((registry) => `for images from ${registry}`),
   ];
   return uses.map((use) => `the secret ${name} is in use ${use}`);
+}
+
+/** By the last report, also of a device that is offline: it will stop them when it returns. */
+function stopsOf({ target, status }: DeviceRecord, after: Target, moves: readonly Move[]): string[] {
+  const moved = moves
+    .filter(({ action }) => !["create", "update", "start"].includes(action))
+    .map(({ workload }) => workload);
+  const drained =
+    after.drain && !target.drain
+      ? after.placements.filter(({ resolved }) => (resolved.settings.drain ?? "stop") === "stop")
+      : [];
+  const going = new Set([...moved, ...drained.map(({ name }) => name)]);
+  // With a digest, a container is there: perhaps the old one, behind a pull or a wait.
+  const isUp = ({ state, digest }: WorkloadStatus): boolean =>
+    state === "running" || (digest !== undefined && ["pending", "pulling", "waiting"].includes(state));
+  return status.report?.workloads.filter((row) => going.has(row.name) && isUp(row)).map(({ name }) => name) ?? [];
 }
 
 /** Only a drain waits for a job. */
@@ -74,6 +97,7 @@ export function reviewDevice(
   const review: DeviceReview = {
     device: before.device.name,
     moves: [],
+    stops: [],
     matchedBefore: matched(before, catalog),
     matchedAfter: matched(after, step.catalog),
     warnings: [],
@@ -85,10 +109,16 @@ export function reviewDevice(
     return review;
   }
 
-  review.moves = diff(before.target, after.target);
+  review.moves = diff(before.target, after.target).map((move) => {
+    const [from, to] = [before, after].map(({ target }) =>
+      target.placements.find(({ name }) => name === move.workload),
+    );
+    return { ...move, changes: from && to ? changesBetween(from, to).map(describeFieldChange) : [] };
+  });
+  review.stops = stopsOf(before, after.target, review.moves);
   if (after.device.life === "active") review.warnings.push(...jobsCutShort(before, review.moves));
-  const known = missingDependencies(before.target);
-  review.warnings.push(...missingDependencies(after.target).filter((warning) => !known.includes(warning)));
+  const [known, found] = [before, after].map(({ target }) => [...missingDependencies(target), ...portClashes(target)]);
+  review.warnings.push(...(found ?? []).filter((warning) => !known?.includes(warning)));
   for (const { workload, deployments, cause, reason, change } of after.target.blocks) {
     const isNew = change === step.change;
     if (!isNew && !deployments.some((name) => names.has(name))) continue;

@@ -55,7 +55,7 @@ function compileComparison(comparison: Comparison): Test {
   }
 }
 
-function compileExpression(expression: Expression): Constraint {
+export function compileExpression(expression: Expression): Constraint {
   if (expression.type === "term") {
     const test = compileComparison(expression.comparison);
     return (properties) => {

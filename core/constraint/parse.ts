@@ -12,7 +12,7 @@ export type Comparison =
   | { operator: "range"; range: VersionRange };
 
 export type Expression =
-  | { type: "term"; property: string; comparison: Comparison }
+  | { type: "term"; property: string; comparison: Comparison; text: string }
   | { type: "not"; operand: Expression }
   | { type: "and" | "or"; operands: Expression[] };
 
@@ -91,7 +91,8 @@ function term(scanner: Scanner): Expression {
   }
   if (property.startsWith("!") || (!operator && property === "NOT")) scanner.fail("to negate, write !( … )", start);
   operator ??= scanner.fail("expected one of == != < > <= >= in");
-  return { type: "term", property, comparison: comparison(scanner, spellings[operator] ?? operator) };
+  const compared = comparison(scanner, spellings[operator] ?? operator);
+  return { type: "term", property, comparison: compared, text: scanner.source.slice(start, scanner.offset).trim() };
 }
 
 function factor(scanner: Scanner, depth: number): Expression {

@@ -1,17 +1,24 @@
 import { failuresInARow, isPassing, type WorkloadState } from "../protocol/messages.ts";
-import type { Listing } from "../target/catalog.ts";
+import { heldDeployments } from "../rollout/hold.ts";
+import type { Catalog, Listing } from "../target/catalog.ts";
 import { standing, type WorkloadStatus } from "./status.ts";
 import { currentStatus, type DeviceRecord, isOnline, workloadView } from "./views.ts";
 import { type Watch, watchedWorkloads } from "./watch.ts";
 
 export type Verdict = "pending" | "done" | "stopped" | "failed" | "blocked" | "superseded" | "offline" | "draining";
-export type WorkloadProgress = { workload: string; verdict: Verdict; state: WorkloadState | "removed"; reason: string };
+export type WorkloadProgress = {
+  workload: string;
+  deployment: string;
+  verdict: Verdict;
+  state: WorkloadState | "removed";
+  reason: string;
+};
 
 /** `busy` is a device that has yet to finish a drain or its deletion, which can be so with no workload. */
 export type DeviceProgress = { device: string; offline: boolean; busy: boolean; workloads: WorkloadProgress[] };
 
 /** `applied` holds the watched deployments as they were at the watched change. */
-export type Judging = { watch: Watch; applied: readonly Listing[]; settleMs: number; now: number };
+export type Judging = { watch: Watch; applied: readonly Listing[]; catalog: Catalog; settleMs: number; now: number };
 
 /** A device that has just enrolled or dropped its link is usually there within this. */
 const reconnectGraceMs = 3000;
@@ -72,12 +79,18 @@ function overtaking({ device, target }: DeviceRecord, workload: string, watch: W
   return `${later.action === "replace" || later.action === "update" ? "changed" : acts[later.action]} by change ${later.change}`;
 }
 
-function judge(record: DeviceRecord, workload: string, judging: Judging): WorkloadProgress {
+function judge(record: DeviceRecord, workload: string, judging: Judging, held: Map<string, string>): WorkloadProgress {
   const { device, target, status } = record;
   const { watch, now } = judging;
-  const { state, reason } = workloadView(record, workload);
-  const row = (verdict: Verdict, why = reason): WorkloadProgress => ({ workload, verdict, state, reason: why });
-  const removed: WorkloadProgress = { workload, verdict: "done", state: "removed", reason: "" };
+  const { state, reason, deployment } = workloadView(record, workload);
+  const row = (verdict: Verdict, why = reason): WorkloadProgress => ({
+    workload,
+    deployment,
+    verdict,
+    state,
+    reason: why,
+  });
+  const removed: WorkloadProgress = { workload, deployment, verdict: "done", state: "removed", reason: "" };
   if (device.life === "gone" && (watch.leaving.includes(device.name) || watch.subject?.type === "drain"))
     return removed;
 
@@ -88,6 +101,10 @@ function judge(record: DeviceRecord, workload: string, judging: Judging): Worklo
   const offered = judging.applied.some(({ deployment }) => Object.hasOwn(deployment.workloads, workload));
   const heldBack = placed || (offered && !wasRemoved);
   if (device.drain && !watch.subject && heldBack) return row("draining", "the device is draining");
+  const suppliers = judging.applied.filter((listing) => Object.hasOwn(listing.deployment.workloads, workload));
+  const holder =
+    suppliers.map((listing) => held.get(listing.deployment.name)).find(Boolean) ?? (placed && held.get(deployment));
+  if (holder && !watch.subject) return row("blocked", `not admitted by the rollout of ${holder}`);
   const canBeBlocked = !watch.subject || watch.subject.type === "undrain";
   if (canBeBlocked && target.blocks.some((block) => block.workload === workload)) return row("blocked");
 
@@ -105,7 +122,8 @@ export function deviceProgress(record: DeviceRecord, judging: Judging): DevicePr
   const deleted = watch.leaving.includes(device.name);
   // Deleted by force: nothing on it moves.
   if (deleted && device.life === "gone" && deviceAt <= watch.change) return undefined;
-  const workloads = watchedWorkloads(record, watch, applied).map((workload) => judge(record, workload, judging));
+  const held = heldDeployments(device, judging.catalog, target);
+  const workloads = watchedWorkloads(record, watch, applied).map((workload) => judge(record, workload, judging, held));
   const draining =
     watch.subject?.type === "drain" && watch.subject.device === device.name && target.drain !== undefined;
   const busy = (deleted && device.life === "retiring") || (draining && !isCurrent(record));

@@ -80,10 +80,13 @@ export class Tally {
     );
   }
 
-  /** The outcome if the wait ended now. */
-  outcome(): Outcome {
-    const { failed, blocked, superseded } = this.counts();
-    if (failed + blocked > 0) return "failed";
+  /** The outcome if the wait ended now. Failures in the `tolerated` deployments do not count. */
+  outcome(tolerated: readonly string[] = []): Outcome {
+    const { blocked, superseded } = this.counts();
+    const failed = this.#rows().some(
+      ({ verdict, deployment }) => verdict === "failed" && !tolerated.includes(deployment),
+    );
+    if (failed || blocked > 0) return "failed";
     if (superseded > 0) return "superseded";
     const devices = this.devices();
     const allOffline = devices.length > 0 && devices.every(({ offline }) => offline);

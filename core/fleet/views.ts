@@ -19,6 +19,7 @@ export type WorkloadView = {
   reason: string;
   image: string | null;
   digest: string | null;
+  arch: string | null;
   health: WorkloadStatus["health"] | null;
   /** True while a drain waits for it. */
   holdsDrain: boolean;
@@ -82,6 +83,7 @@ export function workloadView(record: DeviceRecord, workload: string): WorkloadVi
     health: heard?.health ?? null,
     holdsDrain: heard?.drain !== undefined,
     digest: reported?.digest ?? null,
+    arch: device.facts["drover.arch"]?.toString() ?? null,
     online,
   };
 }

@@ -12,6 +12,8 @@ export const Watch = z.object({
   stored: z.boolean(),
   /** Every workload of these is watched, moved or not. */
   deployments: z.array(z.string()),
+  /** The rollouts that it follows first, each by the change that started it. */
+  rollouts: z.array(z.object({ name: z.string(), id: z.int() })),
   /** Devices that the command found as it wanted them. It waits for what their last edit moved. */
   unchanged: z.array(z.string()),
   /** Devices that the command deletes. */

@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { limits } from "../limits.ts";
+import { RolloutPolicy } from "../rollout/policy.ts";
 import { describeCycle, findCycle } from "./cycles.ts";
 import { AnyProperties, OperatorProperties } from "./properties.ts";
-import { ConstraintText, Name, NameKey, NotYet } from "./scalars.ts";
+import { ConstraintText, Name, NameKey } from "./scalars.ts";
 import { Env, Workload } from "./workload.ts";
 
 export const apiVersion = "drover/v1";
@@ -18,14 +19,15 @@ export const Deployment = z
     priority: z.int().optional(),
     properties: AnyProperties.optional(),
     workloads: z.record(NameKey, Workload),
-    replaces: NotYet,
-    rollout: NotYet,
+    replaces: z.union([Name, z.array(Name)], { error: "must be a deployment's name, or a list of them" }).optional(),
+    rollout: RolloutPolicy.optional(),
   })
   .superRefine((deployment, context) => {
     const refuse = (message: string, ...path: string[]): void => context.addIssue({ code: "custom", message, path });
     const [first, second] = (["where", "devices", "all"] as const).filter((key) => deployment[key] !== undefined);
     if (!first) refuse("say where it runs, with one of where, devices or all");
     if (second) refuse(`cannot stand beside ${first}: use exactly one of where, devices or all`, second);
+    if ([deployment.replaces].flat().includes(deployment.name)) refuse("cannot be the deployment itself", "replaces");
     const workloads = new Map(Object.entries(deployment.workloads));
     if (workloads.size > limits.workloads) {
       return refuse(`${workloads.size} workloads are over the limit of ${limits.workloads} per device`, "workloads");

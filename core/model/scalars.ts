@@ -43,6 +43,3 @@ export function checkName(name: string): void {
 export const Name = Text.transform(checkedBy(checkName));
 export const NameKey = z.string().transform(checkedBy(checkName));
 export const ConstraintText = z.string().transform(checkedBy(compileConstraint));
-
-/** A field that the document format reserves, and that this release cannot honour. */
-export const NotYet = z.never({ error: "is not supported yet" }).optional();

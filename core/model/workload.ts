@@ -61,8 +61,8 @@ function orSecret(text: z.ZodType<string>): z.ZodType<string | z.infer<typeof Se
 }
 
 function checkDependency(name: string): void {
-  if (name.includes("/")) throw new Refusal("a dependency on another device is not supported yet");
-  checkName(name);
+  const slash = name.indexOf("/");
+  for (const part of slash < 0 ? [name] : [name.slice(0, slash), name.slice(slash + 1)]) checkName(part);
 }
 
 const Command = z.preprocess(parsedBy(splitCommand), z.array(Template));

@@ -13,6 +13,7 @@ export function targetMessage(
   const workloads = placements.map(({ name, resolved, order, deployment }) => {
     const { labels: _cloudOnly, ...settings } = resolved.settings;
     const needs = Object.keys({ ...resolved.inputs, ...settings, ...withoutEmpty({ ...order }) }).sort();
+    if (Object.keys(settings.dependsOn ?? {}).some((dependency) => dependency.includes("/"))) needs.push("remote");
     if (secretsOf(resolved.inputs).length > 0) needs.push("secrets");
     return { name, hash: resolved.hash, needs, inputs: resolved.inputs, settings, order, deployment };
   });

@@ -65,9 +65,13 @@ export type AnswerMessage = z.infer<typeof AnswerMessage>;
 const LoginRequest = z.object({ v, type: z.literal("login"), registry: z.string().max(300) });
 /** `auth` is base64 of `user:password`, and absent if the control plane has none. */
 const LoginMessage = LoginRequest.extend({ auth: z.string().optional() });
+const DependenciesRequest = z.object({ v, type: z.literal("dependencies"), workload: token, hash: token });
+/** `met` are those of its dependencies on other devices that hold. */
+const DependenciesMessage = DependenciesRequest.extend({ met: z.array(z.string()) });
 const LogsMessage = LogRequest.extend({ v, type: z.literal("logs") });
 
 export const CloudMessage = z.discriminatedUnion("type", [
+  DependenciesMessage,
   TargetMessage,
   PartMessage,
   AnswerMessage,
@@ -98,6 +102,8 @@ export function isPassing(state: WorkloadState): boolean {
 /** From here on, a workload that is retrying has failed as far as a wait is concerned. */
 export const failuresInARow = 3;
 
+export const unhealthyExit = "failed its health check";
+
 export const WorkloadReport = z.object({
   name: token,
   /** The inputs that the state is about. */
@@ -108,6 +114,9 @@ export const WorkloadReport = z.object({
   digest: z.string().optional(),
   /** Failures in a row. */
   failures: count.optional(),
+  /** How its last run ended, and how often it has been restarted, with these inputs. */
+  exit: z.string().max(100).optional(),
+  restarts: count.optional(),
   /** Differs for each start of a container. */
   run: token.optional(),
   /** Of a running container that has a check. It is `unhealthy` only if it will not be restarted for that. */
@@ -141,6 +150,7 @@ export const ReportMessage = z.object({
 export type ReportMessage = z.infer<typeof ReportMessage>;
 
 export const DeviceMessage = z.discriminatedUnion("type", [
+  DependenciesRequest,
   LoginRequest,
   ReportMessage,
   LogChunk.extend({ v, type: z.literal("log") }),

@@ -3,14 +3,24 @@ import { type Device, propertiesOf } from "../model/device.ts";
 import type { Deployment } from "../model/documents.ts";
 import type { Properties } from "../model/properties.ts";
 import type { Secrets } from "../model/secrets.ts";
+import type { Rollout } from "../rollout/rollout.ts";
 
 /** One revision of a deployment. `source` is the digest of its content, under which it is stored. */
 export type Listing = { source: string; deployment: Deployment };
 
-/** Every deployment at one change, in order of name, and every secret. */
-export type Catalog = { listings: readonly Listing[]; secrets: Secrets };
+/** Every deployment at one change, in order of name, and what goes with them. */
+export type Catalog = {
+  listings: readonly Listing[];
+  secrets: Secrets;
+  /** These three are by deployment. */
+  rollouts: Readonly<Record<string, Rollout>>;
+  /** The revisions that failed and were rolled back by themselves. */
+  rejected: Readonly<Record<string, readonly string[]>>;
+  /** The folder that last applied it, and so may prune it. */
+  owners: Readonly<Record<string, string>>;
+};
 
-export const emptyCatalog: Catalog = { listings: [], secrets: {} };
+export const emptyCatalog: Catalog = { listings: [], secrets: {}, rollouts: {}, rejected: {}, owners: {} };
 
 type Selector = (name: string, properties: Properties) => boolean;
 const selectors = new WeakMap<Deployment, Selector>();
@@ -26,13 +36,23 @@ function selectorOf(deployment: Deployment): Selector {
   return selector;
 }
 
-/** Matching is two-way: the deployment selects the device, and the device accepts the deployment. */
+export function selects(deployment: Deployment, device: Device): boolean {
+  return selectorOf(deployment)(device.name, propertiesOf(device));
+}
+
+export function replacedBy(deployment: Deployment | undefined): string[] {
+  return [deployment?.replaces ?? []].flat();
+}
+
+/** Matching is two-way: the deployment selects the device, and the device accepts it. One that matches can replace others. */
 export function matchingListings(device: Device, listings: readonly Listing[]): Listing[] {
   if (device.life !== "active") return [];
   const properties = propertiesOf(device);
   const accepts = device.declaration?.accepts === undefined ? undefined : compileConstraint(device.declaration.accepts);
-  return listings.filter(
+  const matching = listings.filter(
     ({ deployment }) =>
       selectorOf(deployment)(device.name, properties) && (accepts?.(deployment.properties ?? {}) ?? true),
   );
+  const replaced = matching.flatMap(({ deployment }) => replacedBy(deployment));
+  return replaced.length > 0 ? matching.filter(({ deployment }) => !replaced.includes(deployment.name)) : matching;
 }

@@ -4,6 +4,7 @@ import { type Device, propertiesOf } from "../model/device.ts";
 import { ecrLogin, ecrRegionOf, registryOf, type Secrets, secretPrefix } from "../model/secrets.ts";
 import type { Workload } from "../model/workload.ts";
 import { compareText, own, sortedUnique } from "../records.ts";
+import { heldDeployments } from "../rollout/hold.ts";
 import { someOf } from "../text.ts";
 import { type Catalog, type Listing, matchingListings } from "./catalog.ts";
 import { type LookUp, MissingSecret, resolveWorkload } from "./resolve.ts";
@@ -13,7 +14,7 @@ import type { Block, Logins, Placement, Target } from "./target.ts";
 type Offer = Listing & { workload: Workload };
 
 /** For each workload name, the offers of the highest priority. */
-function bestOffers(listings: readonly Listing[]): [string, Offer[]][] {
+function bestOffers(listings: readonly Listing[]): Map<string, Offer[]> {
   const offers = new Map<string, Offer[]>();
   for (const { source, deployment } of listings) {
     for (const [name, workload] of Object.entries(deployment.workloads)) {
@@ -23,7 +24,7 @@ function bestOffers(listings: readonly Listing[]): [string, Offer[]][] {
       else if (lead === 0) rivals?.push({ source, deployment, workload });
     }
   }
-  return [...offers].sort(([a], [b]) => compareText(a, b));
+  return offers;
 }
 
 function lookUpIn(device: Device, secrets: Secrets): LookUp {
@@ -101,8 +102,16 @@ export function computeTarget(device: Device, catalog: Catalog, previous: Target
   const before = new Map(previous.placements.map((placement) => [placement.name, placement]));
   const placements: Placement[] = [];
   const blocks: Block[] = [];
-  for (const [name, offers] of bestOffers(matchingListings(device, catalog.listings))) {
-    const kept = before.get(name);
+  const held = heldDeployments(device, catalog, previous);
+  const offered = bestOffers(matchingListings(device, catalog.listings));
+  for (const name of sortedUnique([...offered.keys(), ...before.keys()])) {
+    const [offers = [], kept] = [offered.get(name), before.get(name)];
+    // A rollout that has not admitted the device holds what its deployment supplies, or is to supply.
+    if (held.has(kept?.deployment ?? "") || offers.some(({ deployment }) => held.has(deployment.name))) {
+      if (kept) placements.push(kept);
+      continue;
+    }
+    if (offers.length === 0) continue;
     // A draining device takes nothing new, and catches up when it is undrained.
     if (device.drain && !kept) continue;
     const result = place(device, catalog.secrets, name, offers, kept);
@@ -119,9 +128,9 @@ export function computeTarget(device: Device, catalog: Catalog, previous: Target
   if (!reason) return { placements, blocks, drain, logins: loginsFor(placements, catalog.secrets) };
   const after = new Map(placements.map((placement) => [placement.name, placement]));
   for (const name of sortedUnique([...before.keys(), ...after.keys()])) {
-    const held = after.get(name) ?? before.get(name);
-    if (!held || after.get(name) === before.get(name)) continue;
-    blocks.push({ workload: name, deployments: [held.deployment], cause: "limit", reason });
+    const placement = after.get(name) ?? before.get(name);
+    if (!placement || after.get(name) === before.get(name)) continue;
+    blocks.push({ workload: name, deployments: [placement.deployment], cause: "limit", reason });
   }
   return {
     placements: previous.placements,

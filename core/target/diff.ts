@@ -1,5 +1,5 @@
-import { sameValue } from "../digest.ts";
-import { compareText, isRecord, own, sortedUnique } from "../records.ts";
+import { type FieldChange, fieldChanges } from "../explain/field-changes.ts";
+import { compareText } from "../records.ts";
 import type { Placement, Target } from "./target.ts";
 
 export type Action = "create" | "replace" | "update" | "remove" | "stop" | "start" | "restart";
@@ -7,13 +7,9 @@ export type Action = "create" | "replace" | "update" | "remove" | "stop" | "star
 /** What happens to one workload. `replace` restarts its container and `update` does not. */
 export type Move = { workload: string; deployment: string; action: Action; fields: string[] };
 
-function changedFields(before: unknown, after: unknown, path: string[]): string[] {
-  // No field is deeper than `env.NAME`, under which a secret has its name and version.
-  if (path.length === 2 || (!isRecord(before) && !isRecord(after)))
-    return sameValue(before, after) ? [] : [path.join(".")];
-  const [a, b] = [isRecord(before) ? before : {}, isRecord(after) ? after : {}];
-  const keys = sortedUnique([...Object.keys(a), ...Object.keys(b)]);
-  return keys.flatMap((key) => changedFields(own(a, key), own(b, key), [...path, key]));
+/** No field is deeper than `env.NAME`, under which a secret has its name and version. */
+export function changesBetween({ resolved: a }: Placement, { resolved: b }: Placement): FieldChange[] {
+  return fieldChanges({ ...a.inputs, ...a.settings }, { ...b.inputs, ...b.settings }, 2);
 }
 
 function commandOf({ order: before }: Placement, { order: after }: Placement): Action | undefined {
@@ -30,7 +26,7 @@ function moveOf(before: Placement | undefined, after: Placement): Move | undefin
     const action = commandOf(before, after);
     return action && { ...subject, action, fields: [] };
   }
-  const fields = changedFields({ ...a.inputs, ...a.settings }, { ...b.inputs, ...b.settings }, []);
+  const fields = changesBetween(before, after).map(({ field }) => field);
   return { ...subject, action: a.hash === b.hash ? "update" : "replace", fields };
 }
 

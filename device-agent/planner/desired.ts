@@ -22,9 +22,9 @@ export type Spec = {
 /** A workload of the target. One that `lacks` features is beyond this agent, which then keeps what it runs. */
 export type Desired = Spec | { hash: string; lacks: string[] };
 
-const features = new Set([ContainerInputs, KubeInputs, Settings, Order].flatMap(({ shape }) => Object.keys(shape))).add(
-  "secrets",
-);
+const features = new Set([ContainerInputs, KubeInputs, Settings, Order].flatMap(({ shape }) => Object.keys(shape)))
+  .add("secrets")
+  .add("remote");
 
 function boundBy(mapping: string): HostPorts[] {
   try {

@@ -17,6 +17,7 @@ function meets({ desired, status }: Peer, condition: Condition): boolean {
 export function unmetDependency({ dependsOn = {} }: Settings, peers: readonly Peer[]): string | undefined {
   for (const [name, condition] of Object.entries(dependsOn)) {
     const peer = peers.find((candidate) => candidate.name === name);
+    if (name.includes("/")) return `waiting for ${name} to ${goals[condition]}`;
     if (!peer?.desired) return `waiting for ${name}, which no deployment puts on this device`;
     if (!meets(peer, condition)) return `waiting for ${name} to ${goals[condition]}`;
   }

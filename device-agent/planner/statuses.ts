@@ -1,9 +1,10 @@
+import { unhealthyExit } from "../../core/protocol/messages.ts";
 import type { Exit } from "./memory.ts";
 import type { Status } from "./situation.ts";
 
 const causes = {
   reboot: "cut off by a reboot",
-  unhealthy: "failed its health check",
+  unhealthy: unhealthyExit,
   drain: "cut off by a forced drain",
   removed: "removed during a drain",
 };
@@ -16,7 +17,7 @@ export function describeExit(exit: Exit): string {
 export function endedStatus(hash: string, exit: Exit, outOfMemory = false): Status {
   if (exit === 0) return { hash, state: "succeeded" };
   const reason = describeExit(exit) + (outOfMemory ? ", out of memory" : "");
-  return { hash, state: exit === "removed" ? "stopped" : "failed", reason };
+  return { hash, state: exit === "removed" ? "stopped" : "failed", reason, exit: describeExit(exit) };
 }
 
 export function waiting(hash: string, reason: string): Status {

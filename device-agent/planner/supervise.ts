@@ -23,7 +23,7 @@ function needsBackoff({ policy, restartCount, startedAt }: Container, { crashes 
 }
 
 function crashing({ hash, digest }: Container, { exit, crashes }: Tracked): Status {
-  return { hash, digest, state: "retrying", reason: describeExit(exit), failures: crashes };
+  return { hash, digest, state: "retrying", reason: describeExit(exit), exit: describeExit(exit), failures: crashes };
 }
 
 /** A crash loop is one state, and not a report for each turn. */
@@ -35,6 +35,7 @@ function running(container: Container, memory: Tracked, situation: Situation): P
   const { hash, digest, startedAt } = container;
   const { crashes, restarts, exit } = memory;
   const status: Status = { hash, digest, state: "running", run: runOf(container) };
+  if (restarts > 0 || exit !== undefined) Object.assign(status, { exit: describeExit(exit), restarts });
   if (crashes > 0) status.reason = `restarted: ${describeExit(exit)}`;
 
   if (healthcheckOf(situation.desired, hash)) {

@@ -3,7 +3,7 @@ import { bodyLimit } from "hono/body-limit";
 import { HTTPException } from "hono/http-exception";
 import type * as z from "zod";
 import type { ErrorReply } from "../../core/api.ts";
-import { Refusal } from "../../core/errors.ts";
+import { Overtaken, Refusal } from "../../core/errors.ts";
 import { parseOrRefuse } from "../../core/model/check.ts";
 import type { Log } from "../services.ts";
 import { Contention } from "../store/table.ts";
@@ -16,6 +16,7 @@ export function jsonApp(log: Log, limit: { bytes: number; name: string }): Hono 
   return new Hono()
     .notFound((c) => c.json(reply(`there is no route ${c.req.method} ${c.req.path}`), 404))
     .onError((error, c) => {
+      if (error instanceof Overtaken) return c.json(reply(error.message), 409);
       if (error instanceof Refusal) return c.json(reply(error.message), 400);
       if (error instanceof Denied) return c.json(reply(error.message), 403);
       if (error instanceof HTTPException) return c.json(reply(error.message), error.status);

@@ -5,11 +5,14 @@ import { type Replies, type RequestOf, type Route, requests } from "../../core/a
 import { limits } from "../../core/limits.ts";
 import { encodeToken } from "../../core/protocol/enrolment.ts";
 import { readLogs } from "../logs.ts";
+import { viewRollouts } from "../rollouts.ts";
 import type { Services } from "../services.ts";
 import { createToken, listTokens, revokeToken } from "../tokens.ts";
-import { commitProposal, planProposal, readProgress } from "./changes.ts";
+import { commitProposal, planProposal } from "./changes.ts";
+import { explain, readHistory } from "./history.ts";
 import { bodyOf, jsonApp } from "./http.ts";
 import { describeDevice, listDeployments, listDevices, listSecrets, listWorkloads } from "./queries.ts";
+import { readProgress, watchChange } from "./watches.ts";
 
 export type Front = {
   /** Who is calling, or nothing if that is not proven. */
@@ -35,6 +38,10 @@ export function operatorApp(services: Services, front: Front): Hono {
     "query/secrets": listSecrets,
     "query/tokens": (_, { page }) => listTokens(services, page),
     "tokens/revoke": (_, { id }) => revokeToken(services, id),
+    "query/why": explain,
+    "query/history": readHistory,
+    "query/change": watchChange,
+    "query/rollouts": async (_, { names }) => ({ items: await viewRollouts(services, names) }),
     changes: commitProposal,
     tokens: async (_, request, { by, origin }) => {
       const { secret, view } = await createToken(services, request, by);

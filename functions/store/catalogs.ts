@@ -3,16 +3,15 @@ import pLimit from "p-limit";
 import type { Draft } from "../../core/change/draft.ts";
 import { digestOf } from "../../core/digest.ts";
 import type { Deployment } from "../../core/model/documents.ts";
-import type { Secrets } from "../../core/model/secrets.ts";
 import { type Catalog, emptyCatalog, type Listing } from "../../core/target/catalog.ts";
 import { keys } from "./keys.ts";
 import type { Table } from "./table.ts";
 
-/** Each deployment's name and source, and the secrets. */
-type Index = { deployments: [string, string][]; secrets: Secrets };
+/** Each deployment's name and source, and the rest of the catalog. */
+type Index = Omit<Catalog, "listings"> & { deployments: [string, string][] };
 
-function indexOf({ listings, secrets }: Catalog): Index {
-  return { deployments: listings.map(({ deployment, source }) => [deployment.name, source]), secrets };
+function indexOf({ listings, ...rest }: Catalog): Index {
+  return { deployments: listings.map(({ deployment, source }) => [deployment.name, source]), ...rest };
 }
 
 export const emptyIndex = digestOf(indexOf(emptyCatalog));
@@ -54,17 +53,15 @@ export class Catalogs {
   async #read(index: string): Promise<Catalog> {
     const item = await this.table.get<Index>(keys.blob(index));
     if (!item) throw new Error(`the table lacks the index ${index}`);
-    const listings = await this.listings(item.body.deployments.map(([, source]) => source));
-    return {
-      listings: item.body.deployments.flatMap(([, source]) => listings.get(source) ?? []),
-      secrets: item.body.secrets,
-    };
+    const { deployments, ...rest } = item.body;
+    const listings = await this.listings(deployments.map(([, source]) => source));
+    return { ...rest, listings: deployments.flatMap(([, source]) => listings.get(source) ?? []) };
   }
 
   /** Stores what a draft adds, which nothing refers to until it is committed. Gives its index. */
-  async store({ catalog, deployments, secret }: Draft): Promise<string> {
+  async store({ catalog, deployments, secret, rollouts, adopted }: Draft): Promise<string> {
     const index = indexOf(catalog);
-    if (deployments.length > 0 || secret) {
+    if (deployments.length > 0 || secret || rollouts || adopted) {
       const added = new Set(deployments.map(({ after }) => after));
       await pLimit(8).map(
         catalog.listings.filter(({ source }) => added.has(source)),

@@ -83,7 +83,7 @@ describe.skipIf(!shared)("Ankaios's own files", () => {
       if (refusal) for (const line of refusal.split("\n")) expect(line).toMatch(/:\d+: .*supported yet/);
       else accepted++;
     }
-    expect(accepted).toBeGreaterThanOrEqual(15);
+    expect(accepted).toBeGreaterThanOrEqual(19);
   });
 
   test.each([

@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { digestOf } from "../../core/digest.ts";
 import { parseOrRefuse } from "../../core/model/check.ts";
 import { Deployment } from "../../core/model/documents.ts";
+import { emptyCatalog } from "../../core/target/catalog.ts";
 import { computeTarget } from "../../core/target/compute-target.ts";
 import { diff } from "../../core/target/diff.ts";
 import { emptyTarget } from "../../core/target/target.ts";
@@ -17,7 +18,7 @@ const device = (fields = {}) => ({
 
 function target(documents, { on = device(), previous = emptyTarget, secrets = {} } = {}) {
   const catalog = documents.map((one) => ({ source: digestOf(one), deployment: parseOrRefuse(Deployment, one) }));
-  return computeTarget(on, { listings: catalog, secrets }, previous);
+  return computeTarget(on, { ...emptyCatalog, listings: catalog, secrets }, previous);
 }
 
 const only = (workload, options) => target([deployment("d", { a: { image: "app:1", ...workload } })], options);

@@ -1,13 +1,17 @@
 import { randomUUID } from "node:crypto";
+import { expect, onTestFinished } from "vitest";
 import { PartJoiner } from "../../core/protocol/encode.ts";
 import { decodeToken } from "../../core/protocol/enrolment.ts";
+import { isPassing } from "../../core/protocol/messages.ts";
 import { makeKey } from "../../device-agent/enrolment-key.ts";
 import { enrollApp } from "../../functions/api/enroll-app.ts";
 import { operatorApp } from "../../functions/api/operator-app.ts";
 import { ingest } from "../../functions/ingest.ts";
 import { reconcile } from "../../functions/reconcile.ts";
+import { Fleet } from "../../functions/store/fleet.ts";
 import { openStore } from "../../functions/store/store.ts";
 import { createTable, openDatabase, tableName } from "../../local/database.ts";
+import { simulatedDevice } from "../support/fake-engine.ts";
 
 /** The handlers on dynalite in memory, with a queue, broker, registry and clock that the test drives. */
 export async function makeWorld() {
@@ -21,6 +25,7 @@ export async function makeWorld() {
     /** Every whole message to a device. */
     sent: [],
     queued: new Set(),
+    simulated: new Map(),
     active: new Set(),
     clock: 1_800_000_000_000,
     /** Runs before each effect, and may throw. */
@@ -51,7 +56,10 @@ export async function makeWorld() {
         world.beforeEffect();
         const message = JSON.parse(payload);
         const whole = message.type === "part" ? joiner.add(message) : payload;
-        if (whole) world.sent.push({ device: /:(.*)\//.exec(topic)[1], ...JSON.parse(whole) });
+        const device = /:(.*)\//.exec(topic)[1];
+        if (whole) world.sent.push({ device, ...JSON.parse(whole) });
+        const { agent } = world.simulated.get(device) ?? {};
+        if (agent?.snapshot().link === "connected") agent.received(payload);
       },
     },
     registry: {
@@ -80,6 +88,8 @@ export async function makeWorld() {
   const [operators, devices] = [operatorApp(services, { caller: () => "tester" }), enrollApp(services)];
   const key = await makeKey();
   const links = new Map();
+  let version = 0;
+  let inbox = Promise.resolve();
 
   return Object.assign(world, {
     services,
@@ -130,6 +140,60 @@ export async function makeWorld() {
         digest,
         workloads: workloads.map(({ name, hash }) => ({ name, hash, state })),
       });
+    },
+
+    /** Enrols devices, each the real agent on a fake podman, and connects them. */
+    async simulate(names) {
+      const secret = await world.token({ uses: names.length, device: "*" });
+      for (const [i, name] of names.entries()) {
+        await world.enroll(name, { secret });
+        if (i % 20 === 19 || i === names.length - 1) await world.drain();
+      }
+      for (const name of names) {
+        const device = simulatedDevice(name);
+        world.simulated.set(name, device);
+        onTestFinished(() => {
+          device.agent.closed("the test is over");
+          return device.agent.close();
+        });
+        await world.setOnline(name, true);
+      }
+      await world.converge();
+    },
+
+    async setOnline(name, online) {
+      const { agent } = world.simulated.get(name);
+      const presence = {
+        eventType: online ? "connected" : "disconnected",
+        versionNumber: ++version,
+        timestamp: world.clock,
+      };
+      await ingest(services, { kind: "presence", clientId: `test:${name}`, ...presence });
+      if (!online) return agent.closed("cut");
+      const topic = `test/test:${name}/report`;
+      const deliver = (payload) =>
+        ingest(services, { kind: "report", topic, payload: Buffer.from(payload).toString("base64") });
+      agent.opened({ send: (payload) => (inbox = inbox.then(() => deliver(payload)).catch(() => {})) });
+    },
+
+    /** Until every online device holds its target, and has said what came of it. */
+    async converge() {
+      const isBusy = async () => {
+        await world.drain();
+        await inbox;
+        const { items } = await (await Fleet.read(services.store)).page(
+          { names: [], only: false },
+          undefined,
+          (record) => [record],
+        );
+        return items.some(({ status, target }) => {
+          const lags =
+            status.report?.revision !== target.revision ||
+            status.report.workloads.some(({ state }) => isPassing(state) || state === "waiting");
+          return status.presence?.online && lags;
+        });
+      };
+      await expect.poll(isBusy, { timeout: 60_000, interval: 30 }).toBe(false);
     },
 
     async online(...names) {

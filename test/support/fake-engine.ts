@@ -3,13 +3,15 @@ import { Readable } from "node:stream";
 import { Agent } from "../../device-agent/agent.ts";
 import { Stored } from "../../device-agent/state/stored.ts";
 
-/** A podman in which everything works at once, for tests of what lies beyond the agent. */
+/** A podman in which everything works at once, but for images called `crash`. It is for tests of what lies beyond the agent. */
 export function fakeEngine() {
   const containers = new Map();
   const events = new EventEmitter();
   let made = 0;
   const engine = {
     containers,
+    /** Every operation, as `type workload`. */
+    operations: [],
     list: async () => [...containers.values()].map(({ id, workload }) => ({ id, workload })),
     inspect: async (ids) => ids.flatMap((id) => (containers.has(id) ? { ...containers.get(id) } : [])),
     async *watch(signal) {
@@ -22,6 +24,7 @@ export function fakeEngine() {
     collect() {},
 
     async perform(workload, { type, spec, container }) {
+      engine.operations.push(`${type} ${workload}`);
       if (type === "remove") containers.delete(container.id);
       if (type === "stop") Object.assign(containers.get(container.id), { state: "exited", finishedAt: Date.now() });
       if (type === "start") Object.assign(containers.get(container.id), { state: "running", startedAt: Date.now() });
@@ -46,6 +49,7 @@ export function fakeEngine() {
         hash: spec.hash,
         inputs: spec.inputs,
       });
+      if (spec.inputs.image?.includes("crash")) containers.get(id).restartCount = 4;
       return id;
     },
   };

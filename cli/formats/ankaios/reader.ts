@@ -1,6 +1,7 @@
 import { check, type Path, type Problem } from "../../../core/model/check.ts";
 import { describeCycle, findCycle } from "../../../core/model/cycles.ts";
 import { apiVersion } from "../../../core/model/documents.ts";
+import type { Workload } from "../../../core/model/workload.ts";
 import { isRecord, mapValues, own } from "../../../core/records.ts";
 import type { Format, Reading, ReadOptions, Selector } from "../format.ts";
 import { Manifest, type ManifestWorkload } from "./manifest.ts";
@@ -13,15 +14,17 @@ const under = (path: Path, problems: readonly Problem[]): Problem[] =>
 
 function dependencyProblems(workloads: Workloads): Problem[] {
   const cycle = findCycle(new Map(Object.entries(mapValues(workloads, (w) => ({ dependsOn: w.dependencies })))));
-  if (cycle) return [{ path: [cycle[0] ?? "", "dependencies"], message: describeCycle(cycle) }];
-  return Object.entries(workloads).flatMap(([name, { agent, dependencies = {} }]) =>
-    Object.keys(dependencies).flatMap((dependency) => {
-      const theirs = own(workloads, dependency)?.agent;
-      if (!agent || !theirs || theirs === agent) return [];
-      const message = `runs on ${theirs}, and a dependency across agents is not supported yet`;
-      return [{ path: [name, "dependencies", dependency], message }];
-    }),
-  );
+  return cycle ? [{ path: [cycle[0] ?? "", "dependencies"], message: describeCycle(cycle) }] : [];
+}
+
+/** Ankaios finds a workload by name on any agent, where Drover has to be told the device. */
+function located(workload: Workload, agent: string | undefined, workloads: Workloads): Workload {
+  if (!workload.dependsOn) return workload;
+  const entries = Object.entries(workload.dependsOn).map(([name, condition]) => {
+    const theirs = own(workloads, name)?.agent;
+    return [theirs && theirs !== agent ? `${theirs}/${name}` : name, condition];
+  });
+  return { ...workload, dependsOn: Object.fromEntries(entries) };
 }
 
 function placeOf({ agent }: ManifestWorkload, { selector, fallback }: ReadOptions): [Selector | undefined, string?] {
@@ -40,7 +43,13 @@ function readWorkloads(workloads: Workloads, options: ReadOptions): Reading {
     reading.problems.push(...under([name], problems));
     reading.warnings.push(...under([name], warnings));
     if (!workload || !selector) continue;
-    const document = { apiVersion, kind: "Deployment", name, ...selector, workloads: { [name]: workload } } as const;
+    const document = {
+      apiVersion,
+      kind: "Deployment",
+      name,
+      ...selector,
+      workloads: { [name]: located(workload, source.agent, workloads) },
+    } as const;
     reading.documents.push({ document, path: [name] });
   }
   return reading;

@@ -1,0 +1,37 @@
+import { Refusal } from "../../core/errors.ts";
+import { exitCodes } from "../../core/exit-codes.ts";
+import type { HistoryEntry } from "../../core/explain/history.ts";
+import { indent } from "../../core/table.ts";
+import { Client } from "../client.ts";
+import type { CommonOptions } from "../options.ts";
+import { printValue } from "../output/print.ts";
+
+const kinds = ["Deployment", "Device", "Secret"] as const;
+
+function entryLines({ change, at, by, acts }: HistoryEntry): string[] {
+  const lines = acts.flatMap(({ kind, name, action, diff }) => [
+    `${kind.toLowerCase()} ${name}: ${action}`,
+    ...indent(diff),
+  ]);
+  return [`change ${change}  ${at}  ${by}`, ...indent(lines)];
+}
+
+export async function run(
+  options: CommonOptions & { limit: number },
+  first?: string,
+  second?: string,
+): Promise<number> {
+  const kind = second === undefined ? undefined : kinds.find((known) => known.toLowerCase() === first);
+  if (second !== undefined && !kind) throw new Refusal("say history NAME, or history deployment|device|secret NAME");
+  const client = await Client.open(options);
+  const entries: HistoryEntry[] = [];
+  let page: string | undefined;
+  do {
+    const { items, next } = await client.call("query/history", { kind, name: second ?? first, page });
+    entries.push(...items);
+    page = next;
+  } while (page !== undefined && entries.length < options.limit);
+  const shown = entries.slice(0, options.limit);
+  printValue(options.output, shown, () => shown.flatMap(entryLines));
+  return exitCodes.done;
+}

@@ -1,0 +1,11 @@
+import { exitCodes } from "../../core/exit-codes.ts";
+import { Client } from "../client.ts";
+import type { CommonOptions } from "../options.ts";
+import { printValue } from "../output/print.ts";
+import { whyLines } from "../output/why-output.ts";
+
+export async function run(options: CommonOptions, device: string, workload: string): Promise<number> {
+  const why = await (await Client.open(options)).call("query/why", { device, workload });
+  printValue(options.output, why, () => whyLines(why));
+  return exitCodes.done;
+}

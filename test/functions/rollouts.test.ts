@@ -1,0 +1,140 @@
+import { expect, test } from "vitest";
+import { advanceRollouts } from "../../functions/rollouts.ts";
+import { sweep } from "../../functions/sweep.ts";
+import { deployment, deviceDocument } from "../support/documents.ts";
+import { makeWorld } from "./world.ts";
+
+const namesOf = (count) => Array.from({ length: count }, (_, i) => `gw-${String(i).padStart(3, "0")}`);
+const release = (image, rollout, fields) => deployment("d", { a: { image } }, { all: true, rollout, ...fields });
+const policy = { waves: [1, "50%", "100%"], soak: "2m" };
+
+async function fleetOf(count) {
+  const world = await makeWorld();
+  await world.simulate(namesOf(count));
+  await world.apply(release("v1"));
+  await world.converge();
+  return Object.assign(world, {
+    images: () =>
+      [...world.simulated.values()]
+        .map(({ engine }) => [...engine.containers.values()][0]?.inputs.image ?? "-")
+        .join(" "),
+    state: async () => (await world.call("query/rollouts")).items[0]?.state,
+    steer: (action) => world.change({ type: "rollout", deployment: "d", action }),
+
+    /** What happens by itself in that many minutes. */
+    async minutes(count) {
+      await world.converge();
+      for (let minute = 0; minute < count; minute++) {
+        world.clock += 60_000;
+        await sweep(world.services);
+        await world.converge();
+      }
+    },
+  });
+}
+
+test("of 200 devices, a release that crashes reaches only its first wave, and is rolled back with nobody watching", async () => {
+  const world = await fleetOf(200);
+  for (const { engine } of world.simulated.values()) engine.operations.length = 0;
+  const bad = release("crash", { waves: [2, "10%", "100%"], soak: "2m", onFailure: "rollback" });
+  await world.apply(bad);
+  await world.minutes(2);
+
+  expect([await world.state(), new Set(world.images().split(" "))]).toEqual(["rolled-back", new Set(["v1"])]);
+  const touched = [...world.simulated.values()].filter(({ engine }) => engine.operations.length > 0);
+  expect(touched.map(({ name, engine }) => `${name}: ${engine.operations}`)).toEqual(
+    ["gw-000", "gw-001"].map((name) => `${name}: remove a,run a,remove a,run a`),
+  );
+  await expect(world.apply(bad)).rejects.toThrow("--retry");
+  await world.change({ type: "apply", documents: [bad], retry: true });
+  expect(await world.state()).toBe("running");
+});
+
+test("waves follow their soak time; an overtaking apply moves no one out of turn; who was away gets only the last", async () => {
+  const world = await fleetOf(5);
+  await world.setOnline("gw-004", false);
+  await world.apply(release("v2", policy));
+  await world.minutes(1);
+  expect(world.images()).toBe("v2 v1 v1 v1 v1");
+  await world.minutes(1);
+  expect(world.images()).toBe("v2 v2 v2 v1 v1");
+
+  await world.apply(release("v3", policy));
+  await world.minutes(0);
+  expect(world.images()).toBe("v3 v2 v2 v1 v1");
+  await world.minutes(6);
+  expect([await world.state(), world.images()]).toEqual(["completed", "v3 v3 v3 v3 v1"]);
+  await world.setOnline("gw-004", true);
+  await world.converge();
+  expect(world.simulated.get("gw-004").engine.operations.join()).toBe("run a,remove a,run a");
+
+  // The revision that was overtaken never completed.
+  await world.change({ type: "rollback", deployment: "d" });
+  await world.converge();
+  expect(world.images()).toBe("v1 v1 v1 v1 v1");
+  await expect(world.change({ type: "rollback", deployment: "d" })).rejects.toThrow("no earlier revision");
+});
+
+test("a failure pauses it, resume goes past that, and abort leaves each device as it is", async () => {
+  const world = await fleetOf(4);
+  await world.apply(release("crash", { ...policy, waves: [1, 2, 3] }));
+  await world.minutes(3);
+  expect([await world.state(), world.images()]).toEqual(["paused", "crash v1 v1 v1"]);
+  await world.steer("resume");
+  await world.minutes(0);
+  await world.steer("abort");
+  await world.change({ type: "set", device: "gw-003", properties: { unrelated: 1 } });
+  await world.minutes(3);
+  expect([await world.state(), world.images()]).toEqual(["aborted", "crash crash v1 v1"]);
+  await expect(world.steer("resume")).rejects.toThrow("is aborted");
+  expect((await world.call("query/why", { device: "gw-003", workload: "a" })).waitingFor).toEqual([
+    expect.stringContaining("aborted"),
+  ]);
+});
+
+test("a new selector, a deletion and an edit of several devices go in waves too", async () => {
+  const world = await fleetOf(3);
+  const slow = { waves: [1, 2], soak: "1m" };
+  const tagged = (tag) => namesOf(3).map((name) => deviceDocument(name, { properties: { tag } }));
+  await world.apply(...tagged("v1"), release("${{ properties.tag }}", slow));
+  await world.minutes(0);
+  expect(await world.state()).toBe("completed");
+
+  await world.apply(...tagged("v2"));
+  await world.minutes(0);
+  expect(world.images()).toBe("v2 v1 v1");
+  await world.minutes(3);
+  await world.apply({ ...release("v2", slow), all: undefined, devices: ["gw-002"] });
+  await world.minutes(0);
+  expect(world.images()).toBe("- v2 v2");
+  await world.minutes(2);
+  await world.change({ type: "delete", deployments: ["d"], devices: [] });
+  await world.minutes(1);
+  expect([await world.state(), world.images()]).toEqual(["completed", "- - -"]);
+});
+
+test("whichever write a step dies at, and however many functions take it at once, each device moves once", async () => {
+  const world = await fleetOf(4);
+  await world.apply(release("v2", { waves: [1, 2, 3], soak: "0s" }));
+  for (let death = 1; (await world.state()) === "running"; death++) {
+    let effects = 0;
+    world.beforeEffect = () => {
+      if (++effects === death % 5) throw new Error("died");
+    };
+    await Promise.all([advanceRollouts(world.services), advanceRollouts(world.services)]);
+    world.beforeEffect = () => {};
+    await world.converge();
+  }
+  expect([await world.state(), world.images()]).toEqual(["completed", "v2 v2 v2 v2"]);
+  const { items } = await world.call("query/history", { name: "d" });
+  expect(items.filter(({ acts }) => acts[0].action === "rollout admitted")).toHaveLength(4);
+});
+
+test("a commit that was checked against an older catalog is refused", async () => {
+  const world = await makeWorld();
+  const proposal = { type: "apply", documents: [release("v1")] };
+  const { head } = await world.call("query/plan", { proposal });
+  await world.apply(deviceDocument("meanwhile"));
+  await expect(world.call("changes", { proposal, id: "checked-1", after: head, exactly: true })).rejects.toThrow("409");
+  expect(await world.all("query/deployments")).toEqual([]);
+});

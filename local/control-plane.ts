@@ -46,9 +46,18 @@ async function openTable(folder: DataFolder, settings: Settings): Promise<Store>
   return openStore(client, tableName);
 }
 
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run it under an id that has no account.
+    return String(process.getuid?.());
+  }
+}
+
 function bearerOf(token: string): (c: Context) => string | undefined {
   const digest = (text = ""): Buffer => createHash("sha256").update(text).digest();
-  const operator = `local:${process.env.USER ?? userInfo().uid}`;
+  const operator = `local:${userName()}`;
   return (c) =>
     timingSafeEqual(digest(c.req.header("authorization")), digest(`Bearer ${token}`)) ? operator : undefined;
 }

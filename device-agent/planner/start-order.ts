@@ -19,7 +19,12 @@ export function unmetDependency({ dependsOn = {} }: Settings, peers: readonly Pe
     const peer = peers.find((candidate) => candidate.name === name);
     if (name.includes("/")) return `waiting for ${name} to ${goals[condition]}`;
     if (!peer?.desired) return `waiting for ${name}, which no deployment puts on this device`;
-    if (!meets(peer, condition)) return `waiting for ${name} to ${goals[condition]}`;
+    if (meets(peer, condition)) continue;
+    // These do not change by themselves, so the wait may be for a person.
+    const standstill = { stopped: "is stopped", failed: "has failed", succeeded: "has succeeded" }[
+      peer.status?.state as string
+    ];
+    return `waiting for ${name} to ${goals[condition]}${standstill ? `, but it ${standstill}` : ""}`;
   }
   return undefined;
 }

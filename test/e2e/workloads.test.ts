@@ -63,7 +63,7 @@ test("a workload waits for its dependencies to run, succeed or fail", async () =
   await expect.poll(fleet.states).toMatchObject({ "gw-1/after": "running", "gw-1/last": "running" });
   expect((await fleet.workloads())["gw-1/never"]).toMatchObject({
     state: "waiting",
-    reason: "waiting for good to fail",
+    reason: "waiting for good to fail, but it has succeeded",
   });
 });
 

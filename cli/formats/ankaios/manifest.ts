@@ -11,7 +11,10 @@ const Rules = optional(z.array(z.looseObject({ filterMask: Masks, filterMasks: M
 /** A list of `{key, value}` until v1, and a map since. */
 const Tags = z.union(
   [
-    z.record(z.string(), Text),
+    z.record(
+      z.string(),
+      z.preprocess((value) => value ?? "", Text),
+    ),
     z
       .array(z.strictObject({ key: Text, value: Text }))
       .transform((tags) => Object.fromEntries(tags.map(({ key, value }) => [key, value]))),

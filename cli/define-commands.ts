@@ -60,7 +60,9 @@ function defineChanges(program: Command): void {
   );
 
   withFiles(change("delete", "remove deployments or devices, and wait", () => import("./commands/delete.ts")))
-    .addArgument(new Argument("[kind]").choices(["deployment", "deployments", "device", "devices"]))
+    .addArgument(
+      new Argument("[kind]").choices(["deployment", "deployments", "device", "devices", "drainrule", "drainrules"]),
+    )
     .argument("[names...]")
     .option("--force", "forget a device at once and leave whatever runs there; override lock files")
     .addOption(durationOption(...forceAfter).conflicts("force"));
@@ -88,7 +90,7 @@ function defineChanges(program: Command): void {
 }
 
 function defineQueries(program: Command): void {
-  const kinds = ["devices", "deployments", "workloads", "device", "deployment", "workload"];
+  const kinds = ["devices", "deployments", "workloads", "device", "deployment", "workload", "drainrules", "drainrule"];
   define(program, "get", "list devices, deployments or workloads", () => import("./commands/get.ts"))
     .addArgument(new Argument("<kind>").choices(kinds))
     .argument("[names...]")
@@ -125,6 +127,12 @@ function defineQueries(program: Command): void {
   );
   match.option("-f, --file <path>", "try it offline on the Device in this file: exit 0 yes, 1 no, 2 invalid");
 
+  define(
+    program,
+    "schema",
+    "print the JSON Schema of Drover's documents, for editors",
+    () => import("./commands/schema.ts"),
+  );
   withFiles(define(program, "validate", "check files, offline", () => import("./commands/validate.ts")));
   withFiles(
     define(program, "convert", "print files as Drover documents, offline", () => import("./commands/convert.ts")),

@@ -30,10 +30,26 @@ export function durationOption(flags: string, description: string, fallback?: st
 export function withFiles(command: Command): Command {
   return command
     .option("-f, --file <path>", "a file, a folder, or - for standard input (repeatable)", collect)
-    .addOption(new Option("--format <format>", "read files as this format").choices(["drover", "ankaios"]))
+    .addOption(
+      new Option("--format <format>", "read files as this format").choices([
+        "drover",
+        "ankaios",
+        "horizon",
+        "compose",
+        "balena",
+        "kubernetes",
+      ]),
+    )
     .option("--device <name>", "where to run what does not say so itself (repeatable)", collect)
     .addOption(new Option("--where <constraint>", "the same, by constraint").conflicts("device"))
-    .addOption(new Option("--all", "the same, on every device").conflicts(["device", "where"]));
+    .addOption(new Option("--all", "the same, on every device").conflicts(["device", "where"]))
+    .option("--strict", "refuse a file that would get a warning")
+    .option("--secret <VAR=NAME>", "take a variable's value from a secret (repeatable)", collect)
+    .option("--name <name>", "the deployment that a Compose file or Horizon policy becomes")
+    .option("--project <name>", "what the names of a Compose file's workloads start with; by default --name")
+    .option("--profile <name>", "turn a Compose profile on (repeatable)", collect)
+    .option("--image <SERVICE=REF>", "the image of a Compose service (repeatable)", collect)
+    .option("--image-prefix <repository>", "where the images of services with build: are, each under its name");
 }
 
 export function withPatience(command: Command): Command {

@@ -7,7 +7,7 @@ import type { Why } from "./explain/why.ts";
 import type { DeviceProgress } from "./fleet/progress.ts";
 import type { DeviceDetail, DeviceView, WorkloadView } from "./fleet/views.ts";
 import { Watch } from "./fleet/watch.ts";
-import type { Deployment } from "./model/documents.ts";
+import type { Deployment, DrainRule } from "./model/documents.ts";
 import { OperatorProperties, type Properties } from "./model/properties.ts";
 import { ConstraintText, Name } from "./model/scalars.ts";
 import { type LogChunk, LogRequest } from "./protocol/logs.ts";
@@ -37,6 +37,7 @@ export const requests = {
   }),
   "query/change": z.strictObject({ change: z.int().min(0) }),
   "query/rollouts": z.strictObject({ names: z.array(Name).optional() }),
+  "query/rules": z.strictObject(paging),
   "query/secrets": z.strictObject(paging),
   "query/tokens": z.strictObject(paging),
   "tokens/revoke": z.strictObject({ id: z.string().regex(/^[0-9a-f]{12}$/, 'must be an id from "drover token list"') }),
@@ -91,6 +92,7 @@ export type Replies = {
     deployments: DeploymentEdit[];
     devices: Pick<DeviceEdit, "name" | "type">[];
     secret?: Change["secret"];
+    rules?: Change["rules"];
     /** The deployments that would go in waves. */
     staged: string[];
   };
@@ -105,6 +107,7 @@ export type Replies = {
   "query/history": Page<HistoryEntry>;
   "query/change": Watched;
   "query/rollouts": { items: RolloutView[] };
+  "query/rules": Page<DrainRule>;
   "query/secrets": Page<SecretView>;
 };
 

@@ -6,6 +6,7 @@ import { Refusal } from "../../core/errors.ts";
 import { exitCodes } from "../../core/exit-codes.ts";
 import { checkName } from "../../core/model/scalars.ts";
 import { compareText } from "../../core/records.ts";
+import { table } from "../../core/table.ts";
 import { Client } from "../client.ts";
 import type { CommonOptions } from "../options.ts";
 import { deploymentTable, deviceTable, workloadTable } from "../output/fleet-tables.ts";
@@ -21,6 +22,17 @@ async function list(client: Client, kind: string, names: string[], { device, whe
     const { items } = await client.all("query/devices", { devices: device ?? (names[0] ? names : undefined), where });
     const devices = items.filter(({ name }) => isNamed(name)).sort((a, b) => compareText(a.name, b.name));
     return { items: devices, lines: deviceTable(devices) };
+  }
+  if (kind === "drainrule") {
+    const rules = (await client.call("query/rules", {})).items.filter(({ name }) => isNamed(name));
+    const rows = rules.map((rule) => [
+      rule.name,
+      rule.drain ?? "stop",
+      rule.stopOrder ?? 0,
+      rule.labels ?? "all",
+      rule.where ?? "all",
+    ]);
+    return { items: rules, lines: table(["NAME", "DRAIN", "ORDER", "WORKLOADS", "DEVICES"], rows) };
   }
   if (kind === "workload") {
     const { items } = await client.all("query/workloads", selection);
@@ -48,7 +60,7 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
       throw new Refusal(`there is no ${kind} ${names.join(" or ")}`);
     if (sameValue(shown, items)) continue;
     if (redraw) redraw(lines.join("\n"));
-    else if (kind === "deployment" && output === "yaml") printDocuments(output, items);
+    else if ((kind === "deployment" || kind === "drainrule") && output === "yaml") printDocuments(output, items);
     else printValue(output, items, () => lines);
     shown = items;
     if (!watch) break;

@@ -1,16 +1,90 @@
-import type { Path, Problem } from "../../core/model/check.ts";
-import type { Document } from "../../core/model/documents.ts";
-import type { Source } from "../input/source.ts";
+import type * as z from "zod";
+import { check, describeProblem, type Path } from "../../core/model/check.ts";
+import { Document } from "../../core/model/documents.ts";
+import { locate, type Source } from "../input/source.ts";
 
 export type Selector = { devices: string[] } | { where: string } | { all: true };
 
-/** `selector` is from the command line. Both apply only where the file does not say where to run. */
-export type ReadOptions = { selector?: Selector; fallback?: Selector };
+export type ReadOptions = {
+  /** From the command line. Both apply only where the file does not say where to run. */
+  selector?: Selector;
+  fallback?: Selector;
+  name?: string;
+  project?: string;
+  profile?: string[];
+  /** By service. */
+  images: Record<string, string>;
+  imagePrefix?: string;
+  /** Drover's secrets, by the variable that takes each. */
+  secrets: Record<string, string>;
+  env: Readonly<Record<string, string | undefined>>;
+};
 
-/** Every path is into the source, so that it can be given a line. */
-export type Reading = { documents: { document: Document; path: Path }[]; problems: Problem[]; warnings: Problem[] };
+/** What the readers have made of a command's files. Each line starts with its file and line. */
+export class Reading {
+  readonly documents: { document: Document; place: string }[] = [];
+  readonly problems: string[] = [];
+  readonly warnings: string[] = [];
 
+  at(source: Source, ...path: Path): Place {
+    return new Place(this, source, path);
+  }
+}
+
+/** A place in a file, about which a reader has something to say. */
+export class Place {
+  constructor(
+    private readonly reading: Reading,
+    readonly source: Source,
+    readonly path: Path,
+  ) {}
+
+  at(...more: Path): Place {
+    return new Place(this.reading, this.source, [...this.path, ...more]);
+  }
+
+  refuse(message: string): undefined {
+    this.reading.problems.push(locate(this.source, { path: this.path, message }));
+  }
+
+  warn(message: string): undefined {
+    this.reading.warnings.push(locate(this.source, { path: this.path, message }));
+  }
+
+  /** Reads the value that stands here. */
+  parse<T>(schema: z.ZodType<T>, value: unknown): T | undefined {
+    const checked = check(schema, value);
+    if (checked.ok) return checked.value;
+    for (const { path, message } of checked.problems) this.at(...path).refuse(message);
+    return undefined;
+  }
+
+  /** Checks something that was made from what stands here, and whose paths are so not the file's. */
+  made<T>(schema: z.ZodType<T>, value: unknown): T | undefined {
+    const checked = check(schema, value);
+    if (checked.ok) return checked.value;
+    for (const problem of checked.problems) this.refuse(describeProblem(problem));
+    return undefined;
+  }
+
+  add(value: unknown): void {
+    const document = this.made(Document, value);
+    if (document)
+      this.reading.documents.push({ document, place: `${this.source.file}:${this.source.lineOf(this.path)}` });
+  }
+}
+
+/** `read` gets every source of its format at once, as several may make one deployment. */
 export type Format = {
   recognises(value: unknown): boolean;
-  read(source: Source, options: ReadOptions): Reading;
+  read(places: readonly Place[], options: ReadOptions): void;
 };
+
+/** A Drover name for another system's, which may hold dots and the like. */
+export function nameFor(foreign: string): string {
+  return foreign.replace(/[^\w-]+/g, "-").replace(/^[-_]+|-+$/g, "");
+}
+
+export function placementFor(place: Place, { selector, fallback }: ReadOptions): Selector | undefined {
+  return selector ?? fallback ?? place.refuse("does not say where to run; use --device, --where or --all");
+}

@@ -81,7 +81,8 @@ function sourcesOf(
       return isFlag || String(value) === source ? value : source;
     }
     if (typeof value !== "number" || (Number.isFinite(value) && String(value) === source)) return value;
-    if (json && inProperties) return value;
+    // The second is how Open Horizon writes a property.
+    if (json && (inProperties || (path.at(-1) === "value" && path.at(-3) === "properties"))) return value;
     if (inProperties) keptAsText.push(path);
     return source;
   }
@@ -127,17 +128,35 @@ function sourcesOf(
     return lines.linePos((isNode(place) && place.range?.[0]) || 0).line;
   }
 
+  const textOf = (root: unknown): string => {
+    const [start = 0, end] = (isNode(root) && root.range) || [];
+    return " ".repeat(lines.linePos(start).col - 1) + file.text.slice(start, end);
+  };
+
   // `convert -o json` prints a list of documents.
   const roots = isSeq(document.contents) ? document.contents.items : [document.contents];
   return roots.flatMap((root) => {
     keptAsText = [];
     const value = toValue(root, [], 0);
-    return value === null ? [] : [{ file: file.name, value, keptAsText, lineOf: (path: Path) => lineOf(root, path) }];
+    return value === null
+      ? []
+      : [{ file: file.name, value, text: () => textOf(root), keptAsText, lineOf: (path: Path) => lineOf(root, path) }];
   });
 }
 
+/** JSON as people write it, with comments that YAML does not know. They become blanks, so lines keep their numbers. */
+function withoutJsonComments(text: string): string {
+  if (!/^\s*(\/[*/]|[{[])/.test(text) || !/\/[*/]/.test(text)) return text;
+  const blanked = text.replace(/"(?:[^"\\\n]|\\.)*"?|\/\*[\s\S]*?(?:\*\/|$)|\/\/.*/g, (part) =>
+    part.startsWith('"') ? part : part.replace(/[^\n]/g, " "),
+  );
+  // Otherwise it is YAML in flow style, where a bare URL is no comment.
+  return isJson(blanked) ? blanked : text;
+}
+
 /** Reads YAML, and with it JSON. Empty documents are left out. */
-export function parseYaml(file: TextFile): Source[] {
+export function parseYaml(given: TextFile): Source[] {
+  const file = { ...given, text: withoutJsonComments(given.text) };
   const lines = new LineCounter();
   const refuse: Refuse = (offset, message) => {
     const { line } = lines.linePos(offset ?? 0);

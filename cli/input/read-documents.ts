@@ -1,28 +1,36 @@
 import type * as z from "zod";
 import { compileConstraint } from "../../core/constraint/compile.ts";
 import { Refusal } from "../../core/errors.ts";
-import { check } from "../../core/model/check.ts";
 import { documentSetProblems } from "../../core/model/document-set.ts";
 import { type Document, SampleDevice } from "../../core/model/documents.ts";
 import { checkName } from "../../core/model/scalars.ts";
+import { isRecord, mapValues, own } from "../../core/records.ts";
 import { ankaios } from "../formats/ankaios/reader.ts";
+import { balena, compose } from "../formats/compose/reader.ts";
 import { drover } from "../formats/drover.ts";
-import type { Format, Selector } from "../formats/format.ts";
+import { type Format, Reading, type ReadOptions, type Selector } from "../formats/format.ts";
+import { horizon } from "../formats/horizon/reader.ts";
+import { kubernetes } from "../formats/kubernetes/reader.ts";
 import { warn } from "../output/print.ts";
 import { parseYaml } from "./parse-yaml.ts";
-import { readFiles } from "./read-files.ts";
-import { locate, type Source } from "./source.ts";
+import { splitPair } from "./property-pairs.ts";
+import { readFiles, type TextFile } from "./read-files.ts";
+import type { Source } from "./source.ts";
 
-const formats = { drover, ankaios } satisfies Record<string, Format>;
+/** In the order in which they are asked whether a document is theirs. */
+const formats = { drover, kubernetes, compose, balena, ankaios, horizon } satisfies Record<string, Format>;
 
-export type FileOptions = {
+export type FileOptions = Partial<
+  Pick<ReadOptions, "fallback" | "name" | "project" | "profile" | "imagePrefix" | "env">
+> & {
   file?: string[];
   format?: keyof typeof formats;
   device?: string[];
   where?: string;
   all?: boolean;
-  /** Used where neither the file nor a flag says where to run. */
-  fallback?: Selector;
+  image?: string[];
+  secret?: string[];
+  strict?: boolean;
 };
 
 const mostProblems = 20;
@@ -35,55 +43,95 @@ function selectorOf({ device, where, all }: FileOptions): Selector | undefined {
   return { where };
 }
 
-function refuse(problems: readonly string[]): never {
+function refuse(all: readonly string[]): never {
+  const problems = [...new Set(all)];
   const more = problems.length > mostProblems ? [`and ${problems.length - mostProblems} more`] : [];
   throw new Refusal([...problems.slice(0, mostProblems), ...more].join("\n"));
 }
 
-/** Reads every `-f` into Drover documents and prints the warnings, or refuses with all that is wrong. */
-export async function readDocuments(options: FileOptions): Promise<Document[]> {
-  if (!options.file) throw new Refusal("give at least one -f FILE");
-  const selector = selectorOf(options);
-  const problems: string[] = [];
-  const warnings: string[] = [];
-  const read: { document: Document; place: string }[] = [];
+/** Gives each variable that `--secret` names its secret, in every workload that has the variable. */
+function withSecrets(documents: readonly Document[], secrets: Record<string, string>): Document[] {
+  const unused = new Set(Object.keys(secrets));
+  const replaced = documents.map((document) => {
+    if (document.kind !== "Deployment" || Object.keys(secrets).length === 0) return document;
+    const workloads = mapValues(document.workloads, (workload) => {
+      const env = mapValues(workload.env ?? {}, (value, key) => {
+        const secret = own(secrets, key);
+        unused.delete(key);
+        return secret === undefined ? value : { secret };
+      });
+      return workload.env ? { ...workload, env } : workload;
+    });
+    return { ...document, workloads };
+  });
+  if (unused.size > 0) throw new Refusal(`--secret names ${[...unused].join(", ")}, which no workload has`);
+  return replaced;
+}
 
-  const files = await readFiles(options.file);
-  const sources = files.flatMap((file): Source[] => {
+/** Reads texts into Drover documents, or refuses with all that is wrong. */
+export function convert(
+  files: readonly TextFile[],
+  options: FileOptions,
+): { documents: Document[]; warnings: string[] } {
+  const pairs = (texts: string[] = []): Record<string, string> => Object.fromEntries(texts.map(splitPair));
+  const readOptions = {
+    env: process.env,
+    ...options,
+    selector: selectorOf(options),
+    images: pairs(options.image),
+    secrets: pairs(options.secret),
+  };
+  for (const name of [options.name ?? [], options.project ?? [], Object.values(readOptions.secrets)].flat())
+    checkName(name);
+  const reading = new Reading();
+  const { problems, warnings } = reading;
+  const collecting = <T>(prefix: string, read: () => T): T | undefined => {
     try {
-      return parseYaml(file);
+      return read();
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      problems.push(error.message);
-      return [];
+      problems.push(prefix + error.message);
+      return undefined;
     }
-  });
-  if (sources.length + problems.length === 0) refuse(files.map(({ name }) => `${name}:1: holds no document`));
+  };
 
-  for (const source of sources) {
-    const recognised = Object.values(formats).find((format) => format.recognises(source.value));
-    const reading = (options.format ? formats[options.format] : (recognised ?? drover)).read(source, {
-      selector,
-      fallback: options.fallback,
-    });
-    problems.push(...reading.problems.map((problem) => locate(source, problem)));
-    warnings.push(...reading.warnings.map((warning) => locate(source, warning)));
-    for (const { document, path } of reading.documents) {
-      read.push({ document, place: `${source.file}:${source.lineOf(path)}` });
-    }
+  const sources = files.flatMap((file) => collecting("", () => parseYaml(file)) ?? []);
+  if (sources.length + problems.length === 0) refuse(files.map(({ name }) => `${name}:1: holds no document`));
+  const formatOf = ({ value }: Source): Format =>
+    options.format
+      ? formats[options.format]
+      : (Object.values(formats).find((format) => format.recognises(value)) ?? drover);
+  for (const format of new Set(sources.map(formatOf))) {
+    const places = sources.filter((source) => formatOf(source) === format).map((source) => reading.at(source));
+    collecting(`${places[0]?.source.file}: `, () => format.read(places, readOptions));
   }
-  const documents = read.map(({ document }) => document);
-  problems.push(...documentSetProblems(documents).map(({ index, message }) => `${read[index]?.place}: ${message}`));
-  if (problems.length > 0) refuse(problems);
+
+  const documents = reading.documents.map(({ document }) => document);
+  problems.push(
+    ...documentSetProblems(documents).map(({ index, message }) => `${reading.documents[index]?.place}: ${message}`),
+  );
+  // A variable that is not set is often why, so those warnings go with the refusal.
+  const unset = warnings.filter((warning) => warning.endsWith("is read as empty"));
+  if (problems.length > 0 || (options.strict && warnings.length > 0))
+    refuse([...problems, ...(options.strict ? warnings : unset)]);
+  return { documents: withSecrets(documents, readOptions.secrets), warnings: [...new Set(warnings)] };
+}
+
+/** Reads every `-f`, and prints the warnings. */
+export async function readDocuments(options: FileOptions): Promise<Document[]> {
+  if (!options.file) throw new Refusal("give at least one -f FILE");
+  const { documents, warnings } = convert(await readFiles(options.file), options);
   for (const warning of warnings) warn(warning);
   return documents;
 }
 
+/** A Device document, or a node policy of Open Horizon. */
 export async function readSampleDevice(path: string): Promise<z.infer<typeof SampleDevice>> {
-  const sources = (await readFiles([path])).flatMap(parseYaml);
-  const devices = sources.filter(({ value }) => (value as { kind?: unknown }).kind !== "Deployment");
+  const files = await readFiles([path]);
+  const devices = files.flatMap(parseYaml).filter(({ value }) => !isRecord(value) || value.kind !== "Deployment");
   const [source] = devices;
   if (!source || devices.length > 1) throw new Refusal(`${path}: must hold one Device, and holds ${devices.length}`);
-  const device = check(SampleDevice, source.value);
-  return device.ok ? device.value : refuse(device.problems.map((problem) => locate(source, problem)));
+  const value = horizon.recognises(source.value) ? convert(files, { device: ["node"] }).documents[0] : source.value;
+  const reading = new Reading();
+  return reading.at(source).parse(SampleDevice, value) ?? refuse(reading.problems);
 }

@@ -34,7 +34,7 @@ async function expand(path: string): Promise<string[]> {
 }
 
 /** UTF-8, or UTF-16 with a byte order mark, as Windows tools save it. */
-function decodeText(name: string, bytes: Buffer): string {
+export function decodeText(name: string, bytes: Buffer): string {
   const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.subarray(0, 2).toString("hex")] ?? "utf-8";
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");

@@ -4,6 +4,8 @@ import { describeProblem, type Path, type Problem } from "../../core/model/check
 export type Source = {
   file: string;
   value: unknown;
+  /** As it was written. */
+  text(): string;
   /** Of the value at `path`, or of the nearest thing around it that the file has. */
   lineOf(path: Path): number;
   /** Properties that look like numbers, and were read as text so as to keep their spelling. */

@@ -48,6 +48,7 @@ export function printPlan(format: OutputFormat, plan: Replies["query/plan"], war
       name,
       action: before ? (after ? "edit" : "delete") : "create",
     })),
+    ...(plan.rules ?? []).map(({ name, type }) => ({ kind: "DrainRule", name, action: type })),
     ...(plan.secret ? [{ kind: "Secret", name: plan.secret.name, action: plan.secret.type }] : []),
     ...plan.devices.map(({ name, type }) => ({ kind: "Device", name, action: deviceVerbs[type] ?? "edit" })),
   ];

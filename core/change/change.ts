@@ -36,6 +36,7 @@ export type Change = {
   deployments: DeploymentEdit[];
   devices: DeviceEdit[];
   secret?: { name: string; type: "set" | "delete" };
+  rules?: { name: string; type: "set" | "delete" }[];
   rollouts?: RolloutEvent[];
   /** For a step of a rollout: the change that started it, to which what the step moves is put down. */
   origin?: number;

@@ -3,7 +3,7 @@ import { Refusal } from "../errors.ts";
 import { describeCycle, findCycle } from "../model/cycles.ts";
 import { type Catalog, type Listing, replacedBy } from "../target/catalog.ts";
 import type { DeviceEdit } from "./change.ts";
-import { type Draft, draftEdits, isEmptyDraft, type Present } from "./draft.ts";
+import { type Draft, draftEdits, isEmptyDraft, type Present, withRules } from "./draft.ts";
 import type { Proposal } from "./proposal.ts";
 
 type Edges = Map<string, { dependsOn: Record<string, true> }>;
@@ -47,13 +47,15 @@ export function draftApply(
   const owners = new Map(Object.entries(present.catalog.owners));
   for (const document of documents) {
     if (document.kind === "Device") edits.push({ type: "declare", name: document.name, document });
-    else revisions.set(document.name, { source: digestOf(document), deployment: document });
+    else if (document.kind === "Deployment")
+      revisions.set(document.name, { source: digestOf(document), deployment: document });
   }
   const adopted = folder ? [...revisions.keys()].filter((name) => owners.get(name) !== folder) : [];
   for (const [name, owner] of prune ? owners : [])
     if (owner === folder && !revisions.has(name)) revisions.set(name, undefined);
 
-  const draft = draftEdits(present, edits, revisions);
+  const rules = documents.filter((document) => document.kind === "DrainRule");
+  const draft = withRules(draftEdits(present, edits, revisions), new Map(rules.map((rule) => [rule.name, rule])));
   if (draft.deployments.length > 0) checkCycles(draft.catalog);
   // Who applied a deployment is worth no change of its own, unless the folder is one that prunes.
   if (!folder || adopted.length === 0 || (isEmptyDraft(draft) && !prune)) return draft;

@@ -7,7 +7,7 @@ import type { Drain } from "../target/orders.ts";
 import type { Placement } from "../target/target.ts";
 import { didYouMean } from "../text.ts";
 import type { DeviceEdit } from "./change.ts";
-import { type Draft, draftEdits, type Present, scopeOf } from "./draft.ts";
+import { type Draft, draftEdits, type Present, scopeOf, withRules } from "./draft.ts";
 import { draftApply } from "./draft-apply.ts";
 import { draftSecret, draftSecretDeletion, type Sealed } from "./draft-secret.ts";
 import { devicesNamedBy, type Proposal } from "./proposal.ts";
@@ -41,7 +41,11 @@ function draftDelete(present: Present, proposal: Of<"delete">): Draft {
     if (!enrolment || proposal.force) return { name, type: "forget" };
     return { name, type: "retire", force: forceOf(proposal.forceAfterMs, present) };
   });
-  return draftEdits(present, edits, new Map(proposal.deployments.map((name) => [name, undefined])));
+  const { rules = [] } = proposal;
+  const unknown = rules.find((name) => !Object.hasOwn(present.catalog.rules, name));
+  if (unknown !== undefined && !proposal.ignoreMissing) throw new Refusal(`there is no drain rule "${unknown}"`);
+  const deleted = (names: string[]): Map<string, undefined> => new Map(names.map((name) => [name, undefined]));
+  return withRules(draftEdits(present, edits, deleted(proposal.deployments)), deleted(rules));
 }
 
 function editsOf(present: Present, proposal: Extract<Proposal, { device: string }>): DeviceEdit[] {

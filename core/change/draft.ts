@@ -3,8 +3,9 @@ import { messageOf, Refusal } from "../errors.ts";
 import { describeFieldChange, fieldChanges } from "../explain/field-changes.ts";
 import { limits } from "../limits.ts";
 import type { Device } from "../model/device.ts";
+import type { DrainRule } from "../model/documents.ts";
 import { checkPropertyCount } from "../model/properties.ts";
-import { compareText, omit, sortedUnique } from "../records.ts";
+import { compareText, omit, own, sortedUnique } from "../records.ts";
 import type { Catalog, Listing } from "../target/catalog.ts";
 import type { Placement } from "../target/target.ts";
 import { type Change, type DeploymentEdit, type DeviceEdit, editDevice, type Scope } from "./change.ts";
@@ -31,8 +32,8 @@ export function scopeOf(listings: readonly Pick<Listing, "deployment">[], device
 }
 
 export function isEmptyDraft(draft: Draft): boolean {
-  const { deployments, devices, force, secret, rollouts, adopted } = draft;
-  return deployments.length + devices.length === 0 && !force && !secret && !rollouts && !adopted;
+  const { deployments, devices, force, secret, rollouts, adopted, rules } = draft;
+  return deployments.length + devices.length === 0 && !force && !secret && !rollouts && !adopted && !rules;
 }
 
 /** Gives nothing for an edit that changes nothing. */
@@ -88,4 +89,14 @@ export function draftEdits(present: Present, deviceEdits: DeviceEdit[], revision
       devices.map(({ name }) => name),
     ),
   };
+}
+
+/** Adds new drain rules to a draft, and with undefined their deletion. */
+export function withRules(draft: Draft, edits: ReadonlyMap<string, DrainRule | undefined>): Draft {
+  const changed = [...edits].filter(([name, rule]) => !sameValue(own(draft.catalog.rules, name), rule));
+  if (changed.length === 0) return draft;
+  const all = new Map([...Object.entries(draft.catalog.rules), ...changed]);
+  const rules = Object.fromEntries([...all].flatMap(([name, rule]) => (rule ? [[name, rule]] : [])));
+  const noted = changed.map(([name, rule]) => ({ name, type: rule ? "set" : "delete" }) as const);
+  return { ...draft, catalog: { ...draft.catalog, rules }, rules: noted, scope: "all" };
 }

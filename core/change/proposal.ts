@@ -32,6 +32,7 @@ export const Proposal = z.discriminatedUnion("type", [
     type: z.literal("delete"),
     deployments: z.array(Name),
     devices: z.array(Name),
+    rules: z.array(Name).optional(),
     force,
     forceAfterMs,
     ignoreMissing: z.boolean().optional(),

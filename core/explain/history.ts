@@ -2,7 +2,12 @@ import type { Change, DeviceEdit } from "../change/change.ts";
 import type { Listing } from "../target/catalog.ts";
 import { describeFieldChange, fieldChanges } from "./field-changes.ts";
 
-export type Act = { kind: "Deployment" | "Device" | "Secret"; name: string; action: string; diff: string[] };
+export type Act = {
+  kind: "Deployment" | "Device" | "Secret" | "DrainRule";
+  name: string;
+  action: string;
+  diff: string[];
+};
 export type HistoryEntry = { change: number; at: string; by: string; acts: Act[] };
 
 const longestDiff = 100;
@@ -44,6 +49,7 @@ export function historyEntry(change: Change, listings: ReadonlyMap<string, Listi
     ...(change.secret
       ? [{ kind: "Secret" as const, name: change.secret.name, action: change.secret.type, diff: [] }]
       : []),
+    ...(change.rules ?? []).map(({ name, type }): Act => ({ kind: "DrainRule", name, action: type, diff: [] })),
     ...(change.rollouts ?? []).map(({ name, event, detail }): Act => {
       const action = event === "rolled-back" ? "roll back" : `rollout ${event === "running" ? "resumed" : event}`;
       return { kind: "Deployment", name, action, diff: detail ? [detail] : [] };

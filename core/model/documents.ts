@@ -2,6 +2,7 @@ import * as z from "zod";
 import { limits } from "../limits.ts";
 import { RolloutPolicy } from "../rollout/policy.ts";
 import { describeCycle, findCycle } from "./cycles.ts";
+import { DrainPolicy } from "./policies.ts";
 import { AnyProperties, OperatorProperties } from "./properties.ts";
 import { ConstraintText, Name, NameKey } from "./scalars.ts";
 import { Env, Workload } from "./workload.ts";
@@ -50,7 +51,19 @@ export type DeviceDocument = z.infer<typeof DeviceDocument>;
 /** A device described for an offline match, which may spell out the facts that a real one reports. */
 export const SampleDevice = DeviceDocument.extend({ properties: AnyProperties.optional() });
 
-export const Document = z.discriminatedUnion("kind", [Deployment, DeviceDocument], {
-  error: (issue) => (issue.code === "invalid_union" ? "must be Deployment or Device" : undefined),
+/** Sets how workloads are drained, in place. Without `where` or `labels` it is for all devices or workloads. */
+export const DrainRule = z.strictObject({
+  apiVersion: z.literal(apiVersion),
+  kind: z.literal("DrainRule"),
+  name: Name,
+  where: ConstraintText.optional(),
+  labels: ConstraintText.optional(),
+  drain: DrainPolicy.optional(),
+  stopOrder: z.int().optional(),
+});
+export type DrainRule = z.infer<typeof DrainRule>;
+
+export const Document = z.discriminatedUnion("kind", [Deployment, DeviceDocument, DrainRule], {
+  error: (issue) => (issue.code === "invalid_union" ? "must be Deployment, Device or DrainRule" : undefined),
 });
 export type Document = z.infer<typeof Document>;

@@ -124,6 +124,7 @@ const containerFields = {
   workdir: Plain.refine((path) => path === "" || path.startsWith("/"), "must be an absolute path").optional(),
   env: Env.optional(),
   files: z.record(z.string().transform(checkedBy(checkFilePath)), orSecret(FileText)).optional(),
+  binaryFiles: z.record(z.string().transform(checkedBy(checkFilePath)), z.base64("must be base64")).optional(),
   ports: z.array(Plain.transform(checkedBy(hostPortsOf))).optional(),
   volumes: z.array(Plain.transform(checkedBy(checkVolume))).optional(),
   limits: z.strictObject({ memory: Text.transform(checkedBy(parseSize)).optional(), cpus: Cpus.optional() }).optional(),
@@ -146,18 +147,24 @@ const Fields = z.strictObject({
 });
 export type Workload = z.infer<typeof Fields>;
 
+/** True if its restart policy lets it come to an end. */
+export function canEnd({ kube, restart }: Workload): boolean {
+  if (kube === undefined) return restart === "no";
+  return podTemplatesOf(parseKube(kube)).every(({ spec }) => ["Never", "OnFailure"].includes(spec.restartPolicy ?? ""));
+}
+
 /** Fields that are each well formed, and do not go together. */
 function* mismatches(workload: Workload): Generator<[field: string, message: string]> {
-  const { image, kube, drain, restart, update } = workload;
+  const { image, kube, drain, update } = workload;
   if (kube === undefined) {
     if (image === undefined) yield ["image", "is required"];
-    if (isJob(drain) && restart !== "no") yield ["drain", `${drain} needs restart: no`];
+    if (isJob(drain) && !canEnd(workload)) yield ["drain", `${drain} needs restart: no`];
   } else {
     for (const field of Object.keys(workload).filter((key) => key in containerFields)) {
       yield [field, "cannot stand beside kube: say it in the manifest"];
     }
-    const restarts = podTemplatesOf(parseKube(kube)).some(({ spec }) => spec.restartPolicy !== "Never");
-    if (isJob(drain) && restarts) yield ["drain", `${drain} needs restartPolicy: Never in the manifest`];
+    if (isJob(drain) && !canEnd(workload))
+      yield ["drain", `${drain} needs restartPolicy Never or OnFailure in the manifest`];
     if (update === "hand-over") yield ["update", "two pods cannot have one name, so kube cannot hand over"];
   }
   for (const field of ["env", "files"] as const) {

@@ -1,6 +1,6 @@
 import { compileConstraint } from "../constraint/compile.ts";
 import { type Device, propertiesOf } from "../model/device.ts";
-import type { Deployment } from "../model/documents.ts";
+import type { Deployment, DrainRule } from "../model/documents.ts";
 import type { Properties } from "../model/properties.ts";
 import type { Secrets } from "../model/secrets.ts";
 import type { Rollout } from "../rollout/rollout.ts";
@@ -12,6 +12,7 @@ export type Listing = { source: string; deployment: Deployment };
 export type Catalog = {
   listings: readonly Listing[];
   secrets: Secrets;
+  rules: Readonly<Record<string, DrainRule>>;
   /** These three are by deployment. */
   rollouts: Readonly<Record<string, Rollout>>;
   /** The revisions that failed and were rolled back by themselves. */
@@ -20,7 +21,7 @@ export type Catalog = {
   owners: Readonly<Record<string, string>>;
 };
 
-export const emptyCatalog: Catalog = { listings: [], secrets: {}, rollouts: {}, rejected: {}, owners: {} };
+export const emptyCatalog: Catalog = { listings: [], secrets: {}, rules: {}, rollouts: {}, rejected: {}, owners: {} };
 
 type Selector = (name: string, properties: Properties) => boolean;
 const selectors = new WeakMap<Deployment, Selector>();

@@ -7,7 +7,8 @@ import { compareText, own, sortedUnique } from "../records.ts";
 import { heldDeployments } from "../rollout/hold.ts";
 import { someOf } from "../text.ts";
 import { type Catalog, type Listing, matchingListings } from "./catalog.ts";
-import { type LookUp, MissingSecret, resolveWorkload } from "./resolve.ts";
+import { rulingsOn } from "./drain-rules.ts";
+import { type LookUp, MissingSecret, resolveWorkload, withRuling } from "./resolve.ts";
 import { imagesOf, secretsOf } from "./spec.ts";
 import type { Block, Logins, Placement, Target } from "./target.ts";
 
@@ -37,7 +38,7 @@ function lookUpIn(device: Device, secrets: Secrets): LookUp {
 
 function place(
   device: Device,
-  secrets: Secrets,
+  { secrets, rules }: Catalog,
   name: string,
   offers: Offer[],
   before: Placement | undefined,
@@ -51,7 +52,11 @@ function place(
         name,
         deployment: deployment.name,
         source,
-        resolved: resolveWorkload(workload, env, lookUpIn(device, secrets)),
+        resolved: withRuling(
+          resolveWorkload(workload, env, lookUpIn(device, secrets)),
+          workload,
+          rulingsOn(device, rules)(workload),
+        ),
       };
     });
   } catch (error) {
@@ -114,7 +119,7 @@ export function computeTarget(device: Device, catalog: Catalog, previous: Target
     if (offers.length === 0) continue;
     // A draining device takes nothing new, and catches up when it is undrained.
     if (device.drain && !kept) continue;
-    const result = place(device, catalog.secrets, name, offers, kept);
+    const result = place(device, catalog, name, offers, kept);
     if ("resolved" in result) {
       placements.push(device.drain && kept && kept.resolved.hash !== result.resolved.hash ? kept : result);
     } else {

@@ -46,6 +46,7 @@ export function inputsOf(workload: Omit<Workload, "env" | "files"> & Pick<Contai
       workdir,
       env,
       files,
+      binaryFiles: workload.binaryFiles,
       networks,
       podmanArgs,
       ports: sortedUnique(workload.ports?.map((port) => port.toLowerCase().replace(/\/tcp$/, "")) ?? []),

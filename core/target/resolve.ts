@@ -6,6 +6,7 @@ import { type SecretUse, secretPrefix } from "../model/secrets.ts";
 import { renderTemplate } from "../model/template.ts";
 import { checkImage, type Env, type Workload } from "../model/workload.ts";
 import { mapValues } from "../records.ts";
+import type { Ruling } from "./drain-rules.ts";
 import { inputsOf, settingsOf } from "./normalise.ts";
 import type { Inputs, Settings } from "./spec.ts";
 
@@ -19,6 +20,8 @@ export type Resolved = {
   values: Record<string, string>;
   /** The device's own variables for this workload. */
   env?: Env;
+  /** What a drain rule said of it. */
+  ruling?: Ruling;
   bytes: number;
 };
 
@@ -28,6 +31,12 @@ export type LookUp = (reference: string) => string | undefined;
 
 /** Workloads without templates resolve the same for every device. */
 const deviceIndependent = new WeakMap<Workload, Resolved>();
+
+export function withRuling(resolved: Resolved, workload: Workload, ruling: Ruling | undefined): Resolved {
+  if (!ruling) return resolved;
+  const settings = settingsOf({ ...workload, ...ruling });
+  return { ...resolved, settings, settingsHash: digestOf(settings), ruling };
+}
 
 /** Throws a Refusal if the workload cannot be resolved for this device. */
 export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {

@@ -21,6 +21,8 @@ export const ContainerInputs = z.object({
   workdir: z.string().optional(),
   env: values,
   files: values,
+  /** In base64. */
+  binaryFiles: z.record(z.string(), z.string()).optional(),
   ports: words,
   volumes: words,
   limits: z.object({ memory: number, cpus: number }).optional(),

@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import pLimit from "p-limit";
+import { mapValues } from "../../core/records.ts";
 import type { Ledger } from "../housekeeping/ledger.ts";
 import type { Container } from "../planner/container.ts";
 import type { Spec } from "../planner/desired.ts";
@@ -80,7 +81,10 @@ export class Operations {
   async #prepare(workload: string, { hash, inputs }: Spec): Promise<Provisions> {
     await ensureNetworks(this.device, inputs, this.ledger);
     if ("kube" in inputs) return { volumes: [], secrets: [] };
-    const volumes = await this.workspaces.prepare(workload, hash, textsIn(inputs.files));
+    const volumes = await this.workspaces.prepare(workload, hash, {
+      ...mapValues(textsIn(inputs.files), (text) => Buffer.from(text)),
+      ...mapValues(inputs.binaryFiles ?? {}, (text) => Buffer.from(text, "base64")),
+    });
     return { volumes, secrets: await provideSecrets(this.workspaces.folderOf(workload, hash), inputs, this.secrets) };
   }
 

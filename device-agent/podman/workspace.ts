@@ -23,7 +23,7 @@ export class Workspaces {
   }
 
   /** Writes the files that are missing or wrong, clears the lock of an earlier run, and gives the volumes to mount. */
-  async prepare(workload: string, hash: string, files: Readonly<Record<string, string>>): Promise<string[]> {
+  async prepare(workload: string, hash: string, files: Readonly<Record<string, Buffer>>): Promise<string[]> {
     const folder = this.folderOf(workload, hash);
     const locks = join(folder, "locks");
     await mkdir(locks, { recursive: true, mode: 0o700 });
@@ -32,11 +32,11 @@ export class Workspaces {
     await rm(join(locks, lockName), { force: true, recursive: true });
 
     const volumes = lockFolders.map((destination) => `${locks}:${destination}:z`);
-    for (const [destination, text] of Object.entries(files)) {
+    for (const [destination, content] of Object.entries(files)) {
       const source = join(folder, `file-${digestOfText(destination)}`);
-      if ((await readFile(source, "utf8").catch(absent)) !== text) {
-        await writeFileAtomic(source, text);
-        await chmod(source, text.startsWith("#!") ? 0o755 : 0o644);
+      if (!(await readFile(source).catch(absent))?.equals(content)) {
+        await writeFileAtomic(source, content);
+        await chmod(source, content.subarray(0, 2).toString() === "#!" ? 0o755 : 0o644);
       }
       volumes.push(`${source}:${destination}:ro,z`);
     }

@@ -65,6 +65,7 @@ export async function planProposal(
     deployments: draft.deployments,
     devices,
     secret: draft.secret,
+    rules: draft.rules,
     staged,
   };
 }

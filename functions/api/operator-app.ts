@@ -11,7 +11,7 @@ import { createToken, listTokens, revokeToken } from "../tokens.ts";
 import { commitProposal, planProposal } from "./changes.ts";
 import { explain, readHistory } from "./history.ts";
 import { bodyOf, jsonApp } from "./http.ts";
-import { describeDevice, listDeployments, listDevices, listSecrets, listWorkloads } from "./queries.ts";
+import { describeDevice, listDeployments, listDevices, listRules, listSecrets, listWorkloads } from "./queries.ts";
 import { readProgress, watchChange } from "./watches.ts";
 
 export type Front = {
@@ -35,6 +35,7 @@ export function operatorApp(services: Services, front: Front): Hono {
     "query/plan": planProposal,
     "query/progress": readProgress,
     "query/logs": readLogs,
+    "query/rules": listRules,
     "query/secrets": listSecrets,
     "query/tokens": (_, { page }) => listTokens(services, page),
     "tokens/revoke": (_, { id }) => revokeToken(services, id),

@@ -68,3 +68,8 @@ export async function listSecrets({ store }: Services): Promise<Replies["query/s
   });
   return { items: items.sort((a, b) => compareText(a.name, b.name)) };
 }
+
+export async function listRules({ store }: Services): Promise<Replies["query/rules"]> {
+  const { rules } = await store.catalogs.at((await readHead(store)).change.index);
+  return { items: Object.values(rules).sort((a, b) => compareText(a.name, b.name)) };
+}

@@ -59,9 +59,9 @@ export class Catalogs {
   }
 
   /** Stores what a draft adds, which nothing refers to until it is committed. Gives its index. */
-  async store({ catalog, deployments, secret, rollouts, adopted }: Draft): Promise<string> {
+  async store({ catalog, deployments, secret, rollouts, adopted, rules }: Draft): Promise<string> {
     const index = indexOf(catalog);
-    if (deployments.length > 0 || secret || rollouts || adopted) {
+    if (deployments.length > 0 || secret || rollouts || adopted || rules) {
       const added = new Set(deployments.map(({ after }) => after));
       await pLimit(8).map(
         catalog.listings.filter(({ source }) => added.has(source)),

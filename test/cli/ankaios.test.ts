@@ -1,4 +1,3 @@
-import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { corpus, shared } from "../support/shared.ts";
@@ -66,9 +65,7 @@ test("the command line says where to run what names no agent", async () => {
 });
 
 test.each([
-  [manifest({ configs: { a: "b" } }), /configs.*not supported yet/],
-  [manifest({ files: [{ mountPoint: "/a", data: "" }] }), /files.*not supported yet/],
-  [manifest({}, { generalOptions: ["--root", "/elsewhere"] }), /generalOptions/],
+  [manifest({ configs: { a: "b" } }), /no config b/],
   [manifest({}, { comandArgs: [] }), /^f\.yaml:5: .*"commandArgs"/],
   [manifest({ runtimeConfig: "image: [" }), /^f\.yaml:5: workloads\.w\.runtimeConfig: line 1/],
 ])("what cannot be honoured is refused (%#)", async (content, expected) => {
@@ -76,16 +73,6 @@ test.each([
 });
 
 describe.skipIf(!shared)("Ankaios's own files", () => {
-  test("each is read, or refused only for what is not supported yet", async () => {
-    let accepted = 0;
-    for (const file of readdirSync(corpus("ankaios"))) {
-      const { refusal } = await readPath(corpus("ankaios", file));
-      if (refusal) for (const line of refusal.split("\n")) expect(line).toMatch(/:\d+: .*supported yet/);
-      else accepted++;
-    }
-    expect(accepted).toBeGreaterThanOrEqual(19);
-  });
-
   test.each([
     ["bad-config-alias.set-state", /web\.\$_config" is not a name/],
     ["bad-config-key.set-state", /invalid\/config" is not a name/],
@@ -95,7 +82,7 @@ describe.skipIf(!shared)("Ankaios's own files", () => {
     ["empty-filter-mask", /empty filter mask/],
     ["malformed-api-version", /apiVersion/],
     ["missing-agent", /agent: is missing/],
-    ["template-syntax-error", /templates/],
+    ["template-syntax-error", /its template fails/],
     ["unsupported-api-version", /apiVersion/],
     ["workload-name-too-long.set-state", /1 to 63/],
   ])("%s is refused for its fault", async (name, expected) => {

@@ -22,9 +22,16 @@ const Tags = z.union(
   { error: "must be a map of text, or a list of key and value" },
 );
 
+const File = z
+  .strictObject({ mountPoint: z.string(), data: z.string().optional(), binaryData: z.string().optional() })
+  .refine(
+    ({ data, binaryData }) => (data === undefined) !== (binaryData === undefined),
+    "needs either data or binaryData",
+  );
+
 /** The fields of every version, since real files mix them. */
 export const ManifestWorkload = z.strictObject({
-  runtime: z.string(),
+  runtime: z.enum(["podman", "podman-kube", "containerd"]),
   runtimeConfig: z.string(),
   agent: optional(Text.transform(checkedBy((name: string) => name === "" || name.includes("{{") || checkName(name)))),
   restart: optional(z.boolean()),
@@ -37,7 +44,7 @@ export const ManifestWorkload = z.strictObject({
   accessRights: optional(z.strictObject({ allow: Rules, deny: Rules })),
   controlInterfaceAccess: optional(z.strictObject({ allowRules: Rules, denyRules: Rules })),
   configs: optional(z.record(NameKey, Text.transform(checkedBy(checkName)))),
-  files: optional(z.array(z.unknown())),
+  files: optional(z.array(File)),
 });
 export type ManifestWorkload = z.infer<typeof ManifestWorkload>;
 
@@ -54,4 +61,12 @@ export const PodmanConfig = z.strictObject({
   generalOptions: optional(z.array(Text)),
   commandOptions: optional(z.array(Text)),
   commandArgs: optional(z.array(Text)),
+});
+
+export const KubeConfig = z.strictObject({
+  manifest: z.string(),
+  generalOptions: optional(z.array(Text)),
+  playOptions: optional(z.array(Text)),
+  downOptions: optional(z.array(Text)),
+  controlInterfaceTarget: optional(Text),
 });

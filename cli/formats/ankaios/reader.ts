@@ -1,89 +1,118 @@
-import { check, type Path, type Problem } from "../../../core/model/check.ts";
+import { Refusal } from "../../../core/errors.ts";
 import { describeCycle, findCycle } from "../../../core/model/cycles.ts";
 import { apiVersion } from "../../../core/model/documents.ts";
 import type { Workload } from "../../../core/model/workload.ts";
 import { isRecord, mapValues, own } from "../../../core/records.ts";
-import type { Format, Reading, ReadOptions, Selector } from "../format.ts";
+import type { Format, Place, ReadOptions, Selector } from "../format.ts";
+import { render } from "./configs.ts";
 import { Manifest, type ManifestWorkload } from "./manifest.ts";
 import { translateWorkload } from "./workload.ts";
 
-type Workloads = Record<string, ManifestWorkload>;
+type Entry = { name: string; source: ManifestWorkload; place: Place };
 
-const under = (path: Path, problems: readonly Problem[]): Problem[] =>
-  problems.map((problem) => ({ ...problem, path: [...path, ...problem.path] }));
+function manifestAt(top: Place): { manifest: Manifest; place: Place } | undefined {
+  const { value } = top.source;
+  // As `ank get state` prints it. What stands beside the wrapper is status, and no part of what is desired.
+  const wrapped = isRecord(value) && "desiredState" in value;
+  for (const key of wrapped ? Object.keys(value) : [])
+    if (key !== "desiredState") top.at(key).warn("is ignored: only desiredState is read");
+  const place = wrapped ? top.at("desiredState") : top;
+  const manifest = place.parse(Manifest, wrapped ? value.desiredState : value);
+  if (Object.keys(manifest?.cronJobs ?? {}).length > 0)
+    place.at("cronJobs").warn("are ignored: nothing runs on a schedule");
+  return manifest && { manifest, place };
+}
 
-function dependencyProblems(workloads: Workloads): Problem[] {
-  const cycle = findCycle(new Map(Object.entries(mapValues(workloads, (w) => ({ dependsOn: w.dependencies })))));
-  return cycle ? [{ path: [cycle[0] ?? "", "dependencies"], message: describeCycle(cycle) }] : [];
+/** Only a workload that names configs is a template. */
+function rendered({ source, place, name }: Entry, configs: Record<string, unknown>): Entry | [] {
+  if (Object.keys(source.configs ?? {}).length === 0) return { source, place, name };
+  let field = "configs";
+  try {
+    const values = mapValues(source.configs ?? {}, (key) => {
+      if (own(configs, key) === undefined) throw new Refusal(`there is no config ${key} in the files that were given`);
+      return configs[key];
+    });
+    const fill = (at: string, text: string): string => {
+      field = at;
+      return render(text, values);
+    };
+    const files = source.files?.map(({ mountPoint, data, binaryData }) => {
+      return { mountPoint, data: data && fill("files", data), binaryData: binaryData && fill("files", binaryData) };
+    });
+    const agent = source.agent && fill("agent", source.agent);
+    return {
+      name,
+      place,
+      source: { ...source, files, agent, runtimeConfig: fill("runtimeConfig", source.runtimeConfig) },
+    };
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    place.at(field).refuse(error.message);
+    return [];
+  }
 }
 
 /** Ankaios finds a workload by name on any agent, where Drover has to be told the device. */
-function located(workload: Workload, agent: string | undefined, workloads: Workloads): Workload {
+function located(workload: Workload, agent: string | undefined, entries: ReadonlyMap<string, Entry>): Workload {
   if (!workload.dependsOn) return workload;
-  const entries = Object.entries(workload.dependsOn).map(([name, condition]) => {
-    const theirs = own(workloads, name)?.agent;
+  const dependencies = Object.entries(workload.dependsOn).map(([name, condition]) => {
+    const theirs = entries.get(name)?.source.agent;
     return [theirs && theirs !== agent ? `${theirs}/${name}` : name, condition];
   });
-  return { ...workload, dependsOn: Object.fromEntries(entries) };
+  return { ...workload, dependsOn: Object.fromEntries(dependencies) };
 }
 
-function placeOf({ agent }: ManifestWorkload, { selector, fallback }: ReadOptions): [Selector | undefined, string?] {
-  if (agent) return [{ devices: [agent] }, selector && "decides where this runs, and not the command line"];
-  if (selector || agent === undefined) return [selector ?? fallback];
-  return [{ devices: [] }, "is empty, so the workload is stored and runs nowhere"];
-}
-
-function readWorkloads(workloads: Workloads, options: ReadOptions): Reading {
-  const reading: Reading = { documents: [], problems: dependencyProblems(workloads), warnings: [] };
-  for (const [name, source] of Object.entries(workloads)) {
-    const { workload, problems, warnings } = translateWorkload(source);
-    const [selector, remark] = placeOf(source, options);
-    if (remark) warnings.push({ path: ["agent"], message: remark });
-    if (!selector) problems.push({ path: ["agent"], message: "is missing; add it, or use --device, --where or --all" });
-    reading.problems.push(...under([name], problems));
-    reading.warnings.push(...under([name], warnings));
-    if (!workload || !selector) continue;
-    const document = {
-      apiVersion,
-      kind: "Deployment",
-      name,
-      ...selector,
-      workloads: { [name]: located(workload, source.agent, workloads) },
-    } as const;
-    reading.documents.push({ document, path: [name] });
-  }
-  return reading;
+function selectorOf(
+  { agent }: ManifestWorkload,
+  place: Place,
+  { selector, fallback }: ReadOptions,
+): Selector | undefined {
+  if (agent && selector) place.warn("decides where this runs, and not the command line");
+  if (agent) return { devices: [agent] };
+  if (selector || agent === undefined)
+    return selector ?? fallback ?? place.refuse("is missing; add it, or use --device, --where or --all");
+  place.warn("is empty, so the workload is stored and runs nowhere");
+  return { devices: [] };
 }
 
 /** Manifests of Eclipse Ankaios. Each workload becomes a deployment of the same name. */
 export const ankaios: Format = {
   recognises(value) {
-    if (!isRecord(value) || "kind" in value) return false;
+    if (!isRecord(value) || "kind" in value || "services" in value) return false;
     return ["workloads", "desiredState"].some((key) => key in value) || /^v(0\.1|1)$/.test(String(value.apiVersion));
   },
 
-  read({ value }, options) {
-    // As `ank get state` prints it. What stands beside the wrapper is status, and no part of what is desired.
-    const wrapped = isRecord(value) && "desiredState" in value;
-    const root = wrapped ? ["desiredState"] : [];
-    const checked = check(Manifest, wrapped ? value.desiredState : value);
-    if (!checked.ok) return { documents: [], problems: under(root, checked.problems), warnings: [] };
+  read(places, options) {
+    const manifests = places.flatMap((place) => manifestAt(place) ?? []);
+    const configs = Object.assign({}, ...manifests.map(({ manifest }) => manifest.configs));
+    const entries = manifests
+      .flatMap(({ manifest, place }) =>
+        Object.entries(manifest.workloads ?? {}).map(([name, source]) => ({
+          name,
+          source,
+          place: place.at("workloads", name),
+        })),
+      )
+      .flatMap((entry) => rendered(entry, configs));
+    const byName = new Map(entries.map((entry) => [entry.name, entry]));
+    const cycle = findCycle(new Map(entries.map(({ name, source }) => [name, { dependsOn: source.dependencies }])));
+    if (cycle)
+      return byName
+        .get(cycle[0] ?? "")
+        ?.place.at("dependencies")
+        .refuse(describeCycle(cycle));
 
-    const { workloads = {}, configs = {}, cronJobs = {} } = checked.value;
-    const path = [...root, "workloads"];
-    const reading = readWorkloads(workloads, options);
-    const refused = Object.entries({ configs, cronJobs }).filter(([, entries]) => Object.keys(entries).length > 0);
-    const beside = wrapped ? Object.keys(value).filter((key) => key !== "desiredState") : [];
-    return {
-      documents: reading.documents.map((entry) => ({ ...entry, path: [...path, ...entry.path] })),
-      problems: [
-        ...under(path, reading.problems),
-        ...refused.map(([key]) => ({ path: [...root, key], message: "are not supported yet" })),
-      ],
-      warnings: [
-        ...under(path, reading.warnings),
-        ...beside.map((key) => ({ path: [key], message: "is ignored: only desiredState is read" })),
-      ],
-    };
+    for (const { name, source, place } of entries) {
+      const workload = translateWorkload(source, place);
+      const selector = selectorOf(source, place.at("agent"), options);
+      if (!workload || !selector) continue;
+      place.add({
+        apiVersion,
+        kind: "Deployment",
+        name,
+        ...selector,
+        workloads: { [name]: located(workload, source.agent, byName) },
+      });
+    }
   },
 };

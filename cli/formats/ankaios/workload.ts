@@ -1,15 +1,14 @@
+import type * as z from "zod";
 import { Refusal } from "../../../core/errors.ts";
-import { check, describeProblem, type Path, type Problem, parseOrRefuse } from "../../../core/model/check.ts";
+import { parseOrRefuse } from "../../../core/model/check.ts";
 import type { Condition } from "../../../core/model/policies.ts";
 import { escapeTemplate } from "../../../core/model/template.ts";
 import { Workload } from "../../../core/model/workload.ts";
 import { mapValues, withoutEmpty } from "../../../core/records.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
-import { type ManifestWorkload, PodmanConfig } from "./manifest.ts";
+import type { Place } from "../format.ts";
+import { KubeConfig, type ManifestWorkload, PodmanConfig } from "./manifest.ts";
 import { translateOptions } from "./run-options.ts";
-
-/** Paths start at the workload. */
-export type Translation = { workload?: Workload; problems: Problem[]; warnings: Problem[] };
 
 const policies = { NEVER: "no", ON_FAILURE: "on-failure", ALWAYS: "always" } as const;
 
@@ -21,77 +20,68 @@ const conditions = {
   STOPPED: "succeeded",
 } satisfies Record<string, Condition>;
 
-function unsupported({ runtime, configs = {}, files = [], agent }: ManifestWorkload): Problem[] {
-  const problems: Problem[] = [];
-  const refuse = (message: string, ...path: Path): number => problems.push({ path, message });
-  if (runtime !== "podman") refuse(`only the podman runtime is supported yet, and this is ${runtime}`, "runtime");
-  if (Object.keys(configs).length > 0) refuse("configs and their templates are not supported yet", "configs");
-  else if (agent?.includes("{{")) refuse("is a template, and the workload has no configs", "agent");
-  if (files.length > 0) refuse("files are not supported yet", "files");
-  return problems;
-}
-
-function ignoredFields(source: ManifestWorkload): Problem[] {
-  const warnings: Problem[] = [];
+function warnOfIgnored(source: ManifestWorkload, place: Place): void {
   for (const field of ["accessRights", "controlInterfaceAccess"] as const) {
-    if (!Object.values(source[field] ?? {}).some((rules) => rules?.length)) continue;
-    warnings.push({ path: [field], message: "is ignored: Drover gives workloads no control interface" });
+    const hasRules = Object.values(source[field] ?? {}).some((rules) => rules?.length);
+    if (hasRules) place.at(field).warn("is ignored: Drover gives workloads no control interface");
   }
   if (source.updateStrategy === "AT_LEAST_ONCE") {
-    warnings.push({
-      path: ["updateStrategy"],
-      message: "is ignored: the old container stops before the new one starts",
-    });
+    place.at("updateStrategy").warn("is ignored: the old container stops before the new one starts");
   }
+  if (source.runtime === "containerd") place.at("runtime").warn("the workload runs on podman instead");
   for (const [name, condition] of Object.entries(source.dependencies ?? {})) {
-    if (condition === "STOPPED")
-      warnings.push({ path: ["dependencies", name], message: "STOPPED is read as succeeded" });
+    if (condition === "STOPPED") place.at("dependencies", name).warn("STOPPED is read as succeeded");
   }
-  return warnings;
 }
 
-function readConfig(runtimeConfig: string): ReturnType<typeof PodmanConfig.parse> {
-  const [config, ...others] = parseYaml({ name: "line", text: runtimeConfig });
+function readConfig<T extends { generalOptions?: string[] }>(schema: z.ZodType<T>, text: string, place: Place): T {
+  const [document, ...others] = parseYaml({ name: "line", text });
   if (others.length > 0) throw new Refusal("must be one map");
-  return parseOrRefuse(PodmanConfig, config?.value ?? {});
+  const config = parseOrRefuse(schema, document?.value ?? {});
+  if (config.generalOptions?.length)
+    place.warn("generalOptions are ignored: every workload uses the device's one podman");
+  return config;
 }
 
-export function translateWorkload(source: ManifestWorkload): Translation {
-  const problems = unsupported(source);
-  const warnings = ignoredFields(source);
-  if (problems.length > 0) return { problems, warnings };
-  const inConfig = (message: string): Problem => ({ path: ["runtimeConfig"], message });
+function containerFields(source: ManifestWorkload, place: Place): object {
+  const { image, commandOptions = [], commandArgs = [] } = readConfig(PodmanConfig, source.runtimeConfig, place);
+  const options = translateOptions(commandOptions);
+  for (const warning of options.warnings) place.warn(warning);
+  const restart = source.restartPolicy ? policies[source.restartPolicy] : source.restart ? "on-failure" : "no";
+  if (restart !== "no" && restart !== (options.fields.restart ?? restart)) place.warn(`--restart overrides ${restart}`);
+  const mounted = (kind: "data" | "binaryData"): Record<string, string> =>
+    Object.fromEntries(
+      source.files?.flatMap((file) => (file[kind] === undefined ? [] : [[file.mountPoint, file[kind]]])) ?? [],
+    );
+  const files = {
+    files: mapValues(mounted("data"), escapeTemplate),
+    binaryFiles: mapValues(mounted("binaryData"), (text) => text.replace(/\s/g, "")),
+  };
+  return { image, command: commandArgs.map(escapeTemplate), restart, ...options.fields, ...files };
+}
 
+function kubeFields(source: ManifestWorkload, place: Place): object {
+  const { manifest, playOptions, ...others } = readConfig(KubeConfig, source.runtimeConfig, place);
+  if (source.files?.length) throw new Refusal("podman-kube takes no files, in Ankaios as here; use a ConfigMap");
+  if (others.downOptions?.length) place.warn("downOptions are ignored: the pods are removed, and their volumes kept");
+  if (others.controlInterfaceTarget) place.warn("controlInterfaceTarget is ignored: there is no control interface");
+  if (source.restart || (source.restartPolicy ?? "NEVER") !== "NEVER") {
+    place.warn("the manifest's own restartPolicy applies, and not the workload's");
+  }
+  return { kube: manifest, podmanArgs: playOptions };
+}
+
+/** `source` has had its templates rendered. */
+export function translateWorkload(source: ManifestWorkload, place: Place): Workload | undefined {
+  warnOfIgnored(source, place);
+  const config = place.at("runtimeConfig");
   try {
-    const { image, generalOptions = [], commandOptions = [], commandArgs = [] } = readConfig(source.runtimeConfig);
-    if (generalOptions.length > 0) {
-      // Others, such as --root, would put the container where the agent does not look.
-      if (!/^--log-level[= ]\w+$/.test(generalOptions.join(" "))) throw new Refusal("generalOptions are not supported");
-      warnings.push(inConfig("generalOptions are ignored: podman keeps its own log level"));
-    }
-    const options = translateOptions(commandOptions);
-    warnings.push(...options.warnings.map(inConfig));
-    const restart = source.restartPolicy ? policies[source.restartPolicy] : source.restart ? "on-failure" : "no";
-    const fields = withoutEmpty({
-      image,
-      command: commandArgs.map(escapeTemplate),
-      restart,
-      ...options.fields,
-      dependsOn: mapValues(source.dependencies ?? {}, (condition) => conditions[condition]),
-      labels: source.tags,
-    });
-    if (restart !== "no" && fields.restart !== restart) warnings.push(inConfig(`--restart overrides ${restart}`));
-    const checked = check(Workload, fields);
-    if (checked.ok) return { workload: checked.value, problems, warnings };
-    return { problems: checked.problems.map((problem) => inConfig(describeProblem(problem))), warnings };
+    const fields = source.runtime === "podman-kube" ? kubeFields(source, config) : containerFields(source, config);
+    const dependsOn = mapValues(source.dependencies ?? {}, (condition) => conditions[condition]);
+    return config.made(Workload, withoutEmpty({ ...fields, dependsOn, labels: source.tags }));
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    return {
-      problems: error.message
-        .replace(/^line:/, "line ")
-        .split("\n")
-        .map(inConfig),
-      warnings,
-    };
+    for (const line of error.message.replace(/^line:/, "line ").split("\n")) config.refuse(line);
+    return undefined;
   }
 }

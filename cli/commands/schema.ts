@@ -1,0 +1,34 @@
+import * as z from "zod";
+import { exitCodes } from "../../core/exit-codes.ts";
+import { Document } from "../../core/model/documents.ts";
+import { printValue } from "../output/print.ts";
+
+/** What else a field takes that is converted before it is checked, by the type that it is converted to. */
+const shorthands: Record<string, string[]> = {
+  string: ["number", "boolean"],
+  number: ["string"],
+  array: ["string"],
+  object: ["array"],
+};
+
+export function documentSchema(): object {
+  return z.toJSONSchema(Document, {
+    io: "input",
+    target: "draft-7",
+    unrepresentable: "any",
+    override({
+      zodSchema: {
+        _zod: { def },
+      },
+      jsonSchema,
+    }) {
+      const others = def.type === "pipe" && def.in._zod.def.type === "transform" && shorthands[String(jsonSchema.type)];
+      if (others) Object.assign(jsonSchema, { type: [jsonSchema.type, ...others] });
+    },
+  });
+}
+
+export async function run(): Promise<number> {
+  printValue("json", documentSchema(), () => []);
+  return exitCodes.done;
+}

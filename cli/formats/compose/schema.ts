@@ -1,0 +1,115 @@
+import * as z from "zod";
+import { Text } from "../../../core/model/scalars.ts";
+import { isRecord } from "../../../core/records.ts";
+
+export const Flag = z.preprocess(
+  (value) => (typeof value === "string" ? /^(true|yes|on)$/i.test(value) : value),
+  z.boolean(),
+);
+export const Texts = z.preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(Text));
+
+/** `[A=1, B]` and `{A: 1, B: null}` are the same. */
+export function asMap(value: unknown): unknown {
+  if (!Array.isArray(value)) return value;
+  return Object.fromEntries(
+    value.map((item) => /^([^=]*)=(.*)$/s.exec(String(item))?.slice(1) ?? [String(item), null]),
+  );
+}
+
+export const Pairs = z.preprocess(asMap, z.record(z.string(), Text.nullable()));
+const Command = z.union([z.string(), z.array(Text)]).nullish();
+const longOr = <T extends z.ZodType>(key: string, schema: T): z.ZodType<z.output<T>> =>
+  z.preprocess((value) => (isRecord(value) ? value : { [key]: value }), schema);
+
+const Mount = longOr(
+  "short",
+  z.looseObject({
+    short: Text.optional(),
+    type: Text.optional(),
+    source: Text.optional(),
+    target: Text.optional(),
+    read_only: Flag.optional(),
+  }),
+);
+const Port = longOr(
+  "short",
+  z.looseObject({
+    short: Text.optional(),
+    target: Text.optional(),
+    published: Text.optional(),
+    host_ip: Text.optional(),
+    protocol: Text.optional(),
+  }),
+);
+const Grant = longOr("source", z.looseObject({ source: Text, target: Text.optional() }));
+const Condition = z.enum(["service_started", "service_healthy", "service_completed_successfully"]);
+const Limits = z.looseObject({ memory: Text.optional(), cpus: Text.optional() });
+
+/** The fields that become Drover's own. The others become options of podman, or warnings. */
+export const Service = z.looseObject({
+  image: Text.optional(),
+  build: z.unknown().optional(),
+  command: Command,
+  entrypoint: Command,
+  user: Text.optional(),
+  working_dir: Text.optional(),
+  environment: Pairs.nullish(),
+  env_file: z
+    .preprocess(
+      (value) => [value].flat(),
+      z.array(longOr("path", z.looseObject({ path: Text, required: Flag.optional() }))),
+    )
+    .optional(),
+  labels: Pairs.nullish(),
+  ports: z.array(Port).nullish(),
+  volumes: z.array(Mount).nullish(),
+  secrets: z.array(Grant).optional(),
+  configs: z.array(Grant).optional(),
+  networks: z
+    .preprocess(asMap, z.record(z.string(), z.looseObject({ aliases: z.array(Text).optional() }).nullable()))
+    .optional(),
+  network_mode: Text.optional(),
+  depends_on: z
+    .preprocess(
+      asMap,
+      z.record(z.string(), z.looseObject({ condition: Condition.optional(), required: Flag.optional() }).nullable()),
+    )
+    .optional(),
+  healthcheck: z
+    .looseObject({
+      test: Command,
+      disable: Flag.optional(),
+      interval: Text.optional(),
+      timeout: Text.optional(),
+      retries: z.coerce.number().optional(),
+      start_period: Text.optional(),
+    })
+    .optional(),
+  restart: Text.optional(),
+  stop_grace_period: Text.optional(),
+  mem_limit: Text.optional(),
+  cpus: Text.optional(),
+  deploy: z.looseObject({ resources: z.looseObject({ limits: Limits.optional() }).optional() }).nullish(),
+  profiles: z.array(Text).optional(),
+});
+export type Service = z.infer<typeof Service>;
+
+const Resource = z.looseObject({
+  name: Text.optional(),
+  external: z.unknown().optional(),
+  file: Text.optional(),
+  content: Text.optional(),
+  environment: Text.optional(),
+});
+const Resources = z.record(z.string(), Resource.nullable()).nullish();
+
+export const ComposeFile = z.looseObject({
+  version: z.unknown().optional(),
+  name: Text.optional(),
+  services: z.record(z.string(), Service),
+  volumes: Resources,
+  networks: Resources,
+  secrets: Resources,
+  configs: Resources,
+});
+export type ComposeFile = z.infer<typeof ComposeFile>;

@@ -1,0 +1,66 @@
+import { compileConstraint } from "../../../core/constraint/compile.ts";
+import { Refusal } from "../../../core/errors.ts";
+import type { PropertyValue } from "../../../core/model/properties.ts";
+import { own } from "../../../core/records.ts";
+import type { Place } from "../format.ts";
+import type { Section } from "./schema.ts";
+
+export const allowPrivileged = "openhorizon.allowPrivileged";
+
+const facts = {
+  "openhorizon.cpu": "drover.cpus",
+  "openhorizon.memory": "drover.memory",
+  "openhorizon.arch": "drover.arch",
+};
+const unreported = /^openhorizon\.(hardwareId|operatingSystem|containerized|kubernetes\w+)$/;
+const architectures = { x86_64: "amd64", aarch64: "arm64", armhf: "arm" };
+
+export const ociArch = (arch: string): string => own(architectures, arch) ?? arch;
+
+/** With Horizon's built-in properties under Drover's names. Each is in parentheses, ready to be joined. */
+export function constraintsOf({ constraints }: Section, place: Place): string[] {
+  return constraints.flatMap((constraint, i) => {
+    if (constraint.trim() === "") return [];
+    try {
+      compileConstraint(constraint);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return place.at("constraints", i).refuse(error.message) ?? [];
+    }
+    const renamed = constraint.replace(/"(?:[^"\\]|\\.)*"|(?<![\w.-])openhorizon\.[\w.]+/g, (word) => {
+      if (unreported.test(word))
+        place
+          .at("constraints", i)
+          .warn(`no device reports ${word}, so it matches only where "drover set" has given it`);
+      return own(facts, word) ?? word;
+    });
+    return /\|\||\bOR\b/.test(renamed) ? `(${renamed})` : renamed;
+  });
+}
+
+function typed(value: PropertyValue, type = ""): PropertyValue {
+  if (type === "list of strings")
+    return String(value)
+      .split(",")
+      .map((item) => item.trim());
+  if ((type === "int" || type === "float") && Number.isFinite(Number(value))) return Number(value);
+  if (type === "boolean") return String(value) === "true";
+  return type === "string" || type === "version" ? String(value) : value;
+}
+
+export function propertiesOf({ properties }: Section, place: Place): Record<string, PropertyValue> {
+  const entries = properties.flatMap(({ name, value, type }, i) => {
+    if (!own(facts, name)) return [[name, typed(value, type)]];
+    return place.at("properties", i).warn(`is ignored: each device reports ${own(facts, name)} itself`) ?? [];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** A bare version is that one or a later one, and `1` is `1.0.0`. */
+export function versionFits(version: string, range: string | undefined): boolean {
+  if (!range) return true;
+  const full = range.replace(/(?<![\w.-])\d+(\.\d+)?(?![\w.])/g, (short) =>
+    `${short}.0.0`.split(".").slice(0, 3).join("."),
+  );
+  return compileConstraint(`version in ${full}`)({ version });
+}

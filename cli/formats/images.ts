@@ -1,0 +1,7 @@
+import { registryOf } from "../../core/model/secrets.ts";
+
+/** To Docker a name without a host is Docker Hub's, where podman would search or ask. */
+export function onDockerHub(image: string): string {
+  if (image.startsWith("docker.io/") || registryOf(image) !== "docker.io") return image;
+  return `docker.io/${image.includes("/") ? "" : "library/"}${image}`;
+}

@@ -36,6 +36,9 @@ export type Container = Claims & {
   digest: string | undefined;
 };
 
+/** The exit codes for SIGKILL and SIGTERM. */
+export const killedBySignal = [137, 143];
+
 export function policyWouldRestart({ policy, exitCode, restartCount }: Container): boolean {
   if (policy.name !== "on-failure") return policy.name !== "no";
   return exitCode !== 0 && restartCount < (policy.limit ?? Number.POSITIVE_INFINITY);

@@ -1,4 +1,4 @@
-import { type Container, hasRestartsLeft, isAlive, policyWouldRestart } from "./container.ts";
+import { type Container, hasRestartsLeft, isAlive, killedBySignal, policyWouldRestart } from "./container.ts";
 import { afresh, elapsed, enter, isTracked, longRunMs, type Memory, shutdown, type Tracked } from "./memory.ts";
 
 export type Moment = {
@@ -15,7 +15,6 @@ export type Moment = {
 
 /** Podman notes a start after the fact, so a very short run can seem to end before it began. */
 const startLagMs = 50;
-const killedBySignal = [137, 143];
 
 function vanished(memory: Memory | undefined, { now, awaited }: Moment): Memory | undefined {
   if (memory?.phase === "removing") return memory.keepStopped ? { phase: "replacing-stopped" } : undefined;

@@ -1,4 +1,4 @@
-import { type Container, isAlive, policyWouldRestart } from "../planner/container.ts";
+import { type Container, isAlive, killedBySignal, policyWouldRestart } from "../planner/container.ts";
 
 /** A container as it was inspected. For one in a pod, `kube` has what its labels say of the whole. */
 export type Inspected = Container & { kube?: { name: string; members: string[] } };
@@ -26,6 +26,8 @@ function asOne(parts: readonly Inspected[], first: Inspected): Container {
     members: parts.map(({ id }) => id),
     pods,
     state: state && (hasEnded || pods.every(isWhole)) ? state : "broken",
+    // When its last container ends, podman 5 stops the pod, and marks them all as stopped by a user.
+    stoppedByUser: telling.stoppedByUser && (!hasEnded || killedBySignal.includes(telling.exitCode)),
     ports: mains.flatMap(({ ports }) => ports),
     startedAt: most(({ startedAt }) => startedAt),
     finishedAt: most(({ finishedAt }) => finishedAt),

@@ -82,13 +82,23 @@ describe.for(podmans)("kube on $title", ({ prefix, missing }) => {
     await expect.poll(async () => (await running()).filter((id) => !second.includes(id))).toHaveLength(2);
 
     for (const [options, reason] of [
-      [{ script: "exit 4", restartPolicy: "Never" }, /code 4/],
       [{ script: "exit 5" }, /code 5/],
       [{ image: "docker.io/test/app:none" }, /manifest unknown/],
     ]) {
       const result = await fleet.drover("apply", "-f", fleet.file(release(pod("3", options))));
       expect([result.exitCode, result.stderr]).toEqual([1, expect.stringMatching(reason)]);
     }
+
+    // When its last container ends, podman 5 stops the pod, and marks them all as stopped by a user.
+    const job = pod("4", { script: "until [ -e /tmp/end ]; do sleep 0.1; done; exit 6", restartPolicy: "Never" });
+    await fleet.apply(release(job));
+    await fleet.kill("gw-1");
+    for (const id of await running()) await fleet.podman("exec", "--detach", id, "touch", "/tmp/end");
+    await expect.poll(() => fleet.podman("pod", "ps", "--format={{.Status}}")).not.toBe("Running");
+    await expect.poll(running).toEqual([]);
+    await fleet.startAgent("gw-1");
+    await expect.poll(fleet.states, { timeout: 20_000 }).toMatchObject({ "gw-1/pod": "failed" });
+
     await fleet.ok("delete", "deployment", "d");
     expect([await fleet.podman("ps", "--all", "--quiet"), await fleet.podman("pod", "ps", "--quiet")]).toEqual([
       "",

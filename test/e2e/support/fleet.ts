@@ -2,7 +2,7 @@ import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFile
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
-import { expect, inject, onTestFailed, onTestFinished } from "vitest";
+import { expect, inject, onTestFailed, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
 import { Client } from "../../../cli/client.ts";
 import { builtProgram, runProgram } from "../../support/cli.ts";
@@ -205,7 +205,8 @@ export async function startFleet(devices = ["gw-1"], { prefix, programs = builtP
     await Promise.all([...processes.keys()].map((name) => fleet.kill(name, "SIGTERM")));
     registry.close();
     await sandbox.clear();
-    rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+    // The clean-up process of a container that has just gone may still write there.
+    await vi.waitFor(() => rmSync(folder, { recursive: true, force: true }), { timeout: 20_000 });
   });
 
   await fleet.startControlPlane();

@@ -20,7 +20,12 @@ const waiting = {
 };
 
 const projects = [
-  { name: "unit", env, include: ["test/{core,agent,cli,functions,simulation,console}/*.test.ts"], testTimeout: 120_000 },
+  {
+    name: "unit",
+    env,
+    include: ["test/{core,agent,cli,functions,simulation,console}/*.test.ts"],
+    testTimeout: 120_000,
+  },
   { name: "aws", ...waiting, include: ["test/aws/*.test.ts"], globalSetup: "test/aws/support/global-setup.ts" },
   { name: "e2e", ...waiting, include: ["test/e2e/*.test.ts"], globalSetup: "test/e2e/support/global-setup.ts" },
 ];

@@ -43,6 +43,11 @@ export class Place {
     return new Place(this.reading, this.source, [...this.path, ...more]);
   }
 
+  /** The top of a file that this one refers to. */
+  elsewhere(source: Source): Place {
+    return this.reading.at(source);
+  }
+
   refuse(message: string): undefined {
     this.reading.problems.push(locate(this.source, { path: this.path, message }));
   }
@@ -55,7 +60,7 @@ export class Place {
   parse<T>(schema: z.ZodType<T>, value: unknown): T | undefined {
     const checked = check(schema, value);
     if (checked.ok) return checked.value;
-    for (const { path, message } of checked.problems) this.at(...path).refuse(message);
+    for (const { path, message } of checked.problems.slice(0, 100)) this.at(...path).refuse(message);
     return undefined;
   }
 

@@ -23,11 +23,17 @@ import type { Source } from "./source.ts";
 
 const tooDeep = `nests deeper than the limit of ${limits.nesting}`;
 
-/** Aliases can repeat each other a billion times over. They may add this many values to what a file can spell out. */
-const aliasedValues = 250_000;
+/** What is left for all the files of a command. Aliases can repeat each other a billion times over. */
+export type Budget = { values: number; aliased: number };
+export const newBudget = (): Budget => ({ values: 400_000, aliased: 250_000 });
+
+/** The library takes some 300 bytes for a token, so the limit on input alone would not keep it within memory. */
+const most = { tokens: 600_000, documents: 50_000 };
 
 /** Keys under which `True` is a boolean. Anywhere else it is a word that a container may be given. */
 const flags = ["all", "restart"];
+
+const composeTags = ["!reset", "!override"];
 
 type Refuse = (offset: number | undefined, message: string) => never;
 
@@ -35,8 +41,16 @@ type Refuse = (offset: number | undefined, message: string) => never;
 function* tokensOf(text: string, lines: LineCounter, refuse: Refuse): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
+  let [inDocument, documents] = [0, 0];
   for (const lexeme of new Lexer().lex(text)) {
-    yield* parser.next(lexeme);
+    for (const token of parser.next(lexeme)) {
+      inDocument = 0;
+      if (token.type === "document" && ++documents > most.documents)
+        refuse(parser.offset, "holds more than the limit of 50,000 documents");
+      yield token;
+    }
+    if (++inDocument > most.tokens)
+      refuse(parser.offset, "this document is far over the limit of 256 KiB; split it, with --- between the parts");
     if (parser.stack.filter(CST.isCollection).length > limits.nesting) refuse(parser.offset, tooDeep);
   }
   yield* parser.end();
@@ -52,13 +66,7 @@ function isJson(text: string): boolean {
   }
 }
 
-function sourcesOf(
-  file: TextFile,
-  document: Document,
-  lines: LineCounter,
-  refuse: Refuse,
-  budget: { left: number },
-): Source[] {
+function sourcesOf(file: TextFile, document: Document, lines: LineCounter, refuse: Refuse, budget: Budget): Source[] {
   const anchors = new Map<string, Node>();
   const targets = new Map<unknown, Node | undefined>();
   visit(document, {
@@ -72,6 +80,7 @@ function sourcesOf(
 
   const json = document.contents !== null && isJson(file.text);
   let keptAsText: Path[] = [];
+  let resets: Path[] = [];
 
   /** As with `drover set`, what would not print back the same is text: 1.10, 007, 0x1F. */
   function scalarValue({ value, source }: Scalar, path: Path): unknown {
@@ -87,16 +96,16 @@ function sourcesOf(
     return source;
   }
 
-  function toValue(written: unknown, path: Path, depth: number): unknown {
+  function toValue(written: unknown, path: Path, depth: number, inAlias = false): unknown {
     const node = resolve(written);
     const offset = isNode(written) ? written.range?.[0] : undefined;
-    if (--budget.left < 0) refuse(offset, "its aliases expand past the limit of 250,000 values");
-    if (isScalar(node)) {
-      budget.left -= (node.source?.length ?? 0) / 8;
-      return scalarValue(node, path);
-    }
+    const aliased = inAlias || isAlias(written);
+    if (aliased) budget.aliased -= 1 + (isScalar(node) ? (node.source?.length ?? 0) / 8 : 0);
+    if (budget.aliased < 0) refuse(offset, "its aliases expand past the limit of 250,000 values");
+    if (!aliased && --budget.values < 0) refuse(offset, "the input is over the limit of 400,000 values per command");
+    if (isScalar(node)) return scalarValue(node, path);
     if (depth >= limits.nesting) refuse(offset, tooDeep);
-    if (isSeq(node)) return node.items.map((item, i) => toValue(item, [...path, i], depth + 1));
+    if (isSeq(node)) return node.items.map((item, i) => toValue(item, [...path, i], depth + 1, aliased));
     if (!isMap(node)) return null;
 
     const [merged, fields] = [new Map<string, unknown>(), new Map<string, unknown>()];
@@ -106,9 +115,13 @@ function sourcesOf(
       if (!isScalar(key)) refuse(at, "a key must be text; a value that starts with { needs quotes");
       const name = keyText(key);
       if (fields.has(name)) refuse(at, `${name} is given twice`);
-      if (name !== "<<" || key.type !== "PLAIN") fields.set(name, toValue(pair.value, [...path, name], depth + 1));
+      const tag = isNode(pair.value) ? pair.value.tag : undefined;
+      if (tag && composeTags.includes(tag)) resets.push([...path, name]);
+      if (tag === "!reset") continue;
+      if (name !== "<<" || key.type !== "PLAIN")
+        fields.set(name, toValue(pair.value, [...path, name], depth + 1, aliased));
       else {
-        for (const base of [toValue(pair.value, path, depth + 1)].flat().reverse()) {
+        for (const base of [toValue(pair.value, path, depth + 1, aliased)].flat().reverse()) {
           if (!isRecord(base)) refuse(at, "<< takes a map, or a list of maps");
           for (const [inherited, value] of Object.entries(base)) merged.set(inherited, value);
         }
@@ -136,11 +149,20 @@ function sourcesOf(
   // `convert -o json` prints a list of documents.
   const roots = isSeq(document.contents) ? document.contents.items : [document.contents];
   return roots.flatMap((root) => {
-    keptAsText = [];
+    [keptAsText, resets] = [[], []];
     const value = toValue(root, [], 0);
     return value === null
       ? []
-      : [{ file: file.name, value, text: () => textOf(root), keptAsText, lineOf: (path: Path) => lineOf(root, path) }];
+      : [
+          {
+            file: file.name,
+            value,
+            text: () => textOf(root),
+            keptAsText,
+            resets,
+            lineOf: (path: Path) => lineOf(root, path),
+          },
+        ];
   });
 }
 
@@ -155,7 +177,7 @@ function withoutJsonComments(text: string): string {
 }
 
 /** Reads YAML, and with it JSON. Empty documents are left out. */
-export function parseYaml(given: TextFile): Source[] {
+export function parseYaml(given: TextFile, budget = newBudget()): Source[] {
   const file = { ...given, text: withoutJsonComments(given.text) };
   const lines = new LineCounter();
   const refuse: Refuse = (offset, message) => {
@@ -166,10 +188,15 @@ export function parseYaml(given: TextFile): Source[] {
   };
   // The core schema also under `%YAML 1.1`, where `restart: no` would be a boolean.
   const composer = new Composer({ schema: "core", uniqueKeys: false, resolveKnownTags: false });
-  const budget = { left: file.text.length + aliasedValues };
-  return [...composer.compose(tokensOf(file.text, lines, refuse), true, file.text.length)].flatMap((document) => {
-    const problem = document.errors[0] ?? document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
+  const sources: Source[][] = [];
+  for (const document of composer.compose(tokensOf(file.text, lines, refuse), true, file.text.length)) {
+    const known = isMap(document.contents) && document.has("services") ? composeTags : [];
+    const unknownTag = document.warnings.find(
+      ({ code, pos }) => code === "TAG_RESOLVE_FAILED" && !known.includes(file.text.slice(...pos)),
+    );
+    const problem = document.errors[0] ?? unknownTag;
     if (problem) refuse(problem.pos[0], problem.message);
-    return sourcesOf(file, document, lines, refuse, budget);
-  });
+    sources.push(sourcesOf(file, document, lines, refuse, budget));
+  }
+  return sources.flat();
 }

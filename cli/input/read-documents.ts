@@ -12,7 +12,7 @@ import { type Format, Reading, type ReadOptions, type Selector } from "../format
 import { horizon } from "../formats/horizon/reader.ts";
 import { kubernetes } from "../formats/kubernetes/reader.ts";
 import { warn } from "../output/print.ts";
-import { parseYaml } from "./parse-yaml.ts";
+import { newBudget, parseYaml } from "./parse-yaml.ts";
 import { splitPair } from "./property-pairs.ts";
 import { readFiles, type TextFile } from "./read-files.ts";
 import type { Source } from "./source.ts";
@@ -95,7 +95,8 @@ export function convert(
     }
   };
 
-  const sources = files.flatMap((file) => collecting("", () => parseYaml(file)) ?? []);
+  const budget = newBudget();
+  const sources = files.flatMap((file) => collecting("", () => parseYaml(file, budget)) ?? []);
   if (sources.length + problems.length === 0) refuse(files.map(({ name }) => `${name}:1: holds no document`));
   const formatOf = ({ value }: Source): Format =>
     options.format
@@ -107,9 +108,8 @@ export function convert(
   }
 
   const documents = reading.documents.map(({ document }) => document);
-  problems.push(
-    ...documentSetProblems(documents).map(({ index, message }) => `${reading.documents[index]?.place}: ${message}`),
-  );
+  for (const { index, message } of documentSetProblems(documents))
+    problems.push(`${reading.documents[index]?.place}: ${message}`);
   // A variable that is not set is often why, so those warnings go with the refusal.
   const unset = warnings.filter((warning) => warning.endsWith("is read as empty"));
   if (problems.length > 0 || (options.strict && warnings.length > 0))
@@ -128,7 +128,9 @@ export async function readDocuments(options: FileOptions): Promise<Document[]> {
 /** A Device document, or a node policy of Open Horizon. */
 export async function readSampleDevice(path: string): Promise<z.infer<typeof SampleDevice>> {
   const files = await readFiles([path]);
-  const devices = files.flatMap(parseYaml).filter(({ value }) => !isRecord(value) || value.kind !== "Deployment");
+  const devices = files
+    .flatMap((file) => parseYaml(file))
+    .filter(({ value }) => !isRecord(value) || value.kind !== "Deployment");
   const [source] = devices;
   if (!source || devices.length > 1) throw new Refusal(`${path}: must hold one Device, and holds ${devices.length}`);
   const value = horizon.recognises(source.value) ? convert(files, { device: ["node"] }).documents[0] : source.value;

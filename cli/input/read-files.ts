@@ -1,4 +1,4 @@
-import { createReadStream } from "node:fs";
+import { createReadStream, readFileSync, statSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../core/errors.ts";
@@ -42,6 +42,21 @@ export function decodeText(name: string, bytes: Buffer): string {
     const line = new TextDecoder(encoding).decode(bytes).split("\uFFFD", 1)[0]?.split("\n").length;
     throw new Refusal(`${name}:${line}: is not ${encoding.toUpperCase()} text; save the file as UTF-8`);
   }
+}
+
+/** For a file that another one refers to. */
+export function readTextIfThere(path: string): string | undefined {
+  let bytes: Buffer | undefined;
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) return undefined;
+    if (stats.size <= limits.inputBytes) bytes = readFileSync(path);
+  } catch (error) {
+    const failure = error as NodeJS.ErrnoException;
+    return failure.code === "ENOENT" ? undefined : unreadable(path)(failure);
+  }
+  if (!bytes) throw new Refusal(`${path}: the input is over the limit of 4 MiB per command`);
+  return decodeText(path, bytes);
 }
 
 /** Stops reading as soon as the input is over its limit. */

@@ -10,6 +10,8 @@ export type Source = {
   lineOf(path: Path): number;
   /** Properties that look like numbers, and were read as text so as to keep their spelling. */
   keptAsText: Path[];
+  /** What Compose's `!reset` and `!override` take away from the files before this one. */
+  resets: Path[];
 };
 
 export function locate(source: Source, problem: Problem): string {

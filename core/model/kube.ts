@@ -7,14 +7,29 @@ import { type KubeDocument, podTemplateOf } from "./pod.ts";
 const workloadKinds = ["Pod", "Deployment"];
 const kinds = [...workloadKinds, "ConfigMap", "Secret", "PersistentVolumeClaim"] as const;
 
-const Containers = z.array(z.looseObject({ name: z.string(), image: z.string() }));
+/** Podman would make "false" of `no`, and "8" of `010`. */
+const Word = z.string({
+  error: ({ input }) =>
+    ["boolean", "number"].includes(typeof input) ? `is read as ${input}; put it in quotes` : undefined,
+});
+
+const Containers = z.array(
+  z.looseObject({
+    name: Word,
+    image: Word,
+    command: z.array(Word).nullish(),
+    args: z.array(Word).nullish(),
+    env: z.array(z.looseObject({ name: Word, value: Word.nullish() })).nullish(),
+  }),
+);
 const Template = z.looseObject({
-  metadata: z.looseObject({ labels: z.record(z.string(), z.string()).nullish() }).nullish(),
+  metadata: z.looseObject({ labels: z.record(z.string(), Word).nullish() }).nullish(),
   spec: z.looseObject({ containers: Containers.min(1, "needs a container"), initContainers: Containers.nullish() }),
 });
-const Head = z.looseObject({ kind: z.enum(kinds), metadata: z.looseObject({ name: z.string() }) });
+const Head = z.looseObject({ kind: z.enum(kinds), metadata: z.looseObject({ name: Word }) });
 const shapes: Record<string, z.ZodType> = {
   Pod: Template,
+  ConfigMap: z.looseObject({ data: z.record(z.string(), Word).nullish() }),
   Deployment: z.looseObject({ spec: z.looseObject({ template: Template }) }),
 };
 

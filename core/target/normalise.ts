@@ -51,6 +51,7 @@ export function inputsOf(workload: Omit<Workload, "env" | "files"> & Pick<Contai
       podmanArgs,
       ports: sortedUnique(workload.ports?.map((port) => port.toLowerCase().replace(/\/tcp$/, "")) ?? []),
       volumes: sortedUnique(workload.volumes?.map(normalVolume) ?? []),
+      createHostPaths: unless(false, workload.createHostPaths),
       limits: withoutEmpty({ memory: unless(0, parseSize(limits?.memory ?? "0")), cpus: unless(0, limits?.cpus) }),
       healthcheck: workload.healthcheck && normalHealthcheck(workload.healthcheck),
       restart: unless(defaultRestart, restart)?.replace(/:0$/, ""),
@@ -61,6 +62,7 @@ export function inputsOf(workload: Omit<Workload, "env" | "files"> & Pick<Contai
 export function settingsOf(workload: Workload): Settings {
   return withoutEmpty({
     dependsOn: workload.dependsOn,
+    startedIsEnough: unless(false, workload.startedIsEnough),
     labels: workload.labels,
     update: unless("pull-first", workload.update),
     handOverTimeout: unless(defaultHandOverTimeout, seconds(workload.handOverTimeout)),

@@ -25,6 +25,7 @@ export const ContainerInputs = z.object({
   binaryFiles: z.record(z.string(), z.string()).optional(),
   ports: words,
   volumes: words,
+  createHostPaths: z.boolean().optional(),
   limits: z.object({ memory: number, cpus: number }).optional(),
   /** Times are in milliseconds. */
   healthcheck: z
@@ -43,6 +44,7 @@ export type Inputs = ContainerInputs | KubeInputs;
 /** What changes in place. Times are in seconds. */
 export const Settings = z.object({
   dependsOn: z.record(z.string(), Condition).optional(),
+  startedIsEnough: z.boolean().optional(),
   update: UpdateStrategy.optional(),
   handOverTimeout: number,
   drain: DrainPolicy.optional(),

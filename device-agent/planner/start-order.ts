@@ -6,20 +6,24 @@ import type { Peer, Situation } from "./situation.ts";
 
 const goals = { running: "run", healthy: "be healthy", succeeded: "succeed", failed: "fail" };
 
-function meets({ desired, status }: Peer, condition: Condition): boolean {
+function meets({ desired, status }: Peer, condition: Condition, startedIsEnough: boolean): boolean {
   if (!status || status.hash !== desired?.hash || status.lacks) return false;
   // Without a check, running is all the health that there is.
   if (condition === "healthy") return status.state === "running" && (status.health ?? "healthy") === "healthy";
-  return status.state === condition;
+  const hasEnded = status.state === "succeeded" || status.state === "failed";
+  return status.state === condition || (condition === "running" && startedIsEnough && hasEnded);
 }
 
 /** Says what a start has to wait for, if anything. */
-export function unmetDependency({ dependsOn = {} }: Settings, peers: readonly Peer[]): string | undefined {
+export function unmetDependency(
+  { dependsOn = {}, startedIsEnough = false }: Settings,
+  peers: readonly Peer[],
+): string | undefined {
   for (const [name, condition] of Object.entries(dependsOn)) {
     const peer = peers.find((candidate) => candidate.name === name);
     if (name.includes("/")) return `waiting for ${name} to ${goals[condition]}`;
     if (!peer?.desired) return `waiting for ${name}, which no deployment puts on this device`;
-    if (meets(peer, condition)) continue;
+    if (meets(peer, condition, startedIsEnough)) continue;
     // These do not change by themselves, so the wait may be for a person.
     const standstill = { stopped: "is stopped", failed: "has failed", succeeded: "has succeeded" }[
       peer.status?.state as string

@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import pLimit from "p-limit";
 import { mapValues } from "../../core/records.ts";
@@ -81,6 +83,13 @@ export class Operations {
   async #prepare(workload: string, { hash, inputs }: Spec): Promise<Provisions> {
     await ensureNetworks(this.device, inputs, this.ledger);
     if ("kube" in inputs) return { volumes: [], secrets: [] };
+    for (const [source = "", target] of inputs.createHostPaths
+      ? (inputs.volumes ?? []).map((one) => one.split(":"))
+      : []) {
+      // A folder in the place of a device that is not plugged in would keep it from ever appearing.
+      if (target && /^\/(?!dev\/|.*\.sock$)/.test(source) && !existsSync(source))
+        await mkdir(source, { recursive: true });
+    }
     const volumes = await this.workspaces.prepare(workload, hash, {
       ...mapValues(textsIn(inputs.files), (text) => Buffer.from(text)),
       ...mapValues(inputs.binaryFiles ?? {}, (text) => Buffer.from(text, "base64")),

@@ -57,6 +57,26 @@ test("options become fields, and none is left that would blind the agent", async
   expect(warnings).toEqual([expect.stringMatching(/f\.yaml:5: .*--rm is left out/)]);
 });
 
+test("configs fill in the agent, the options and the files, unescaped", async () => {
+  const w = {
+    runtime: "podman",
+    agent: "{{c.agent}}",
+    configs: { c: "site" },
+    files: [
+      { mountPoint: "/a", data: "{{#each c.list}}{{#if (eq this '<b>')}}{{this}}{{/if}}{{/each}}" },
+      { mountPoint: "/b", binaryData: "/wA=" },
+    ],
+    runtimeConfig: "image: x\ncommandArgs:\n  - |\n    {{> indent content=c.script}}\n",
+  };
+  const configs = { site: { agent: "gw-2", list: ["a", "<b>"], script: "one\ntwo" } };
+  expect((await read(stringify({ apiVersion: "v1", workloads: { w }, configs }))).documents).toMatchObject([
+    {
+      devices: ["gw-2"],
+      workloads: { w: { command: ["one\ntwo\n"], files: { "/a": "<b>" }, binaryFiles: { "/b": "/wA=" } } },
+    },
+  ]);
+});
+
 test("the command line says where to run what names no agent", async () => {
   const homeless = manifest({ agent: undefined });
   expect((await read(homeless)).refusal).toContain("--device");

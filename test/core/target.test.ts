@@ -16,9 +16,9 @@ const device = (fields = {}) => ({
   ...fields,
 });
 
-function target(documents, { on = device(), previous = emptyTarget, secrets = {} } = {}) {
+function target(documents, { on = device(), previous = emptyTarget, secrets = {}, rules = {} } = {}) {
   const catalog = documents.map((one) => ({ source: digestOf(one), deployment: parseOrRefuse(Deployment, one) }));
-  return computeTarget(on, { ...emptyCatalog, listings: catalog, secrets }, previous);
+  return computeTarget(on, { ...emptyCatalog, listings: catalog, secrets, rules }, previous);
 }
 
 const only = (workload, options) => target([deployment("d", { a: { image: "app:1", ...workload } })], options);
@@ -129,5 +129,26 @@ describe("computeTarget", () => {
       NAME: "gw-1",
       TEXT: "${{ x }}",
     });
+  });
+});
+
+describe("drain rules", () => {
+  const rules = {
+    b: { name: "b", drain: "keep" },
+    a: { name: "a", labels: "app == db", stopOrder: 5 },
+    aa: { name: "aa", drain: "wait-exit" },
+    0: { name: "0", where: "site == paris", stopOrder: 9 },
+  };
+
+  test.each([
+    [{ labels: { app: "db" } }, { labels: { app: "db" }, stopOrder: 5 }],
+    [{ restart: "no" }, { drain: "wait-exit" }],
+    [{}, { drain: "keep" }],
+    [{ drain: "stop" }, {}],
+  ])("the first that fits %j gives it %j, and restarts nothing", (workload, settings) => {
+    const before = only(workload);
+    const after = only(workload, { rules, previous: before });
+    expect(after.placements[0].resolved).toMatchObject({ hash: hashOf(workload) });
+    expect(after.placements[0].resolved.settings).toEqual(settings);
   });
 });

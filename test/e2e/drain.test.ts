@@ -12,11 +12,14 @@ const drainOf = async (fleet) => {
 test.skipIf(!shared)("the reported pod lets the drain finish as soon as it has completed", async () => {
   const fleet = await startFleet();
   const report = reportedManifest("004", "apiVersion: v1", "2. Check");
-  await fleet.apply(deployment("d", { job: { kube: report.replace('"300"', '"8"'), drain: "wait-exit" } }));
+  await fleet.ok("apply", "-f", fleet.file(report.replace('"300"', '"8"')), "--device", "gw-1", "--settle", "0s");
   const draining = fleet.ok("drain", "gw-1");
-  await expect.poll(() => drainOf(fleet)).toBe("draining job");
+  await expect.poll(() => drainOf(fleet)).toBe("draining test-wait-completed");
   expect(await draining).toMatchObject({ outcome: "done" });
-  expect([await drainOf(fleet), await fleet.states()]).toEqual(["drained", { "gw-1/job": "succeeded" }]);
+  expect([await drainOf(fleet), await fleet.states()]).toEqual([
+    "drained",
+    { "gw-1/test-wait-completed": "succeeded" },
+  ]);
 });
 
 test("a drain stops services in order, waits for jobs, takes nothing new, and is undone by undrain", async () => {

@@ -1,9 +1,8 @@
-import { readFileSync } from "node:fs";
 import { parseEnv } from "node:util";
 import { Refusal } from "../../../core/errors.ts";
 import { limits } from "../../../core/limits.ts";
 import { isRecord, mapValues, own } from "../../../core/records.ts";
-import { decodeText } from "../../input/read-files.ts";
+import { readTextIfThere } from "../../input/read-files.ts";
 import type { Place } from "../format.ts";
 
 export type Variables = Readonly<Record<string, string | undefined>>;
@@ -66,13 +65,8 @@ export function interpolated(value: unknown, variables: Variables, place: Place,
 
 /** Gives nothing if there is no such file. A value in single quotes is literal, and any other may use those before it. */
 export function readEnvFile(path: string, variables: Variables): Record<string, string> | undefined {
-  let bytes: Buffer;
-  try {
-    bytes = readFileSync(path);
-  } catch {
-    return undefined;
-  }
-  const text = decodeText(path, bytes);
+  const text = readTextIfThere(path);
+  if (text === undefined) return undefined;
   const starts = [...text.matchAll(/^[ \t]*(?:export +)?([\w.-]+) *= *('?)/gm)];
   const parsed = parseEnv(`${text}\n`) as Record<string, string>;
   const values = new Map<string, string>();

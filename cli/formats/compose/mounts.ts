@@ -72,9 +72,24 @@ function addVolume(
   }
 }
 
+/** The same named volumes and paths, so that neither container holds on to the other. */
+function borrowVolumes(lender: string, project: Project, mounts: Mounts, place: Place): void {
+  const [name = "", mode] = lender.split(":");
+  const theirs: Mounts = { ...mounts, volumes: [], podmanArgs: [] };
+  for (const mount of own(project.file.services, name)?.volumes ?? []) addVolume(mount, project, theirs, place);
+  if (theirs.volumes.length === 0) place.warn(`shares only the volumes that the file gives ${name}, and it gives none`);
+  for (const [source, target, options] of theirs.volumes.map((volume) => volume.split(":"))) {
+    if (!target) place.refuse(`the volume ${source} of ${name} has no name to share it by; give it one`);
+    else if (!mounts.volumes.some((volume) => volume.split(":")[1] === target))
+      mounts.volumes.push([source, target, mode ?? options].filter(Boolean).join(":"));
+  }
+}
+
 export function mountsOf(service: Service, project: Project, place: Place): Mounts {
   const mounts: Mounts = { volumes: [], files: {}, binaryFiles: {}, podmanArgs: [] };
   for (const [i, mount] of (service.volumes ?? []).entries()) addVolume(mount, project, mounts, place.at("volumes", i));
+  for (const [i, lender] of (service.volumes_from ?? []).entries())
+    borrowVolumes(lender, project, mounts, place.at("volumes_from", i));
 
   for (const kind of ["secrets", "configs"] as const) {
     for (const [i, grant] of (service[kind] ?? []).entries()) {

@@ -55,9 +55,6 @@ function optionsFor(field: string, value: unknown, place: Place): string[] | und
         if (key !== "max-size") place.at("options", key).warn("is ignored: podman keeps one file");
       return [`--log-driver=${driver}`, `--log-opt=max-size=${options["max-size"] ?? "10m"}`];
     }
-    case "extends":
-    case "volumes_from":
-      return place.refuse("is not supported, and the service would not be the same without it; spell it out");
     default:
       return place.warn("is ignored: Drover has no such setting, and the service runs without it");
   }

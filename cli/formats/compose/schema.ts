@@ -18,7 +18,7 @@ export function asMap(value: unknown): unknown {
 
 export const Pairs = z.preprocess(asMap, z.record(z.string(), Text.nullable()));
 const Command = z.union([z.string(), z.array(Text)]).nullish();
-const longOr = <T extends z.ZodType>(key: string, schema: T): z.ZodType<z.output<T>> =>
+export const longOr = <T extends z.ZodType>(key: string, schema: T): z.ZodType<z.output<T>> =>
   z.preprocess((value) => (isRecord(value) ? value : { [key]: value }), schema);
 
 const Mount = longOr(
@@ -44,6 +44,14 @@ const Port = longOr(
 const Grant = longOr("source", z.looseObject({ source: Text, target: Text.optional() }));
 const Condition = z.enum(["service_started", "service_healthy", "service_completed_successfully"]);
 const Limits = z.looseObject({ memory: Text.optional(), cpus: Text.optional() });
+
+const Deploy = z.looseObject({
+  replicas: Text.optional(),
+  resources: z.looseObject({ limits: Limits.optional() }).optional(),
+  restart_policy: z
+    .looseObject({ condition: z.enum(["none", "on-failure", "any"]).optional(), max_attempts: Text.optional() })
+    .optional(),
+});
 
 /** The fields that become Drover's own. The others become options of podman, or warnings. */
 export const Service = z.looseObject({
@@ -89,7 +97,10 @@ export const Service = z.looseObject({
   stop_grace_period: Text.optional(),
   mem_limit: Text.optional(),
   cpus: Text.optional(),
-  deploy: z.looseObject({ resources: z.looseObject({ limits: Limits.optional() }).optional() }).nullish(),
+  deploy: Deploy.nullish(),
+  scale: Text.optional(),
+  links: z.array(Text).optional(),
+  volumes_from: z.array(Text).optional(),
   profiles: z.array(Text).optional(),
 });
 export type Service = z.infer<typeof Service>;
@@ -106,7 +117,8 @@ const Resources = z.record(z.string(), Resource.nullable()).nullish();
 export const ComposeFile = z.looseObject({
   version: z.unknown().optional(),
   name: Text.optional(),
-  services: z.record(z.string(), Service),
+  include: z.unknown().optional(),
+  services: z.record(z.string(), Service).default({}),
   volumes: Resources,
   networks: Resources,
   secrets: Resources,

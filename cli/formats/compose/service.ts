@@ -2,8 +2,8 @@ import { resolve } from "node:path";
 import { escapeTemplate } from "../../../core/model/template.ts";
 import { Workload } from "../../../core/model/workload.ts";
 import { mapValues, own, withoutEmpty } from "../../../core/records.ts";
+import { hasHostPath, onDockerHub } from "../docker.ts";
 import { nameFor, type Place } from "../format.ts";
-import { onDockerHub } from "../images.ts";
 import { balenaFields, balenaRestart } from "./balena.ts";
 import { readEnvFile } from "./interpolate.ts";
 import { mountsOf } from "./mounts.ts";
@@ -73,6 +73,9 @@ function networksOf(name: string, service: Service, project: Project, place: Pla
     return place.at("network_mode").refuse("containers cannot share one network stack; use a kube workload");
   if (mode && mode !== "default") return { [mode]: {} };
   const joined = Object.entries(service.networks ?? {});
+  const linkedAs = Object.values(project.file.services).flatMap(({ links = [] }) =>
+    links.flatMap((link) => (link.startsWith(`${name}:`) ? link.slice(name.length + 1) : [])),
+  );
   const entries = (joined.length > 0 ? joined : [["default", null] as const]).map(([key, network]) => {
     warnOfOthers(
       network,
@@ -80,7 +83,10 @@ function networksOf(name: string, service: Service, project: Project, place: Pla
       place.at("networks", key),
       "podman picks the address, and the service is reached by name",
     );
-    return [nameFor(resourceName(project, "networks", key)), { aliases: [name, ...(network?.aliases ?? [])] }];
+    return [
+      nameFor(resourceName(project, "networks", key)),
+      { aliases: [name, ...linkedAs, ...(network?.aliases ?? [])] },
+    ];
   });
   return Object.fromEntries(entries);
 }
@@ -97,7 +103,9 @@ function healthcheckOf({ healthcheck }: Service, place: Place): object | undefin
 }
 
 function dependenciesOf(service: Service, project: Project, enabled: readonly string[], place: Place): object {
-  const entries = Object.entries(service.depends_on ?? {}).flatMap(([name, dependency]) => {
+  const implied = [...(service.links ?? []), ...(service.volumes_from ?? [])].map((link) => [link.split(":")[0], null]);
+  const all: NonNullable<Service["depends_on"]> = { ...Object.fromEntries(implied), ...service.depends_on };
+  const entries = Object.entries(all).flatMap(([name, dependency]) => {
     const { condition = "service_started", required = true } = dependency ?? {};
     warnOfOthers(dependency, ["condition", "required"], place.at(name), "a dependency never restarts its dependents");
     if (enabled.includes(name)) return [[workloadName(project, name), conditions[condition]]];
@@ -113,6 +121,27 @@ function commandOf(command: Service["command"], isEntrypoint: boolean): string |
   return typeof command === "string" ? escapeTemplate(command) : command?.map(escapeTemplate);
 }
 
+function restartOf({ restart = "no", deploy }: Service): string {
+  if (!deploy?.restart_policy) return restart.replace(/^false$/, "no");
+  const { condition = "any", max_attempts: limit } = deploy.restart_policy;
+  return { none: "no", any: "always", "on-failure": limit ? `on-failure:${limit}` : "on-failure" }[condition];
+}
+
+function warnOfDeploy({ deploy, scale }: Service, place: Place): void {
+  const at = place.at("deploy");
+  if (Number(deploy?.replicas ?? scale ?? 1) !== 1)
+    (deploy?.replicas ? at.at("replicas") : place.at("scale")).warn("is ignored: each device runs one container");
+  warnOfOthers(deploy, ["replicas", "resources", "restart_policy"], at);
+  warnOfOthers(
+    deploy?.restart_policy,
+    ["condition", "max_attempts"],
+    at.at("restart_policy"),
+    "restarts back off as Docker's do",
+  );
+  warnOfOthers(deploy?.resources, ["limits"], at.at("resources"));
+  warnOfOthers(deploy?.resources?.limits, ["memory", "cpus"], at.at("resources", "limits"));
+}
+
 export function translateService(
   name: string,
   service: Service,
@@ -125,14 +154,9 @@ export function translateService(
   const features = balena ? balenaFields(labels, place.at("labels")) : { volumes: [] };
   const mounts = mountsOf(service, project, place);
   const limits = service.deploy?.resources?.limits;
-  warnOfOthers(
-    service.deploy,
-    ["resources"],
-    place.at("deploy"),
-    "each device runs one container, under the service's own restart",
-  );
-  warnOfOthers(service.deploy?.resources, ["limits"], place.at("deploy", "resources"));
-  warnOfOthers(limits, ["memory", "cpus"], place.at("deploy", "resources", "limits"));
+  warnOfDeploy(service, place);
+  const dependsOn = dependenciesOf(service, project, enabled, place.at("depends_on"));
+  const volumes = [...mounts.volumes, ...features.volumes];
   const image = imageOf(name, service, project, place);
   const fields = {
     image,
@@ -143,15 +167,15 @@ export function translateService(
     env: envOf(service, project, place),
     ...mounts,
     ...features,
-    volumes: [...mounts.volumes, ...features.volumes],
+    volumes,
+    createHostPaths: hasHostPath(volumes),
     ports: portsOf(service, balena, place),
     networks: networksOf(name, service, project, place),
     limits: withoutEmpty({ memory: limits?.memory ?? service.mem_limit, cpus: limits?.cpus ?? service.cpus }),
     healthcheck: healthcheckOf(service, place.at("healthcheck")),
-    restart: balena
-      ? balenaRestart(service.restart, place.at("restart"))
-      : (service.restart?.replace(/^false$/, "no") ?? "no"),
-    dependsOn: dependenciesOf(service, project, enabled, place.at("depends_on")),
+    restart: balena ? balenaRestart(service.restart, place.at("restart")) : restartOf(service),
+    dependsOn,
+    startedIsEnough: Object.values(dependsOn).includes("running") || undefined,
     stopTimeout: service.stop_grace_period,
     labels,
     podmanArgs: [...mounts.podmanArgs, ...podmanOptionsOf(service, place)],

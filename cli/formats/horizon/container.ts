@@ -1,8 +1,8 @@
 import { escapeTemplate } from "../../../core/model/template.ts";
 import { mapValues, withoutEmpty } from "../../../core/records.ts";
 import { warnOfOthers } from "../compose/project.ts";
+import { hasHostPath, onDockerHub } from "../docker.ts";
 import type { Place } from "../format.ts";
-import { onDockerHub } from "../images.ts";
 import { Container } from "./schema.ts";
 
 export const needsPrivilege = ({ privileged, network }: Container): boolean =>
@@ -54,6 +54,7 @@ export function containerFields(container: Container, place: Place): { env: Reco
     user: container.user,
     ports: portsOf(container),
     volumes: container.binds,
+    createHostPaths: hasHostPath(container.binds),
     limits: withoutEmpty({ memory: memory ? `${memory}m` : undefined, cpus }),
     restart: "always",
     podmanArgs: [...(container.privileged ? ["--privileged"] : []), ...valued],

@@ -1,8 +1,7 @@
-import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { isRecord, mapValues } from "../../../core/records.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
-import { decodeText } from "../../input/read-files.ts";
+import { readTextIfThere } from "../../input/read-files.ts";
 import { interpolated, type Variables } from "../compose/interpolate.ts";
 import type { Place, ReadOptions } from "../format.ts";
 import { Definition, DeploymentPolicy, Policy, UserInput, UserInputFile } from "./schema.ts";
@@ -23,7 +22,7 @@ export const folderOf = ({ source }: Place): string => dirname(resolve(source.fi
 /** As for `hzn`: the environment goes before the folder's `hzn.json`, and ARCH is this machine's if neither has it. */
 function variablesFor(place: Place, env: Variables): Variables {
   const path = join(folderOf(place), "hzn.json");
-  const [config] = existsSync(path) ? parseYaml({ name: path, text: decodeText(path, readFileSync(path)) }) : [];
+  const [config] = parseYaml({ name: path, text: readTextIfThere(path) ?? "" });
   const { MetadataVars, ...top } = isRecord(config?.value) ? config.value : {};
   const own = mapValues({ ...top, ...(isRecord(MetadataVars) && MetadataVars) }, String);
   return { ARCH: process.arch === "x64" ? "amd64" : process.arch, ...own, ...env };

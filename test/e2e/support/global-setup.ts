@@ -15,6 +15,8 @@ const serve = (command) => ["sh", "-c", `trap 'exit 0' TERM; ${command} & wait`]
 const images = {
   "library/nginx:latest": serve("echo hello >/tmp/index.html; httpd -f -h /tmp"),
   "library/busybox:latest": ["sh"],
+  "library/mariadb:10.6.4-focal": serve("sleep 9999"),
+  "library/wordpress:latest": serve("sleep 9999"),
   "library/alpine:latest": ["sh"],
   "eclipse-ankaios/tests/alpine:latest": ["sh"],
   "eclipse-ankaios/tests/sleepy:latest": serve("sleep 9999"),
@@ -49,7 +51,9 @@ export default async function setup({ provide }) {
   const registry = await startRegistry(folder);
   for (const [path, command] of Object.entries(images)) {
     const name = `127.0.0.1:${registry.port}/${path}`;
-    await podman("import", "--change=ENV PATH=/bin", `--change=CMD ${JSON.stringify(command)}`, archive, name);
+    // A database is given options as its command.
+    const start = `--change=${path.includes("mariadb") ? "ENTRYPOINT" : "CMD"} ${JSON.stringify(command)}`;
+    await podman("import", "--change=ENV PATH=/bin", start, archive, name);
     await podman("push", "--tls-verify=false", name);
   }
   await podman("rmi", "--all", "--force");

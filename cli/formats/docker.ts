@@ -5,3 +5,8 @@ export function onDockerHub(image: string): string {
   if (image.startsWith("docker.io/") || registryOf(image) !== "docker.io") return image;
   return `docker.io/${image.includes("/") ? "" : "library/"}${image}`;
 }
+
+/** Docker makes a folder that is not there, and podman does not. */
+export function hasHostPath(volumes: readonly string[]): true | undefined {
+  return volumes.some((volume) => /^\/.*:/.test(volume)) || undefined;
+}

@@ -1,0 +1,166 @@
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { folderWith, readPath } from "./files.ts";
+
+/** `service` is the inside of a flow map, for the service `a` of the project `p`. */
+const fileOf = (service, rest = "") => `services:\n  a: {image: x, ${service}}\n${rest}`;
+
+async function project(files, options = {}, given = ["compose.yaml"]) {
+  const folder = folderWith(typeof files === "string" ? { "compose.yaml": files } : files);
+  const file = given.map((name) => join(folder, name));
+  const result = await readPath(file[0], { file, name: "p", all: true, env: {}, ...options });
+  const workloads = result.documents?.[0].workloads;
+  return { ...result, workloads, a: workloads?.["p-a"] };
+}
+
+test("a service has Compose's defaults, and is reached by its name", async () => {
+  expect((await project("services: {a: {image: nginx}}", { name: "beta", project: "p" })).documents).toEqual([
+    {
+      apiVersion: "drover/v1",
+      kind: "Deployment",
+      name: "beta",
+      all: true,
+      workloads: {
+        "p-a": { image: "docker.io/library/nginx", restart: "no", networks: { p_default: { aliases: ["a"] } } },
+      },
+    },
+  ]);
+});
+
+test.each([
+  ["ports: [22:22, 80, {target: 53, published: 5353, protocol: udp}]", { ports: ["22:22", "80", "5353:53/udp"] }],
+  ["environment: {A: no, B: 1.10, C: 010, D: }", { env: { A: "no", B: "1.10", C: "010" } }],
+  ["environment: [A=b=c, 'B=$${{ x }}']", { env: { A: "b=c", B: "$${{ x }}" } }],
+  ["volumes: ['v:/v:ro', {type: volume, source: w, target: /w}]", { volumes: ["p_v:/v:ro", "p_w:/w"] }],
+  ["volumes: ['/srv/x:/x']", { volumes: ["/srv/x:/x"], createHostPaths: true }],
+  ["command: echo 'a b'", { command: ["echo", "a b"] }],
+  ["healthcheck: {test: 'exit 0', interval: 1m30s}", { healthcheck: { command: ["sh", "-c", "exit 0"] } }],
+  ["deploy: {restart_policy: {condition: on-failure, max_attempts: 3}}", { restart: "on-failure:3" }],
+  ["deploy: {resources: {limits: {memory: 50M, cpus: '0.5'}}}", { limits: { memory: "50M", cpus: 0.5 } }],
+  ["privileged: true, cap_add: [NET_ADMIN]", { podmanArgs: ["--cap-add=NET_ADMIN", "--privileged"] }],
+  ["network_mode: host", { networks: { host: {} } }],
+])("%s carries over", async (fields, expected) => {
+  expect(await project(fileOf(fields))).toMatchObject({ a: expected, warnings: [] });
+});
+
+test("variables come from the environment before .env, and env_file goes under environment", async () => {
+  const environment = "{A: '${A}', B: $B, C: '${C:-${B}!}', D: '${A:+set}', E: $$E, F: , G: mine}";
+  const { a } = await project(
+    {
+      "compose.yaml": fileOf(`environment: ${environment}, env_file: app.env`),
+      ".env": "\uFEFF# comment\r\nA=file\r\nB='$literal'\r\nF=passed\r\n",
+      "app.env": 'G=theirs\nH="two words"',
+    },
+    { env: { A: "shell" } },
+  );
+  const expected = { A: "shell", B: "$literal", C: "$literal!", D: "set", E: "$E", F: "passed", G: "mine" };
+  expect(a.env).toEqual({ ...expected, H: "two words" });
+});
+
+test("later files merge into earlier ones, unless they reset or override", async () => {
+  const { a } = await project(
+    {
+      "compose.yaml": fileOf("command: [a], ports: [1:1], environment: [A=1, B=1], volumes: [v:/v, w:/w], user: u"),
+      "more.yaml": fileOf(
+        "command: [b], ports: !override [2:2], environment: {B: 2}, volumes: [x:/v], user: !reset null",
+      ),
+    },
+    {},
+    ["compose.yaml", "more.yaml"],
+  );
+  expect(a).toMatchObject({ command: ["b"], ports: ["2:2"], env: { A: "1", B: "2" }, volumes: ["p_x:/v", "p_w:/w"] });
+  expect(a).not.toHaveProperty("user");
+});
+
+test("extends and include find paths from their own files", async () => {
+  const { workloads } = await project({
+    "compose.yaml": `include: [db/compose.yaml]\n${fileOf("extends: {file: base/b.yaml, service: b}", "  c: {extends: a, user: v}")}`,
+    "base/b.yaml": "services: {b: {user: u, volumes: ['./b.conf:/b.conf:ro']}}",
+    "base/b.conf": "text",
+    "db/compose.yaml": "services: {db: {image: 'db:${TAG}'}}",
+    "db/.env": "TAG=7",
+  });
+  expect(workloads).toMatchObject({
+    "p-a": { user: "u", files: { "/b.conf": "text" } },
+    "p-c": { user: "v", files: { "/b.conf": "text" } },
+    "p-db": { image: "docker.io/library/db:7" },
+  });
+});
+
+test("dependencies, links and borrowed volumes keep their meaning, and profiles choose services", async () => {
+  const needs = "depends_on: {b: {condition: service_healthy}, c: {condition: service_completed_successfully}}";
+  const others = "  b: {image: x}\n  c: {image: x}\n  d: {image: x, volumes: [v:/v]}\n  e: {image: x, profiles: [dev]}";
+  const text = fileOf(`${needs}, links: ['d:store'], volumes_from: ['d:ro']`, others);
+  const { a, workloads } = await project(text);
+  expect(a).toMatchObject({ volumes: ["p_v:/v:ro"], startedIsEnough: true });
+  expect(a.dependsOn).toEqual({ "p-b": "healthy", "p-c": "succeeded", "p-d": "running" });
+  expect(workloads["p-d"].networks.p_default.aliases).toEqual(["d", "store"]);
+  expect(workloads).not.toHaveProperty("p-e");
+  expect((await project(text, { profile: ["dev"] })).workloads).toHaveProperty("p-e");
+});
+
+test("small files travel, and a secret's value does not", async () => {
+  const declared = "secrets: {key: {file: key.txt}}\nconfigs: {c: {content: hello}}";
+  const { a, warnings } = await project({
+    "compose.yaml": fileOf("volumes: ['./site:/srv:ro'], secrets: [key], configs: [c]", declared),
+    "site/index.html": "<p>",
+    "site/img/dot.gif": Buffer.from([0xff, 0]),
+    "key.txt": "value",
+  });
+  expect(a.files).toEqual({ "/srv/index.html": "<p>", "/c": "hello", "/run/secrets/key": { secret: "p-key" } });
+  expect(a.binaryFiles).toEqual({ "/srv/img/dot.gif": "/wA=" });
+  expect(warnings).toEqual([expect.stringContaining("drover secret set p-key")]);
+});
+
+test("the command line gives images and secrets", async () => {
+  const text = "services: {a: {build: ., environment: [TOKEN=x]}, b: {build: ./b}}";
+  const options = { image: ["a=quay.io/us/a:1"], imagePrefix: "ghcr.io/us", secret: ["TOKEN=token"] };
+  expect((await project(text, options)).workloads).toMatchObject({
+    "p-a": { image: "quay.io/us/a:1", env: { TOKEN: { secret: "token" } } },
+    "p-b": { image: "ghcr.io/us/b" },
+  });
+});
+
+test("a field that cannot be honoured is a warning, and with --strict an error", async () => {
+  const named = /compose\.yaml:2: services\.a\.isolation: is ignored/;
+  expect((await project(fileOf("isolation: hyperv"))).warnings).toEqual([expect.stringMatching(named)]);
+  expect((await project(fileOf("isolation: hyperv"), { strict: true })).refusal).toMatch(named);
+});
+
+test.each([
+  ["services: {a: {build: .}}", /build: .*--image a=REF/],
+  [fileOf("volumes: [./gone:/x]"), /gone is not there/],
+  [fileOf("env_file: gone.env"), /gone\.env is not there/],
+  [fileOf("user: '${U:?who}'"), /U is required: who/],
+  [fileOf("depends_on: [b]"), /b: is no service/],
+  [fileOf("extends: a"), /circle/],
+  [`include: [compose.yaml, compose.yaml]\n${fileOf("")}`, /circle/],
+  [fileOf("network_mode: 'service:b'"), /network stack/],
+  [fileOf("image: y"), /image is given twice/],
+])("what cannot run is refused (%#)", async (text, expected) => {
+  expect((await project(text)).refusal).toMatch(expected);
+});
+
+describe("balena", () => {
+  test("is known by its labels, and has its own meanings", async () => {
+    const labels = "{io.balena.update.strategy: kill-then-download, io.balena.features.dbus: '1'}";
+    expect((await project(fileOf(`labels: ${labels}, ports: ['80'], user: $U`))).a).toMatchObject({
+      restart: "always",
+      ports: ["80:80"],
+      user: "$U",
+      update: "stop-first",
+      volumes: ["/run/dbus:/host/run/dbus"],
+    });
+  });
+
+  test("reads a policy that it does not know as always, and names a feature that is missing", async () => {
+    const text = fileOf("restart: 'on-failure:3', labels: [io.balena.features.supervisor-api=1]");
+    const { a, warnings } = await project(text);
+    expect(a.restart).toBe("always");
+    expect(warnings.join("\n")).toMatch(/supervisor-api: is ignored.*restart: is read as always/s);
+  });
+
+  test("can be asked for", async () => {
+    expect((await project(fileOf(""), { format: "balena" })).a.restart).toBe("always");
+  });
+});

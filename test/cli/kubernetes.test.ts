@@ -1,0 +1,58 @@
+import { expect, test } from "vitest";
+import { stringify } from "yaml";
+import { compileConstraint } from "../../core/constraint/compile.ts";
+import { read } from "./files.ts";
+
+const pod = (labels, restartPolicy = "Never") =>
+  stringify({
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { name: "job", labels },
+    spec: { restartPolicy, containers: [{ name: "c", image: "busybox" }] },
+  });
+const rule = (spec) =>
+  stringify({ apiVersion: "cluster.x-k8s.io/v1beta2", kind: "MachineDrainRule", metadata: { name: "r" }, spec });
+
+test.each([
+  ["wait-completed", "wait-exit"],
+  ["skip", "keep"],
+  [undefined, undefined],
+])("a pod with the drain label %s has drain: %s", async (label, drain) => {
+  const { documents } = await read(pod({ "cluster.x-k8s.io/drain": label }), { all: true });
+  expect(documents[0].workloads.job.drain).toBe(drain);
+});
+
+test("a pod takes its ConfigMaps along, and what podman lacks is named", async () => {
+  const others = ["ConfigMap", "Service"].map((kind) => stringify({ apiVersion: "v1", kind, metadata: { name: "m" } }));
+  const { documents, warnings } = await read([pod({}), ...others].join("---\n"), { all: true });
+  expect(documents[0].workloads.job.kube.match(/^kind: .*/gm)).toEqual(["kind: ConfigMap", "kind: Pod"]);
+  expect(warnings).toEqual([expect.stringContaining("podman has no Service")]);
+});
+
+test("a MachineDrainRule's entries are alternatives, and the parts of one all hold", async () => {
+  const matchExpressions = [
+    { key: "tier", operator: "NotIn", values: ["web", "api"] },
+    { key: "example.com/owner", operator: "Exists" },
+  ];
+  const [converted] = (
+    await read(
+      rule({
+        drain: { behavior: "Drain", order: 100 },
+        machines: [{ selector: { matchLabels: { site: "berlin" } } }],
+        pods: [{ selector: { matchLabels: { app: "db" } } }, { selector: { matchExpressions } }],
+      }),
+    )
+  ).documents;
+  expect(converted).toMatchObject({ kind: "DrainRule", where: 'site == "berlin"', drain: "stop", stopOrder: 100 });
+  const owned = { "example.com/owner": "us" };
+  const labelSets = [{ app: "db" }, owned, { ...owned, tier: "web" }, {}];
+  expect(labelSets.map((labels) => compileConstraint(converted.labels)(labels))).toEqual([true, true, false, false]);
+});
+
+test.each(["no", "1.10", "010"])(
+  "a variable of %s is refused, as Kubernetes would not read it as text",
+  async (value) => {
+    const text = pod({}).replace("image: busybox", `$&\n      env: [{name: A, value: ${value}}]`);
+    expect((await read(text, { all: true })).refusal).toMatch(/env\[0\]\.value: .*put it in quotes/);
+  },
+);

@@ -24,11 +24,11 @@ import type { Source } from "./source.ts";
 const tooDeep = `nests deeper than the limit of ${limits.nesting}`;
 
 /** What is left for all the files of a command. Aliases can repeat each other a billion times over. */
-export type Budget = { values: number; aliased: number };
-export const newBudget = (): Budget => ({ values: 400_000, aliased: 250_000 });
+export type Budget = { values: number; aliased: number; documents: number };
+export const newBudget = (): Budget => ({ values: 400_000, aliased: 250_000, documents: 50_000 });
 
 /** The library takes some 300 bytes for a token, so the limit on input alone would not keep it within memory. */
-const most = { tokens: 600_000, documents: 50_000 };
+const mostTokens = 600_000;
 
 /** Keys under which `True` is a boolean. Anywhere else it is a word that a container may be given. */
 const flags = ["all", "restart"];
@@ -41,15 +41,13 @@ type Refuse = (offset: number | undefined, message: string) => never;
 function* tokensOf(text: string, lines: LineCounter, refuse: Refuse): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
-  let [inDocument, documents] = [0, 0];
+  let inDocument = 0;
   for (const lexeme of new Lexer().lex(text)) {
     for (const token of parser.next(lexeme)) {
       inDocument = 0;
-      if (token.type === "document" && ++documents > most.documents)
-        refuse(parser.offset, "holds more than the limit of 50,000 documents");
       yield token;
     }
-    if (++inDocument > most.tokens)
+    if (++inDocument > mostTokens)
       refuse(parser.offset, "this document is far over the limit of 256 KiB; split it, with --- between the parts");
     if (parser.stack.filter(CST.isCollection).length > limits.nesting) refuse(parser.offset, tooDeep);
   }
@@ -148,6 +146,8 @@ function sourcesOf(file: TextFile, document: Document, lines: LineCounter, refus
 
   // `convert -o json` prints a list of documents.
   const roots = isSeq(document.contents) ? document.contents.items : [document.contents];
+  budget.documents -= Math.max(1, roots.length);
+  if (budget.documents < 0) refuse(document.range?.[0], "the input is over the limit of 50,000 documents per command");
   return roots.flatMap((root) => {
     [keptAsText, resets] = [[], []];
     const value = toValue(root, [], 0);

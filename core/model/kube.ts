@@ -1,4 +1,4 @@
-import { parseAllDocuments, type Tags } from "yaml";
+import { type Document, isPair, parseAllDocuments, type Tags, visit } from "yaml";
 import * as z from "zod";
 import { Refusal } from "../errors.ts";
 import { check, describeProblem } from "./check.ts";
@@ -7,7 +7,6 @@ import { type KubeDocument, podTemplateOf } from "./pod.ts";
 const workloadKinds = ["Pod", "Deployment"];
 const kinds = [...workloadKinds, "ConfigMap", "Secret", "PersistentVolumeClaim"] as const;
 
-/** Podman would make "false" of `no`, and "8" of `010`. */
 const Word = z.string({
   error: ({ input }) =>
     ["boolean", "number"].includes(typeof input) ? `is read as ${input}; put it in quotes` : undefined,
@@ -37,6 +36,19 @@ const shapes: Record<string, z.ZodType> = {
 const withoutTimes = (tags: Tags): Tags =>
   tags.filter((tag) => typeof tag === "string" || !(tag.tag.endsWith(":timestamp") || tag.format === "TIME"));
 
+const wordPlaces = /\/(command|args|env\/value|(labels|data)\/[^/]*)$/;
+
+/** Where only text can stand, a bare word is kept as written. Podman would make "false" of `no`, and "8" of `010`. */
+function keepWords(document: Document): void {
+  visit(document, {
+    Scalar(role, scalar, ancestors) {
+      const keys = ancestors.filter(isPair).map(({ key }) => String(key).replaceAll("/", "-"));
+      if (role !== "key" && scalar.value !== null && wordPlaces.test(`/${keys.join("/")}`))
+        scalar.value = typeof scalar.value === "string" ? scalar.value : scalar.source;
+    },
+  });
+}
+
 function checked(value: unknown, number: number): KubeDocument {
   const head = check(Head, value);
   const result = head.ok ? check(shapes[head.value.kind] ?? Head, value) : head;
@@ -48,6 +60,7 @@ function checked(value: unknown, number: number): KubeDocument {
 export function parseKube(text: string): KubeDocument[] {
   const values = parseAllDocuments(text, { version: "1.1", customTags: withoutTimes }).map((document) => {
     if (document.errors[0]) throw new Refusal(document.errors[0].message.split(":\n")[0]);
+    keepWords(document);
     try {
       return JSON.parse(JSON.stringify(document.toJS())) as unknown;
     } catch {

@@ -96,9 +96,10 @@ test("a folder is read in order, without hidden files and those of other kinds",
 
 test("the examples are valid, and what convert prints reads back the same", async () => {
   const convert = (args, options) => runProgram("drover", ["convert", ...args], options);
-  const { json } = await convert(["-f", "examples", "-o", "json"]);
+  const files = ["-f", "examples/devices.yaml", "-f", "examples/deployments.yaml"];
+  const { json } = await convert([...files, "-o", "json"]);
   expect(json).toHaveLength(5);
-  for (const input of [(await convert(["-f", "examples"])).stdout, JSON.stringify(json)]) {
+  for (const input of [(await convert(files)).stdout, JSON.stringify(json)]) {
     expect((await convert(["-f", "-", "-o", "json"], { input })).json).toEqual(json);
   }
 });
@@ -116,7 +117,7 @@ test.each([
 test.each([
   ["nonsense"],
   ["apply"],
-  ["apply -f examples --timeout soon"],
+  ["apply -f examples/devices.yaml --timeout soon"],
   ["get things"],
   ["set gw-1 novalue"],
   ["delete"],

@@ -162,6 +162,7 @@ test.each([
   ["loops", { "f.yaml": stringify({ workloads: { a: templated }, configs: { c: [..."x".repeat(50)] } }) }, /loops/],
   ["one long list", { "f.yaml": `services: [${"1,".repeat(2_000_000)}]` }, /limit/],
   ["many long lists", { "f.yaml": `--- [${"1,".repeat(100_000)}]\n`.repeat(20) }, /limit/],
+  ["many long values", { "f.yaml": `---\na: [${"1,".repeat(100_000)}]\n`.repeat(20) }, /limit/],
   ["documents", { "f.yaml": "--- a\n".repeat(690_000) }, /limit/],
 ])("a bomb of %s is refused within a heap of 256 MB", async (_, files, expected) => {
   const args = ["validate", "--all", "-f", join(folderWith(files), "f.yaml")];

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { compileConstraint } from "../../core/constraint/compile.ts";
+import { parseKube } from "../../core/model/kube.ts";
 import { read } from "./files.ts";
 
 const pod = (labels, restartPolicy = "Never") =>
@@ -49,10 +50,9 @@ test("a MachineDrainRule's entries are alternatives, and the parts of one all ho
   expect(labelSets.map((labels) => compileConstraint(converted.labels)(labels))).toEqual([true, true, false, false]);
 });
 
-test.each(["no", "1.10", "010"])(
-  "a variable of %s is refused, as Kubernetes would not read it as text",
-  async (value) => {
-    const text = pod({}).replace("image: busybox", `$&\n      env: [{name: A, value: ${value}}]`);
-    expect((await read(text, { all: true })).refusal).toMatch(/env\[0\]\.value: .*put it in quotes/);
-  },
-);
+test.each(["no", "1.10", "010", "50000"])("a variable or argument of %s stays as it is written", async (value) => {
+  const text = pod({}).replace("image: busybox", `$&\n      args: [${value}]\n      env: [{name: A, value: ${value}}]`);
+  const [{ workloads }] = (await read(text, { all: true })).documents;
+  const [container] = parseKube(Object.values(workloads)[0].kube)[0].spec.containers;
+  expect([container.args, container.env]).toEqual([[value], [{ name: "A", value }]]);
+});

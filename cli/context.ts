@@ -1,42 +1,45 @@
 import { mkdir, readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import writeFileAtomic from "write-file-atomic";
-import * as z from "zod";
-import { ContextFile, contextFormat } from "../core/context.ts";
+import { type ContextFile, contextFormat, parseContext } from "../core/context.ts";
 import { Unreachable } from "../core/errors.ts";
-import { decode } from "../core/protocol/messages.ts";
-
-/** A path and not a copy, so that the credentials stay in one file. */
-const Saved = z.object({ format: z.literal(1), context: z.string() });
+import { fieldsOf } from "../core/records.ts";
 
 function savedPath(): string {
   return join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "drover", "current.json");
 }
 
-export async function saveContext(path: string): Promise<void> {
-  await mkdir(dirname(savedPath()), { recursive: true });
-  await writeFileAtomic(savedPath(), JSON.stringify({ format: 1, context: resolve(path) }));
+async function write(path: string, text: string): Promise<void> {
+  const { default: writeFileAtomic } = await import("write-file-atomic");
+  await mkdir(dirname(path), { recursive: true });
+  await writeFileAtomic(path, text);
+}
+
+/** A path and not a copy, so that the credentials stay in one file. */
+export function saveContext(path: string): Promise<void> {
+  return write(savedPath(), JSON.stringify({ format: 1, context: resolve(path) }));
+}
+
+async function savedContext(): Promise<string | undefined> {
+  const { format, context } = fieldsOf(await readFile(savedPath(), "utf8").catch(() => ""));
+  return format === 1 && typeof context === "string" ? context : undefined;
 }
 
 /** Writes a context among the user's own, and gives its path. */
 export async function writeContext(name: string, context: ContextFile): Promise<string> {
   const path = join(dirname(savedPath()), "contexts", `${name}.json`);
-  await mkdir(dirname(path), { recursive: true });
-  await writeFileAtomic(path, `${JSON.stringify(context, null, 2)}\n`);
+  await write(path, `${JSON.stringify(context, null, 2)}\n`);
   return path;
 }
 
 export async function readContext(given: string | undefined): Promise<ContextFile> {
-  const saved = async (): Promise<string | undefined> =>
-    decode(Saved, await readFile(savedPath(), "utf8").catch(() => ""))?.context;
-  const path = given || process.env.DROVER_CONTEXT || (await saved());
+  const path = given || process.env.DROVER_CONTEXT || (await savedContext());
   if (!path)
     throw new Unreachable('no control plane is known: run "drover connect" or "drover local", or set DROVER_CONTEXT');
   const text = await readFile(path, "utf8").catch((error: NodeJS.ErrnoException) => {
     throw new Unreachable(`the context ${path} cannot be read: ${error.code}`);
   });
-  const context = decode(ContextFile, text.replace(/^\uFEFF/, ""));
+  const context = parseContext(text.replace(/^\uFEFF/, ""));
   if (!context) throw new Unreachable(`${path} is not a Drover context of format ${contextFormat}`);
   return context;
 }

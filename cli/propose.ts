@@ -55,8 +55,12 @@ async function commit(client: Client, proposal: Proposal, guards: Guards, value?
 }
 
 /** The way of every change: plan, guard, commit, wait. Gives the exit code. */
-export async function propose(proposal: Proposal, options: ChangeOptions, secretValue?: string): Promise<number> {
-  const client = await Client.open(options);
+export async function proposeTo(
+  client: Client,
+  proposal: Proposal,
+  options: ChangeOptions,
+  secretValue?: string,
+): Promise<number> {
   if (options.dryRun) {
     const plan = await client.all("query/plan", { proposal });
     const warnings = guard(proposal, plan, options);
@@ -76,4 +80,8 @@ export async function propose(proposal: Proposal, options: ChangeOptions, secret
   const result = { change, stored, outcome: "accepted", counts: new Tally(false).counts(), rollout };
   printValue(options.output, result, () => [stored ? `change ${change} accepted` : `unchanged, at change ${change}`]);
   return exitCodes.done;
+}
+
+export async function propose(proposal: Proposal, options: ChangeOptions, secretValue?: string): Promise<number> {
+  return proposeTo(await Client.open(options), proposal, options, secretValue);
 }

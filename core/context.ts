@@ -1,18 +1,19 @@
-import * as z from "zod";
+import { fieldsOf } from "./records.ts";
 
 export const contextFormat = 1;
 
-const common = { format: z.literal(contextFormat), url: z.url({ protocol: /^https$/ }) };
-
 /** Where a control plane is, and how to prove who is calling. One on AWS holds no credentials. */
-export const ContextFile = z.discriminatedUnion("kind", [
-  z.object({ ...common, kind: z.literal("local"), ca: z.string(), token: z.string() }),
-  z.object({
-    ...common,
-    kind: z.literal("aws"),
-    stack: z.string(),
-    region: z.string(),
-    profile: z.string().optional(),
-  }),
-]);
-export type ContextFile = z.infer<typeof ContextFile>;
+export type ContextFile = { format: typeof contextFormat; url: string } & (
+  | { kind: "local"; ca: string; token: string }
+  | { kind: "aws"; stack: string; region: string; profile?: string }
+);
+
+/** Checked without a schema: every command reads a context, and most would load zod for nothing else. */
+export function parseContext(json: string): ContextFile | undefined {
+  const fields = fieldsOf(json);
+  const { format, kind, url, ca, token, stack, region, profile = "" } = fields;
+  const texts = kind === "local" ? [ca, token] : kind === "aws" ? [stack, region, profile] : [undefined];
+  const isHttps = typeof url === "string" && URL.canParse(url) && new URL(url).protocol === "https:";
+  const isValid = format === contextFormat && isHttps && texts.every((text) => typeof text === "string");
+  return isValid ? (fields as ContextFile) : undefined;
+}

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { isRecord } from "./records.ts";
 
 /** JSON with sorted keys, so that equal values give equal text. */
@@ -11,7 +11,7 @@ export function canonicalJson(value: unknown): string {
 }
 
 export function digestOfText(text: string): string {
-  return createHash("sha256").update(text).digest("hex").slice(0, 32);
+  return hash("sha256", text).slice(0, 32);
 }
 
 export function digestOf(value: unknown): string {

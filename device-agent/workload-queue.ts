@@ -76,7 +76,8 @@ export class WorkloadQueue implements Peer {
     const isReordered =
       before?.order.stopped !== after?.order.stopped || !sameValue(before?.order.action, after?.order.action);
     this.desired = desired;
-    this.record.settings = after?.settings ?? this.record.settings;
+    // Before the first look at podman, any container may be there.
+    if (after) this.record.adopt(after, this.holds?.hash ?? "");
     // The target is about to be acknowledged, and the old status must not pass for an answer to it.
     if (hasNewInputs || hasNewLogin || isReordered || unsettled) this.markPending();
     this.wake("look");
@@ -159,9 +160,11 @@ export class WorkloadQueue implements Peer {
   }
 
   #plan(): Plan | undefined {
-    const { record, desired, name, settings } = this;
+    const { record, desired, name } = this;
     const [container, ...strays] = record.containers;
     const [spec, drain] = [specOf(desired), this.world.drain()];
+    if (spec) record.adopt(spec, container?.hash);
+    const { settings } = record;
     const mustPull = spec !== undefined && record.obey(spec, !drain, this.#image.ready);
     this.#watchHealth(container);
     this.holds = container && { name: container.name, ports: container.ports, hash: container.hash };

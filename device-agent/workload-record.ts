@@ -56,6 +56,14 @@ export class WorkloadRecord {
     this.justHeld = false;
   }
 
+  /**
+   * What a drain does with a container goes by the definition that it was made from: a service that was to become a
+   * job would be waited for in vain. `held` is the hash of the container, if there is one.
+   */
+  adopt({ hash, settings }: Spec, held: string | undefined): void {
+    this.settings = held === undefined || held === hash ? settings : { ...settings, drain: this.settings.drain };
+  }
+
   /** Carries out a new action. Gives true if that has to wait for a pull. */
   obey({ order: { action } }: Spec, canPull: boolean, imageReady: boolean): boolean {
     // With no record, an action is taken as done: doing it twice would be a needless restart.

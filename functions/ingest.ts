@@ -71,8 +71,9 @@ async function finishRetirement(services: Services, name: string): Promise<void>
   });
 }
 
-async function acknowledge(services: Services, { device }: StoredRecord, report: StoredReport): Promise<void> {
-  if (device.life === "retiring" && report.workloads.length === 0) await finishRetirement(services, device.name);
+async function acknowledge(services: Services, { device, target }: StoredRecord, report: StoredReport): Promise<void> {
+  // The target, because it is written and sent before the device is.
+  if (target.drain?.retire && report.workloads.length === 0) await finishRetirement(services, device.name);
   if (report.workloads.some(({ state }) => isPassing(state))) return;
   const open = await services.store.table.get<Open>(keys.open(device.name));
   if (open && open.body.revision <= report.revision) await services.store.table.delete(open);

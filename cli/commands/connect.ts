@@ -7,6 +7,7 @@ import { Client } from "../client.ts";
 import { saveContext, writeContext } from "../context.ts";
 import type { CommonOptions } from "../options.ts";
 import { printValue, warn } from "../output/print.ts";
+import { httpsTransport } from "../transport.ts";
 
 type Options = CommonOptions & { stack: string; region?: string; profile?: string };
 
@@ -29,7 +30,7 @@ export async function run({ stack, profile, output, ...options }: Options): Prom
     throw new Refusal(`the stack ${stack} has no output DroverApiUrl, so it holds no Drover or is not complete`);
 
   const context: ContextFile = { format: contextFormat, kind: "aws", url, stack, region, profile };
-  await new Client(context).call("query/deployments", { names: [] });
+  await new Client(httpsTransport(context)).call("query/deployments", { names: [] });
   const path = await writeContext(`${stack}.${region}${profile ? `.${encodeURIComponent(profile)}` : ""}`, context);
   await saveContext(path);
   if (process.env.DROVER_CONTEXT) warn("DROVER_CONTEXT is set, and goes before the saved context");

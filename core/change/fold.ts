@@ -95,7 +95,8 @@ export function retarget(state: TargetState, next: Target, { change, at }: Occas
   if (
     same(placements, state.placements) &&
     same(blocks, state.blocks) &&
-    sameValue([drain, logins], [state.drain, state.logins])
+    sameValue(drain, state.drain) &&
+    sameValue(logins, state.logins)
   )
     return state;
 

@@ -3,6 +3,7 @@ import { type Device, propertiesOf } from "../model/device.ts";
 import type { Deployment, DrainRule } from "../model/documents.ts";
 import type { Properties } from "../model/properties.ts";
 import type { Secrets } from "../model/secrets.ts";
+import { memoised } from "../records.ts";
 import type { Rollout } from "../rollout/rollout.ts";
 
 /** One revision of a deployment. `source` is the digest of its content, under which it is stored. */
@@ -24,21 +25,22 @@ export type Catalog = {
 export const emptyCatalog: Catalog = { listings: [], secrets: {}, rules: {}, rollouts: {}, rejected: {}, owners: {} };
 
 type Selector = (name: string, properties: Properties) => boolean;
-const selectors = new WeakMap<Deployment, Selector>();
 
-function selectorOf(deployment: Deployment): Selector {
-  let selector = selectors.get(deployment);
-  if (!selector) {
-    const named = new Set(deployment.devices);
-    const where = deployment.where === undefined ? undefined : compileConstraint(deployment.where);
-    selector = (name, properties) => deployment.all ?? where?.(properties) ?? named.has(name);
-    selectors.set(deployment, selector);
-  }
-  return selector;
+function selectorOf({ all, where, devices }: Deployment): Selector {
+  if (all !== undefined) return () => all;
+  const named = new Set(devices);
+  const constraint = where === undefined ? undefined : compileConstraint(where);
+  return constraint ? (_, properties) => constraint(properties) : (name) => named.has(name);
 }
 
+const selectorFor = memoised(selectorOf);
+/** By list as well, as a whole fleet is matched against one. */
+const selectorsFor = memoised((listings: readonly Listing[]) =>
+  listings.map(({ deployment }) => selectorFor(deployment)),
+);
+
 export function selects(deployment: Deployment, device: Device): boolean {
-  return selectorOf(deployment)(device.name, propertiesOf(device));
+  return selectorFor(deployment)(device.name, propertiesOf(device));
 }
 
 export function replacedBy(deployment: Deployment | undefined): string[] {
@@ -50,10 +52,13 @@ export function matchingListings(device: Device, listings: readonly Listing[]): 
   if (device.life !== "active") return [];
   const properties = propertiesOf(device);
   const accepts = device.declaration?.accepts === undefined ? undefined : compileConstraint(device.declaration.accepts);
+  const selectors = selectorsFor(listings);
   const matching = listings.filter(
-    ({ deployment }) =>
-      selectorOf(deployment)(device.name, properties) && (accepts?.(deployment.properties ?? {}) ?? true),
+    ({ deployment }, index) =>
+      selectors[index]?.(device.name, properties) && (accepts?.(deployment.properties ?? {}) ?? true),
   );
-  const replaced = matching.flatMap(({ deployment }) => replacedBy(deployment));
+  const replaced = matching
+    .filter(({ deployment }) => deployment.replaces)
+    .flatMap(({ deployment }) => replacedBy(deployment));
   return replaced.length > 0 ? matching.filter(({ deployment }) => !replaced.includes(deployment.name)) : matching;
 }

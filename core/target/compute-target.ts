@@ -1,24 +1,31 @@
 import { Refusal } from "../errors.ts";
 import { limits } from "../limits.ts";
 import { type Device, propertiesOf } from "../model/device.ts";
+import type { Deployment } from "../model/documents.ts";
+import type { Properties } from "../model/properties.ts";
 import { ecrLogin, ecrRegionOf, registryOf, type Secrets, secretPrefix } from "../model/secrets.ts";
 import type { Workload } from "../model/workload.ts";
-import { compareText, own, sortedUnique } from "../records.ts";
+import { compareText, memoised, own, sortedUnique } from "../records.ts";
 import { heldDeployments } from "../rollout/hold.ts";
 import { someOf } from "../text.ts";
 import { type Catalog, type Listing, matchingListings } from "./catalog.ts";
-import { rulingsOn } from "./drain-rules.ts";
+import { type Ruling, rulingsOn } from "./drain-rules.ts";
 import { type LookUp, MissingSecret, resolveWorkload, withRuling } from "./resolve.ts";
-import { imagesOf, secretsOf } from "./spec.ts";
+import { type Inputs, imagesOf, secretsOf } from "./spec.ts";
 import type { Block, Logins, Placement, Target } from "./target.ts";
 
 type Offer = Listing & { workload: Workload };
+type Resolver = { lookUp: LookUp; rulingOf(workload: Workload): Ruling | undefined };
+
+const workloadsOf = memoised(({ workloads }: Deployment) => Object.entries(workloads));
+const secretsIn = memoised(secretsOf);
+const registriesIn = memoised((inputs: Inputs) => imagesOf(inputs).map(registryOf));
 
 /** For each workload name, the offers of the highest priority. */
 function bestOffers(listings: readonly Listing[]): Map<string, Offer[]> {
   const offers = new Map<string, Offer[]>();
   for (const { source, deployment } of listings) {
-    for (const [name, workload] of Object.entries(deployment.workloads)) {
+    for (const [name, workload] of workloadsOf(deployment)) {
       const rivals = offers.get(name);
       const lead = rivals ? (deployment.priority ?? 0) - (rivals[0]?.deployment.priority ?? 0) : 1;
       if (lead > 0) offers.set(name, [{ source, deployment, workload }]);
@@ -29,16 +36,18 @@ function bestOffers(listings: readonly Listing[]): Map<string, Offer[]> {
 }
 
 function lookUpIn(device: Device, secrets: Secrets): LookUp {
+  let properties: Properties | undefined;
   return (reference) => {
     if (reference.startsWith(secretPrefix)) return own(secrets, reference.slice(secretPrefix.length))?.version;
     if (reference === "device.name") return device.name;
-    return own(propertiesOf(device), reference.slice("properties.".length))?.toString();
+    properties ??= propertiesOf(device);
+    return own(properties, reference.slice("properties.".length))?.toString();
   };
 }
 
 function place(
   device: Device,
-  { secrets, rules }: Catalog,
+  { lookUp, rulingOf }: Resolver,
   name: string,
   offers: Offer[],
   before: Placement | undefined,
@@ -52,11 +61,7 @@ function place(
         name,
         deployment: deployment.name,
         source,
-        resolved: withRuling(
-          resolveWorkload(workload, env, lookUpIn(device, secrets)),
-          workload,
-          rulingsOn(device, rules)(workload),
-        ),
+        resolved: withRuling(resolveWorkload(workload, env, lookUp), workload, rulingOf(workload)),
       };
     });
   } catch (error) {
@@ -83,9 +88,8 @@ function exceededLimit(placements: readonly Placement[]): string | undefined {
   if (placements.length > limits.workloads) {
     return `${placements.length} workloads are over the limit of ${limits.workloads} per device`;
   }
-  const secrets = new Set(
-    placements.flatMap(({ resolved }) => secretsOf(resolved.inputs)).map(({ version }) => version),
-  );
+  const secrets = new Set<string>();
+  for (const { resolved } of placements) for (const { version } of secretsIn(resolved.inputs)) secrets.add(version);
   if (secrets.size > limits.secretsPerDevice)
     return `${secrets.size} secrets are over the limit of ${limits.secretsPerDevice} per device`;
   const bytes = placements.reduce((sum, { resolved }) => sum + resolved.bytes, 0);
@@ -93,8 +97,9 @@ function exceededLimit(placements: readonly Placement[]): string | undefined {
 }
 
 function loginsFor(placements: readonly Placement[], secrets: Secrets): Logins | undefined {
-  const registries = sortedUnique(placements.flatMap(({ resolved }) => imagesOf(resolved.inputs)).map(registryOf));
-  const logins = registries.flatMap((registry) => {
+  const registries = new Set<string>();
+  for (const { resolved } of placements) for (const registry of registriesIn(resolved.inputs)) registries.add(registry);
+  const logins = sortedUnique(registries).flatMap((registry) => {
     const [secret, entry] = Object.entries(secrets).find(([, candidate]) => candidate.registry === registry) ?? [];
     if (secret && entry) return [[registry, { secret, version: entry.version }] as const];
     return ecrRegionOf(registry) ? [[registry, { secret: "", version: ecrLogin }] as const] : [];
@@ -109,6 +114,7 @@ export function computeTarget(device: Device, catalog: Catalog, previous: Target
   const blocks: Block[] = [];
   const held = heldDeployments(device, catalog, previous);
   const offered = bestOffers(matchingListings(device, catalog.listings));
+  const resolver = { lookUp: lookUpIn(device, catalog.secrets), rulingOf: rulingsOn(device, catalog.rules) };
   for (const name of sortedUnique([...offered.keys(), ...before.keys()])) {
     const [offers = [], kept] = [offered.get(name), before.get(name)];
     // A rollout that has not admitted the device holds what its deployment supplies, or is to supply.
@@ -119,7 +125,7 @@ export function computeTarget(device: Device, catalog: Catalog, previous: Target
     if (offers.length === 0) continue;
     // A draining device takes nothing new, and catches up when it is undrained.
     if (device.drain && !kept) continue;
-    const result = place(device, catalog, name, offers, kept);
+    const result = place(device, resolver, name, offers, kept);
     if ("resolved" in result) {
       placements.push(device.drain && kept && kept.resolved.hash !== result.resolved.hash ? kept : result);
     } else {

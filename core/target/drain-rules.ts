@@ -16,7 +16,7 @@ export function rulingsOn(
     .filter(({ where }) => where === undefined || compileConstraint(where)(propertiesOf(device)))
     .sort((a, b) => compareText(a.name, b.name));
   return (workload) => {
-    if (workload.drain) return undefined;
+    if (workload.drain || applying.length === 0) return undefined;
     // A drain would wait for ever for a service.
     const fits = ({ labels, drain }: DrainRule): boolean =>
       (labels === undefined || compileConstraint(labels)(workload.labels ?? {})) && (!isJob(drain) || canEnd(workload));

@@ -29,8 +29,9 @@ export class MissingSecret extends Refusal {}
 
 export type LookUp = (reference: string) => string | undefined;
 
-/** Workloads without templates resolve the same for every device. */
-const deviceIndependent = new WeakMap<Workload, Resolved>();
+/** What a workload has resolved to lately, by the values of its template references. Most devices share theirs. */
+const remembered = new WeakMap<Workload, { references: string[]; results: Map<string, Resolved> }>();
+const mostRemembered = 2000;
 
 export function withRuling(resolved: Resolved, workload: Workload, ruling: Ruling | undefined): Resolved {
   if (!ruling) return resolved;
@@ -38,11 +39,7 @@ export function withRuling(resolved: Resolved, workload: Workload, ruling: Rulin
   return { ...resolved, settings, settingsHash: digestOf(settings), ruling };
 }
 
-/** Throws a Refusal if the workload cannot be resolved for this device. */
-export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {
-  const known = env ? undefined : deviceIndependent.get(workload);
-  if (known) return known;
-
+function resolveAnew(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {
   const values: Record<string, string> = {};
   let substituted = 0;
   const substitute = (reference: string): string => {
@@ -87,7 +84,24 @@ export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp
   else if (env) throw new Refusal("the device sets variables for it, and a kube workload takes none");
   const settings = settingsOf(workload);
   const bytes = byteLength(JSON.stringify([inputs, settings]));
-  const resolved = { inputs, settings, hash: digestOf(inputs), settingsHash: digestOf(settings), values, env, bytes };
-  if (!env && Object.keys(values).length === 0) deviceIndependent.set(workload, resolved);
+  return { inputs, settings, hash: digestOf(inputs), settingsHash: digestOf(settings), values, env, bytes };
+}
+
+/** Throws a Refusal if the workload cannot be resolved for this device. */
+export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {
+  if (env) return resolveAnew(workload, env, lookUp);
+  const keyBy = (references: string[]): string => (references.length > 0 ? JSON.stringify(references.map(lookUp)) : "");
+  let memo = remembered.get(workload);
+  const known = memo?.results.get(keyBy(memo.references));
+  if (known) return known;
+
+  const resolved = resolveAnew(workload, env, lookUp);
+  const references = Object.keys(resolved.values);
+  // A secret's name can be a template, so even which references there are may differ between devices.
+  if (!memo || memo.results.size >= mostRemembered || String(memo.references) !== String(references)) {
+    memo = { references, results: new Map() };
+    remembered.set(workload, memo);
+  }
+  if (resolved.bytes <= 10_000 || references.length === 0) memo.results.set(keyBy(references), resolved);
   return resolved;
 }

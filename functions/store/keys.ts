@@ -3,8 +3,13 @@ import type { Key, Range } from "./table.ts";
 
 export const shards: readonly number[] = Array.from({ length: 16 }, (_, shard) => shard);
 
+/** A device's keys are asked for several at a time. */
+let last = { device: "", shard: -1 };
+
 export function shardOf(device: string): number {
-  return Number.parseInt(digestOfText(device).charAt(0), 16);
+  if (last.shard < 0 || last.device !== device)
+    last = { device, shard: Number.parseInt(digestOfText(device).charAt(0), 16) % shards.length };
+  return last.shard;
 }
 
 export type DevicePart = "device" | "status" | "target";

@@ -67,3 +67,37 @@ test("a hundred workloads of a kilobyte each go down, and the status of every on
   await world.acknowledge("gw-1");
   expect((await world.all("query/workloads")).filter(({ state }) => state === "running")).toHaveLength(100);
 });
+
+test("a deleted device that acknowledges before its own item is written is still forgotten", async () => {
+  const world = await makeWorld();
+  await world.online("gw-1");
+  await world.change({ type: "delete", deployments: [], devices: ["gw-1"] });
+  world.beforeEffect = () => {
+    if (world.targetOf("gw-1").drain) throw new Error("the function died");
+  };
+  await expect(world.drain()).rejects.toThrow("the function died");
+  world.beforeEffect = () => {};
+  await world.acknowledge("gw-1");
+  await world.drain();
+  expect(await world.all("query/devices")).toEqual([]);
+});
+
+test.each([
+  ["a service that was to become a job is stopped", {}, { restart: "no", drain: "wait-exit" }, ["stop app"]],
+  ["a job that was to become a service is waited for", { restart: "no", drain: "wait-exit" }, {}, []],
+])("on a device that hears of an update only together with a drain, %s", async (_, before, after, operations) => {
+  const world = await makeWorld();
+  await world.simulate(["gw-1"]);
+  const withApp = (app) => deployment("d", { app });
+  await world.apply(withApp({ image: "r.test/app:1", ...before }));
+  await world.converge();
+  await world.setOnline("gw-1", false);
+  await world.apply(withApp({ image: "r.test/app:2", ...after }));
+  await world.change({ type: "drain", device: "gw-1" });
+  await world.drain();
+  await world.setOnline("gw-1", true);
+  await world.converge();
+  expect(world.simulated.get("gw-1").engine.operations).toEqual(["run app", ...operations]);
+  const { drain } = await world.call("query/device", { name: "gw-1" });
+  expect(drain).toBe(operations.length > 0 ? "drained" : "draining");
+});

@@ -1,0 +1,59 @@
+import { Client } from "../../cli/client.ts";
+import { proposeTo } from "../../cli/propose.ts";
+import type { Replies } from "../../core/api.ts";
+import type { Proposal } from "../../core/change/proposal.ts";
+import { messageOf, Refusal, Unreachable } from "../../core/errors.ts";
+import type { Cloud } from "../cloud/cloud.ts";
+import { type Process, processNamed } from "../scheduler.ts";
+import type { Simulation } from "../simulation.ts";
+
+/** One run of `drover`, with what it was last told. */
+export type Command = {
+  proposal: Proposal;
+  began: number;
+  /** The ids under which it asked for a commit. */
+  ids: Set<string>;
+  plan?: Replies["query/plan"];
+  progress?: Replies["query/progress"];
+  output: string;
+  process: Process;
+};
+
+/** So long that only a wait which has no other end meets it. */
+const timeout = 86_400_000;
+
+/** Runs the CLI's own code for a change, from plan to the end of its wait. */
+export function runCommand(sim: Simulation, cloud: Cloud, proposal: Proposal, wait: boolean): [Command, Promise<void>] {
+  const print = (text: string): void => {
+    command.output += text;
+  };
+  const process = { ...processNamed(`drover ${proposal.type}`), print };
+  const command: Command = { proposal, began: sim.scheduler.now, ids: new Set(), output: "", process };
+  const lagMs = sim.random.pick([100, 1000, 1000]);
+  const client = new Client({
+    url: "the simulation",
+    explain: async (complaint) => complaint,
+    async post(route, body) {
+      if (route === "changes") command.ids.add(JSON.parse(body).id);
+      await sim.scheduler.sleep(sim.random.spread(10, route === "query/progress" ? 10 * lagMs : lagMs));
+      const answer = await cloud.request(route, body);
+      if (answer.status === 200 && route === "query/plan") command.plan = JSON.parse(answer.payload);
+      if (answer.status === 200 && route === "query/progress") command.progress = JSON.parse(answer.payload);
+      return answer;
+    },
+  });
+  const options = { output: "json", wait, timeout, settle: 1000, allowEmpty: true } as const;
+  const value = proposal.type === "set-secret" ? btoa(sim.random.hex(8)) : undefined;
+  const ended = sim.scheduler.call(process, 0, async () => {
+    sim.trace?.(JSON.stringify(proposal));
+    try {
+      await proposeTo(client, proposal, options, value);
+      sim.trace?.(command.output.replace(/\s+/g, " "));
+    } catch (error) {
+      sim.trace?.(`error: ${messageOf(error)}`);
+      sim.count("commands that were refused or gave up");
+      if (!(error instanceof Refusal || error instanceof Unreachable)) throw error;
+    }
+  });
+  return [command, ended];
+}

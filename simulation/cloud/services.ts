@@ -1,0 +1,68 @@
+import { randomBytes } from "node:crypto";
+import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import { messageOf } from "../../core/errors.ts";
+import { deviceOfThing } from "../../core/protocol/topics.ts";
+import type { Services } from "../../functions/services.ts";
+import { openStore } from "../../functions/store/store.ts";
+import type { Simulation } from "../simulation.ts";
+import { type Broker, stack } from "./broker.ts";
+import type { FakeDynamoDB } from "./fake-dynamodb.ts";
+import type { AwsCall } from "./lambda.ts";
+import type { Queue } from "./queue.ts";
+
+export type Aws = {
+  table: FakeDynamoDB;
+  shards: Queue;
+  broker: Broker;
+  onPublish(device: string, payload: string): void;
+};
+
+/** What faults make a function fail with. Any other error in its log is a bug. */
+const expected = /^(ThrottlingException|TimeoutError|Contention)$/;
+
+const notSimulated = (): Promise<never> => Promise.reject(new Error("certificates are not simulated"));
+
+/** What one instance of a function sees. A device's certificate is called after it. */
+export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
+  const send = (command: object): Promise<object> =>
+    call(command.constructor.name, () =>
+      aws.table.execute(command, sim.strikes("shortRead") ? sim.random.between(1, 4) : undefined),
+    );
+  const log = (message: string, { error }: Record<string, unknown>): void => {
+    sim.trace?.(`${message}: ${messageOf(error)}`);
+    if (error instanceof Error && expected.test(error.name)) return;
+    sim.fail("errors", `${message}: ${error instanceof Error ? error.stack : error}`);
+  };
+  return {
+    stack,
+    store: openStore({ send } as unknown as DynamoDBClient, "drover"),
+    now: () => sim.time(),
+    log: { warn: log, error: log },
+    ecrLogin: async () => undefined,
+    queue: {
+      nudge: (shards) =>
+        call("a nudge", () => {
+          for (const shard of shards.map(String)) aws.shards.send(shard, shard);
+        }),
+    },
+    broker: {
+      publish: (topic, payload) =>
+        call("a publish", () => {
+          const device = deviceOfThing(stack, topic.split("/")[1] ?? "") ?? "";
+          aws.broker.publish(device, payload);
+          aws.onPublish(device, payload);
+        }),
+    },
+    registry: {
+      issue: notSimulated,
+      activate: notSimulated,
+      endpoint: notSimulated,
+      revoke: (device) => call("a revocation", () => void aws.broker.revoked.add(device)),
+      disconnect: (thing) => call("a disconnect", () => aws.broker.disconnect(deviceOfThing(stack, thing) ?? "")),
+    },
+    vault: {
+      newKey: () => call("a new key", () => randomBytes(32)).then((plain) => ({ plain, wrapped: plain })),
+      unwrap: (wrapped) => call("an unwrap", () => wrapped),
+    },
+  };
+}

@@ -1,0 +1,33 @@
+import type { CloudMessage, DeviceMessage, WireWorkload, WorkloadReport } from "../../core/protocol/messages.ts";
+
+const short = (text: string): string => text.slice(0, 4);
+const flags = (fields: object): string[] => Object.entries(fields).flatMap(([name, on]) => (on ? name : []));
+
+function wanted({ name, hash, order }: WireWorkload): string {
+  return `${name}@${short(hash)}${order ? ` ${JSON.stringify(order)}` : ""}`;
+}
+
+function reported({ name, hash, state, reason, drain }: WorkloadReport): string {
+  return `${name}@${short(hash)} ${state}${reason ? ` (${reason})` : ""}${drain ? ` drain ${drain}` : ""}`;
+}
+
+/** A message in one line of the trace. */
+export function summaryOf(payload: string): string {
+  const message = JSON.parse(payload) as CloudMessage | DeviceMessage;
+  switch (message.type) {
+    case "target": {
+      const { revision, digest, drain, workloads } = message;
+      const draining = drain ? ` drain ${JSON.stringify(drain)}` : "";
+      return `target ${revision}/${short(digest)}${draining} [${workloads.map(wanted).join(", ")}]`;
+    }
+    case "report": {
+      const { nonce, epoch = "-", seq, sync, revision, digest, workloads } = message;
+      const head = [`report ${short(nonce)}.${epoch}.${seq}`, ...flags({ sync }), `holds ${revision}/${short(digest)}`];
+      return `${head.join(" ")} [${workloads.map(reported).join(", ")}]`;
+    }
+    case "answer":
+      return [`answer ${short(message.nonce)}.${message.epoch}`, ...flags({ current: message.current })].join(" ");
+    default:
+      return payload;
+  }
+}

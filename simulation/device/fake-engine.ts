@@ -1,0 +1,106 @@
+import { EventEmitter, on } from "node:events";
+import { Readable } from "node:stream";
+import { secretsOf } from "../../core/target/spec.ts";
+import type { ContainerEvent, Engine } from "../../device-agent/engine.ts";
+import type { Container } from "../../device-agent/planner/container.ts";
+import type { Spec } from "../../device-agent/planner/desired.ts";
+import { type FakeContainer, type FakePodman, type PodmanEvent, restartsByPolicy } from "./fake-podman.ts";
+import { isMissing, programOf } from "./programs.ts";
+
+export function eventOf(event: PodmanEvent, { id, workload, exitCode }: FakeContainer): ContainerEvent {
+  return { id, workload, exitCode: event === "died" ? exitCode : undefined };
+}
+
+/** The agent's podman driver, on the fake podman. `secretOf` gives a version's value, if the device has it. */
+export function fakeEngine(podman: FakePodman, secretOf: (version: string) => string | undefined): Engine {
+  const { machine } = podman;
+
+  function inspected({ inputs: _, secrets: _s, runs: _r, ...container }: FakeContainer): Container {
+    // Podman 4 does not say who stopped a container, so the driver goes by its being down against its policy.
+    if (podman.version === 4) container.stoppedByUser = container.state === "exited" && restartsByPolicy(container);
+    return container;
+  }
+
+  async function create(workload: string, { hash, inputs, claims }: Spec, start: boolean): Promise<string> {
+    if ("kube" in inputs) throw new Error("the fake podman has no pods");
+    const secrets: Record<string, string> = {};
+    for (const { secret, version } of secretsOf(inputs)) {
+      const value = secretOf(version);
+      if (value === undefined) throw new Error(`the secret ${secret} has been deleted`);
+      secrets[version] = value;
+    }
+    await machine.pause(20, 2000);
+    const id = podman.create({ ...claims, workload, hash, inputs, secrets });
+    if (!start) return id;
+    await machine.pause(20, 400);
+    podman.start(id);
+    return id;
+  }
+
+  async function hold(id: string): Promise<void> {
+    for (let turn = 1; ; turn++) {
+      try {
+        return podman.init(id);
+      } catch (error) {
+        if (turn === 5) throw error;
+        await podman.stop(id, 0);
+      }
+    }
+  }
+
+  return {
+    list: async () => [...podman.containers.values()].map(({ id, workload }) => ({ id, workload })),
+    inspect: async (ids) => ids.flatMap((id) => podman.containers.get(id) ?? []).map(inspected),
+    lock: async () => true,
+    logs: ({ workload }) => Readable.from([Buffer.from(`output of ${workload}\n`)], { objectMode: false }),
+    tidy: async () => {},
+    collect() {},
+
+    async *watch(signal) {
+      const events = new EventEmitter();
+      const listener = (event: PodmanEvent, container: FakeContainer): unknown =>
+        events.emit("event", eventOf(event, container));
+      podman.listeners.add(listener);
+      signal.addEventListener("abort", () => podman.listeners.delete(listener));
+      for await (const [event] of on(events, "event", { signal })) yield event;
+    },
+
+    async ensureImages({ images }, always, signal) {
+      for (const image of images.filter((name) => always || !podman.images.has(name))) {
+        await machine.pause(100, 20_000);
+        signal.throwIfAborted();
+        if (isMissing(image)) throw new Error(`${image}: manifest unknown`);
+        podman.images.add(image);
+      }
+    },
+
+    async check({ id }) {
+      const container = podman.containers.get(id);
+      const passes = container?.state === "running" && !programOf(container.inputs.image).sick;
+      return passes ? undefined : "the check exited with code 1";
+    },
+
+    async perform(workload, operation) {
+      switch (operation.type) {
+        case "run":
+        case "create":
+          return create(workload, operation.spec, operation.type === "run");
+        case "start":
+          podman.start(operation.container.id);
+          break;
+        case "hold":
+          await hold(operation.container.id);
+          break;
+        case "cleanup":
+          podman.cleanup(operation.container.id);
+          break;
+        case "rename":
+          podman.rename(operation.container.id, operation.name);
+          break;
+        default:
+          await podman[operation.type](operation.container.id, operation.timeout * 1000);
+      }
+      return undefined;
+    },
+  };
+}

@@ -1,0 +1,164 @@
+import type { ContainerInputs } from "../../core/target/spec.ts";
+import type { Container, RestartPolicy } from "../../device-agent/planner/container.ts";
+import { programOf } from "./programs.ts";
+
+/** `secrets` holds the values that it was given, by version, and `runs` counts its starts. */
+export type FakeContainer = Container & { inputs: ContainerInputs; secrets: Record<string, string>; runs: number };
+export type PodmanEvent = "create" | "rename" | "init" | "start" | "restart" | "died" | "cleanup" | "remove";
+
+/** What podman runs on. `pause` takes some time between its two bounds. */
+export type Machine = { now(): number; pause(leastMs: number, mostMs: number): Promise<void> };
+
+export const isUp = ({ state }: Container): boolean => state === "running" || state === "stopping" || state === "dying";
+
+export function restartsByPolicy({ policy, exitCode, restartCount }: Container): boolean {
+  if (policy.name === "on-failure") return exitCode !== 0 && restartCount < (policy.limit ?? Number.POSITIVE_INFINITY);
+  return policy.name !== "no";
+}
+
+function policyOf(restart = "unless-stopped"): RestartPolicy {
+  const [name, limit] = restart.split(":");
+  return (name === "on-failure" ? { name, limit: Number(limit) || undefined } : { name }) as RestartPolicy;
+}
+
+/** Podman's containers and what its commands do to them, whoever gives those. */
+export class FakePodman {
+  readonly containers = new Map<string, FakeContainer>();
+  readonly images = new Set<string>();
+  readonly listeners = new Set<(event: PodmanEvent, container: FakeContainer) => void>();
+  #made = 0;
+
+  constructor(
+    readonly machine: Machine,
+    readonly version: 4 | 5,
+  ) {}
+
+  of(workload: string): FakeContainer[] {
+    return [...this.containers.values()].filter((container) => container.workload === workload);
+  }
+
+  create(own: Pick<FakeContainer, "name" | "ports" | "workload" | "hash" | "inputs" | "secrets">): string {
+    const { image, restart } = own.inputs;
+    if (!this.images.has(image)) throw new Error(`${image}: image not known`);
+    this.#checkName(own.name);
+    const id = `c${++this.#made}`;
+    const container: FakeContainer = {
+      ...own,
+      ...{ id, members: [id], pods: [], imageIds: [image], digest: `sha256:${image}`, policy: policyOf(restart) },
+      ...{ state: "created", createdAt: this.machine.now(), startedAt: 0, finishedAt: 0, runs: 0, restartCount: 0 },
+      ...{ exitCode: 0, outOfMemory: false, stoppedByUser: false, locked: false },
+    };
+    this.containers.set(id, container);
+    this.#emit("create", container);
+    return id;
+  }
+
+  rename(id: string, name: string): void {
+    this.#checkName(name);
+    this.#emit("rename", Object.assign(this.#get(id), { name }));
+  }
+
+  init(id: string): void {
+    const container = this.#get(id);
+    if (container.state !== "created" && container.state !== "exited" && container.state !== "dying")
+      throw new Error(`container ${id} has already been created in runtime: container state improper`);
+    this.#checkPorts(container);
+    this.#emit(
+      "init",
+      Object.assign(container, { state: "ready", exitCode: 0, restartCount: 0, stoppedByUser: false }),
+    );
+  }
+
+  start(id: string): void {
+    const container = this.#get(id);
+    if (container.state === "running") return;
+    if (container.state !== "ready") this.init(id);
+    this.#run(container, "start");
+  }
+
+  async stop(id: string, timeoutMs: number): Promise<void> {
+    const container = this.containers.get(id);
+    if (!container) return;
+    if (this.version === 5) container.stoppedByUser = true;
+    if (container.state === "ready") {
+      Object.assign(container, { state: "exited", stoppedByUser: true, exitCode: 137, finishedAt: this.machine.now() });
+      this.#emit("died", container);
+    }
+    if (container.state !== "running" && container.state !== "stopping") return;
+    const { runs } = container;
+    Object.assign(container, { state: "stopping", stoppedByUser: true });
+    const isKilled = timeoutMs === 0 || programOf(container.inputs.image).ignoresTerm;
+    await (isKilled
+      ? this.machine.pause(timeoutMs, timeoutMs + 50)
+      : this.machine.pause(10, Math.min(timeoutMs, 1500)));
+    if (container.runs !== runs) return;
+    this.exit(id, isKilled ? 137 : 0);
+    this.cleanup(id);
+  }
+
+  async remove(id: string, timeoutMs: number): Promise<void> {
+    await this.stop(id, timeoutMs);
+    const container = this.containers.get(id);
+    if (!container) return;
+    this.exit(id, 137);
+    this.containers.delete(id);
+    this.#emit("remove", container);
+  }
+
+  /** Its process ends. Podman's clean-up, which applies the restart policy, follows a moment later. */
+  exit(id: string, exitCode: number): void {
+    const container = this.containers.get(id);
+    if (container?.state !== "running" && container?.state !== "stopping") return;
+    this.#emit("died", Object.assign(container, { state: "dying", exitCode, finishedAt: this.machine.now() }));
+    const { runs } = container;
+    void this.machine.pause(20, 150).then(() => container.runs === runs && this.cleanup(id));
+  }
+
+  cleanup(id: string): void {
+    const container = this.containers.get(id);
+    if (container?.state !== "dying") return;
+    if (container.stoppedByUser || !restartsByPolicy(container)) {
+      this.#emit("cleanup", Object.assign(container, { state: "exited" }));
+    } else {
+      this.#run(Object.assign(container, { restartCount: container.restartCount + 1, exitCode: 0 }), "restart");
+    }
+  }
+
+  /** What podman finds after a reboot. */
+  losePower(): void {
+    for (const container of this.containers.values()) {
+      if (container.state !== "exited") container.state = "created";
+      container.restartCount = 0;
+    }
+  }
+
+  #run(container: FakeContainer, event: PodmanEvent): void {
+    const runs = container.runs + 1;
+    this.#emit(event, Object.assign(container, { state: "running", startedAt: this.machine.now(), runs }));
+    const { runsMs, exitCode } = programOf(container.inputs.image);
+    if (runsMs)
+      void this.machine.pause(...runsMs).then(() => container.runs === runs && this.exit(container.id, exitCode));
+  }
+
+  #get(id: string): FakeContainer {
+    const container = this.containers.get(id);
+    if (!container) throw new Error(`no such container ${id}`);
+    return container;
+  }
+
+  #checkName(name: string): void {
+    if ([...this.containers.values()].some((other) => other.name === name))
+      throw new Error(`the container name "${name}" is already in use`);
+  }
+
+  #checkPorts({ id, ports }: FakeContainer): void {
+    const others = [...this.containers.values()].filter((other) => other.id !== id);
+    const bound = others.flatMap((other) => (isUp(other) || other.state === "ready" ? other.ports : []));
+    if (bound.some((theirs) => ports.some(({ first }) => first === theirs.first)))
+      throw new Error("bind: address already in use");
+  }
+
+  #emit(event: PodmanEvent, container: FakeContainer): void {
+    for (const listener of this.listeners) listener(event, container);
+  }
+}

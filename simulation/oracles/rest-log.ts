@@ -1,0 +1,111 @@
+import { sameValue } from "../../core/digest.ts";
+import type { TargetMessage } from "../../core/protocol/messages.ts";
+import { type FakeContainer, type FakePodman, restartsByPolicy } from "../device/fake-podman.ts";
+import type { Simulation } from "../simulation.ts";
+import { wantedOf } from "./device-oracle.ts";
+
+/** `isCertain` is false where an agent could fairly read it either way. */
+export type Rest = { kind: "stopped" | "ended"; why: string; isCertain: boolean; at: number; always: boolean };
+
+/** Between an agent's look at a container and its next command, a person can always get in. */
+const raceMs = 1500;
+
+/** Knows which workloads of a device are to stay down, because a person stopped them or their job has ended. */
+export class RestLog {
+  readonly #rests = new Map<string, Rest>();
+  /** Until when the agent had its hands on each workload. */
+  readonly #busyUntil = new Map<string, number>();
+  /** Workloads with a `drover start` or `restart` that may not have been carried out in full. */
+  readonly #owed = new Set<string>();
+  /** Workloads whose present container is on its way out. */
+  readonly #outdated = new Set<string>();
+  #target: TargetMessage | undefined;
+
+  constructor(
+    private readonly sim: Simulation,
+    private readonly podman: FakePodman,
+  ) {
+    podman.listeners.add((event, container) => {
+      if (event === "start") this.#rests.delete(container.workload);
+      if (event === "create") this.#outdated.delete(container.workload);
+      if (event === "cleanup" && !container.stoppedByUser) this.#rest(container, "ended", "had ended");
+    });
+  }
+
+  of(workload: string): Rest | undefined {
+    return this.#rests.get(workload);
+  }
+
+  mayBeDown(workload: string): boolean {
+    return this.#rests.has(workload);
+  }
+
+  owesAction(workload: string): boolean {
+    return this.#owed.has(workload);
+  }
+
+  /** The agent has had the peace to do all that it was told. */
+  settled(workload: string): void {
+    this.#owed.delete(workload);
+  }
+
+  agentActs(workload: string): () => void {
+    const { scheduler } = this.sim;
+    const rest = this.#rests.get(workload);
+    if (rest && scheduler.now - rest.at < raceMs) rest.isCertain = false;
+    // If the agent dies, nobody says that it is over.
+    this.#busyUntil.set(workload, scheduler.now + 20_000);
+    return () => this.#busyUntil.set(workload, scheduler.now);
+  }
+
+  /** `began` is when the person gave the command. */
+  stoppedByHand(container: FakeContainer, began: number): void {
+    const isKnown = this.podman.version === 5 || restartsByPolicy(container);
+    if (container.state !== "exited" || !this.podman.containers.has(container.id)) return;
+    this.#rest(container, isKnown ? "stopped" : "ended", "a person had stopped", began);
+  }
+
+  removedByHand(workload: string): void {
+    this.#doubt(workload);
+  }
+
+  /** `isUnseen` is for an orderly shutdown, which takes the blame for whatever the agent had not yet seen stop. */
+  rebooted(isUnseen: (workload: string) => boolean): void {
+    for (const [workload, { always }] of this.#rests) if (always || isUnseen(workload)) this.#doubt(workload);
+  }
+
+  /** With the agent's state goes its knowledge of who stopped what, and of which orders it has carried out. */
+  stateLost(): void {
+    for (const workload of this.#rests.keys()) this.#doubt(workload);
+    for (const { name } of this.#target?.workloads ?? []) this.#owed.add(name);
+  }
+
+  targetChanged(before: TargetMessage | undefined, after: TargetMessage): void {
+    this.#target = after;
+    for (const name of new Set([before, after].flatMap((target) => target?.workloads.map(({ name }) => name) ?? []))) {
+      const [was, is] = [wantedOf(before, name), wantedOf(after, name)];
+      const isChanged = !sameValue(was?.inputs, is?.inputs);
+      if (isChanged) this.#outdated.add(name);
+      if (!is || (is.order && !sameValue(was?.order, is.order)) || (was?.order?.stopped && !is.order?.stopped))
+        this.#owed.add(name);
+      const endsRest = isChanged && this.#rests.get(name)?.kind === "ended";
+      if (this.#owed.has(name) || endsRest) this.#doubt(name);
+    }
+  }
+
+  #doubt(workload: string): void {
+    const rest = this.#rests.get(workload);
+    if (rest) rest.isCertain = false;
+  }
+
+  #rest(container: FakeContainer, kind: Rest["kind"], why: string, began = this.sim.scheduler.now): void {
+    const { workload, policy } = container;
+    const isAlone = this.podman.of(workload).length === 1;
+    const isLeftAlone =
+      kind === "ended" && !container.stoppedByUser ? true : (this.#busyUntil.get(workload) ?? 0) < began;
+    const isCurrent = kind === "stopped" || !this.#outdated.has(workload);
+    const isCertain = isAlone && isLeftAlone && isCurrent && !this.#owed.has(workload);
+    if (isCertain) this.sim.count(`rests ${kind}`);
+    this.#rests.set(workload, { kind, why, isCertain, at: this.sim.scheduler.now, always: policy.name === "always" });
+  }
+}

@@ -1,0 +1,20 @@
+import { sandboxed } from "./sandbox.ts";
+import { Scenario } from "./scenario.ts";
+import { type Failure, Simulation } from "./simulation.ts";
+
+export type SeedResult = { seed: number; failure: Failure | undefined; virtualMs: number; counts: Map<string, number> };
+
+/** `lines` gets the trace. */
+export async function runSeed(seed: number, lines?: string[]): Promise<SeedResult> {
+  const sim = new Simulation(seed, lines);
+  const { scheduler } = sim;
+  const thrown = (error: unknown): void =>
+    sim.fail("errors", error instanceof Error ? `${error.stack}` : String(error));
+  process.on("unhandledRejection", thrown);
+  await sandboxed(sim, () => {
+    scheduler.after(0, () => new Scenario(sim).run().then(() => scheduler.stop(), thrown));
+    return scheduler.run().catch(thrown);
+  });
+  process.off("unhandledRejection", thrown);
+  return { seed, failure: sim.failure, virtualMs: scheduler.now, counts: sim.counts };
+}

@@ -1,0 +1,150 @@
+import type { Change } from "../core/change/change.ts";
+import type { Proposal } from "../core/change/proposal.ts";
+import { readDevice } from "../functions/store/devices.ts";
+import { readPositions } from "../functions/store/fleet.ts";
+import { befall, mishaps } from "./acts/mishaps.ts";
+import { type Command, runCommand } from "./acts/operator.ts";
+import { anyProposal, applying, secretName } from "./acts/proposals.ts";
+import { Cloud } from "./cloud/cloud.ts";
+import type { Backup } from "./cloud/fake-dynamodb.ts";
+import { Gateway } from "./device/gateway.ts";
+import { type Unsettled, unsettled } from "./oracles/convergence.ts";
+import { departure, emptyModel, type Model, record } from "./oracles/model.ts";
+import { PlanOracle } from "./oracles/plan-oracle.ts";
+import { checkOutcome, needlessWait } from "./oracles/wait-oracle.ts";
+import type { Simulation } from "./simulation.ts";
+
+/** The longest back-off, for resending a target, is an hour. */
+const convergenceMs = 2 * 3_600_000;
+
+/** One run: a small fleet is set up, has a few bad minutes, and is then left in peace to converge. */
+export class Scenario {
+  readonly #cloud: Cloud;
+  readonly #gateways: Gateway[];
+  readonly #plans: PlanOracle;
+  readonly #commands = new Set<Command>();
+  readonly #asked: Command[] = [];
+  #model = emptyModel();
+  #backup: { table: Backup; model: Model } | undefined;
+  #restoredAt = -1;
+
+  constructor(private readonly sim: Simulation) {
+    const names = ["gw-1", "gw-2", "gw-3"].slice(0, sim.random.pick([1, 1, 2, 2, 3]));
+    this.#plans = new PlanOracle(sim, names);
+    this.#cloud = new Cloud(sim, {
+      onCommit: (change) => this.#committed(change),
+      onPublish: (device, payload) => {
+        const message = JSON.parse(payload);
+        if (message.type === "target" && this.#restoredAt < 0) this.#plans.sent(device, message);
+      },
+    });
+    this.#gateways = names.map((name) => new Gateway(sim, this.#cloud.broker, name));
+  }
+
+  async run(): Promise<void> {
+    const { sim } = this;
+    const { random, scheduler } = sim;
+    for (const { name } of this.#gateways) await this.#cloud.enroll(name);
+    await this.#command({ type: "set-secret", name: secretName }, false);
+    await this.#command(applying(random, this.#model), false);
+    sim.calm = false;
+    for (let acts = random.between(8, 24); acts > 0; acts--) {
+      await scheduler.sleep(random.spread(20, 30_000));
+      this.#act();
+      await this.#checkPlans();
+    }
+    await this.#calmDown();
+    await this.#converge();
+  }
+
+  #act(): void {
+    const { sim } = this;
+    const { random } = sim;
+    const gateway = random.pick(this.#gateways);
+    const act = random.weighted({ command: 26, ...mishaps, backUp: 1, restore: this.#backup ? 2 : 0 });
+    sim.count(`act ${act}`);
+    if (act === "command") void this.#command(anyProposal(random, this.#model, gateway.name), random.chance(0.4));
+    else if (act === "backUp")
+      this.#backup = { table: this.#cloud.table.backup(), model: structuredClone(this.#model) };
+    else if (act === "restore") this.#restore();
+    else befall(sim, gateway, act);
+  }
+
+  #restore(): void {
+    if (!this.#backup) return;
+    this.sim.trace?.("the table is restored from its backup");
+    this.#cloud.restore(this.#backup.table);
+    this.#model = structuredClone(this.#backup.model);
+    this.#restoredAt = this.sim.scheduler.now;
+    this.#plans.restored();
+    // Their changes may be no more, and nobody waits through a restore.
+    for (const command of this.#commands) command.process.alive = false;
+    this.#commands.clear();
+  }
+
+  async #command(proposal: Proposal, wait: boolean): Promise<void> {
+    const { sim } = this;
+    const [command, ended] = runCommand(sim, this.#cloud, proposal, wait);
+    this.#commands.add(command);
+    this.#asked.push(command);
+    await ended;
+    this.#commands.delete(command);
+    // Until a device next reports, a restored table says what was true when it was backed up.
+    if (this.#restoredAt < 0) checkOutcome(sim, command, this.#gateways);
+  }
+
+  #committed(change: Change): void {
+    const command = this.#asked.find(({ ids }) => ids.has(change.id));
+    this.sim.trace?.(`commits change ${change.number}, ${command?.proposal.type ?? `by ${change.by}`}`);
+    if (this.#model.committed.has(change.id)) this.sim.fail("targets", `change ${change.number} was committed before`);
+    record(this.#model, change, command?.proposal);
+    this.#plans.committed(change.number, command?.plan);
+  }
+
+  #checkPlans(): Promise<void> {
+    return this.#plans.check(this.#cloud.direct.services.store);
+  }
+
+  async #calmDown(): Promise<void> {
+    const { sim } = this;
+    const { broker } = this.#cloud;
+    sim.trace?.("faults end");
+    sim.calm = true;
+    for (const gateway of this.#gateways) {
+      gateway.clockErrorMs = 0;
+      // An idle device is silent, so what the control plane has lost it hears again only at the next connection.
+      if (this.#restoredAt >= 0 || broker.unheard.has(gateway.name)) broker.disconnect(gateway.name);
+    }
+  }
+
+  async #unsettled(): Promise<Unsettled | undefined> {
+    const { store } = this.#cloud.direct.services;
+    const { head, cursors } = await readPositions(store);
+    if (Math.min(...cursors) < head.change.number) return ["convergence", "a shard is behind"];
+    for (const gateway of this.#gateways) {
+      if (this.#cloud.broker.revoked.has(gateway.name)) continue;
+      const record = await readDevice(store, gateway.name);
+      const wrong = departure(this.#model, gateway.name, record.target);
+      if (wrong) return ["targets", `the target of ${gateway.name} ${wrong}`];
+      const problem = unsettled(gateway, record);
+      if (problem) return problem;
+    }
+    const isDeleted = (device: string): boolean => this.#model.devices.get(device)?.isDeleted === true;
+    const waiting = [...this.#commands].map((command) => needlessWait(command, isDeleted)).find(Boolean);
+    return waiting ? ["waits", waiting] : undefined;
+  }
+
+  async #converge(): Promise<void> {
+    const { scheduler } = this.sim;
+    const began = scheduler.now;
+    // Twice in a row, so that it is no moment between two moves.
+    for (let calmLooks = 0; calmLooks < 2; ) {
+      await scheduler.sleep(10_000 + (scheduler.now - began) / 10);
+      await this.#checkPlans();
+      const problem = await this.#unsettled();
+      calmLooks = problem ? 0 : calmLooks + 1;
+      const limit = problem?.[0] === "waits" ? 900_000 : convergenceMs;
+      if (problem && scheduler.now - began > limit) return this.sim.fail(...problem);
+    }
+  }
+}

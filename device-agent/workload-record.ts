@@ -5,8 +5,8 @@ import type { Settings } from "../core/target/spec.ts";
 import { carryOut } from "./planner/carry-out.ts";
 import { type Container, isAlive, ranked } from "./planner/container.ts";
 import { type Desired, healthcheckOf, type Spec } from "./planner/desired.ts";
-import { interpret } from "./planner/interpret.ts";
-import { isTracked, type Memory, shutdown } from "./planner/memory.ts";
+import { atShutdown, interpret } from "./planner/interpret.ts";
+import { isTracked, type Memory } from "./planner/memory.ts";
 import type { Surroundings } from "./surroundings.ts";
 
 /** What is known of one workload: what podman last showed, and what the journal remembers. */
@@ -39,7 +39,9 @@ export class WorkloadRecord {
   async look(desired: () => Desired | undefined): Promise<void> {
     const { observer, host, drain, shuttingDown } = this.world;
     const found = await observer.look(this.name);
-    const wentDown = this.memory?.phase === "up" && !found.some(isAlive);
+    const lastRun = isTracked(this.memory) ? this.memory.startedAt : 0;
+    const wasUp = this.memory?.phase === "up" || found.some(({ startedAt }) => startedAt !== lastRun);
+    const wentDown = wasUp && !found.some(isAlive);
     if (wentDown && (await host.isShuttingDown())) return shuttingDown();
 
     const known = this.memory && "container" in this.memory ? this.memory.container : undefined;
@@ -79,10 +81,8 @@ export class WorkloadRecord {
     if (isTracked(this.memory)) this.memory = { ...this.memory, healthyRun: startedAt };
   }
 
-  /** Whatever ends it from here on is the shutdown, and neither a person nor a failure. */
   noteShutdown(): void {
-    if (this.memory?.phase !== "up") return;
-    this.memory = { ...this.memory, boot: shutdown };
+    this.memory = atShutdown(this.memory, this.world.host.now());
     void this.store();
   }
 

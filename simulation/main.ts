@@ -24,7 +24,7 @@ const runSeed = await loadSimulation(sabotage);
 const [first, count] = options.seed === undefined ? [options.from, options.seeds] : [options.seed, 1];
 const totals = new Map<string, number>();
 let [runs, failures, virtualMs] = [0, 0, 0];
-for (let seed = first; seed < first + count && !(options.bail && failures > 0); seed++) {
+for (let seed = first; seed < first + count; seed++) {
   const lines = options.seed === undefined ? undefined : [];
   const result = await runSeed(seed, lines);
   if (lines) console.log(lines.join("\n"));

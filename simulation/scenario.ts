@@ -14,8 +14,8 @@ import { PlanOracle } from "./oracles/plan-oracle.ts";
 import { checkOutcome, needlessWait } from "./oracles/wait-oracle.ts";
 import type { Simulation } from "./simulation.ts";
 
-/** The longest back-off, for resending a target, is an hour. */
-const convergenceMs = 2 * 3_600_000;
+/** A queue tries a failed message again after three minutes, and back-offs after so few failures are shorter. */
+const convergenceMs = 30 * 60_000;
 
 /** One run: a small fleet is set up, has a few bad minutes, and is then left in peace to converge. */
 export class Scenario {
@@ -121,6 +121,7 @@ export class Scenario {
     const { store } = this.#cloud.direct.services;
     const { head, cursors } = await readPositions(store);
     if (Math.min(...cursors) < head.change.number) return ["convergence", "a shard is behind"];
+    let someWorkloadWaits = false;
     for (const gateway of this.#gateways) {
       if (this.#cloud.broker.revoked.has(gateway.name)) continue;
       const record = await readDevice(store, gateway.name);
@@ -128,9 +129,9 @@ export class Scenario {
       if (wrong) return ["targets", `the target of ${gateway.name} ${wrong}`];
       const problem = unsettled(gateway, record);
       if (problem) return problem;
+      someWorkloadWaits ||= record.status.report?.workloads.some(({ state }) => state === "waiting") ?? false;
     }
-    const isDeleted = (device: string): boolean => this.#model.devices.get(device)?.isDeleted === true;
-    const waiting = [...this.#commands].map((command) => needlessWait(command, isDeleted)).find(Boolean);
+    const waiting = [...this.#commands].map((command) => needlessWait(command, someWorkloadWaits)).find(Boolean);
     return waiting ? ["waits", waiting] : undefined;
   }
 
@@ -143,8 +144,7 @@ export class Scenario {
       await this.#checkPlans();
       const problem = await this.#unsettled();
       calmLooks = problem ? 0 : calmLooks + 1;
-      const limit = problem?.[0] === "waits" ? 900_000 : convergenceMs;
-      if (problem && scheduler.now - began > limit) return this.sim.fail(...problem);
+      if (problem && scheduler.now - began > convergenceMs) return this.sim.fail(...problem);
     }
   }
 }

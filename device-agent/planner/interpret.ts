@@ -25,9 +25,21 @@ function vanished(memory: Memory | undefined, { now, awaited }: Moment): Memory 
   return awaited && memory.startedAt > 0 ? { phase: "cleared", hash: memory.hash, exit: "removed" } : undefined;
 }
 
+const neverRun = { startedAt: 0, restartCount: 0, crashes: 0, restarts: 0 };
+/** In place of the id of a container that may have been in the making. */
+const unseen = "";
+
 function adopt(before: Memory | undefined, { id, hash }: Container, { now, boot }: Moment): Tracked {
+  if (isTracked(before) && before.container === unseen) return { ...before, container: id, hash };
   const phase = before?.phase === "replacing-stopped" ? "stopped" : "due";
-  return { phase, since: now, container: id, hash, boot, startedAt: 0, restartCount: 0, crashes: 0, restarts: 0 };
+  return { phase, since: now, container: id, hash, boot, ...neverRun };
+}
+
+/** Whatever ends it from here on is the shutdown, and neither a person nor a failure. A start may be under way. */
+export function atShutdown(memory: Memory | undefined, now: number): Memory {
+  if (!memory) return { phase: "due", since: now, container: unseen, hash: "", boot: shutdown, ...neverRun };
+  const mayRun = isTracked(memory) && memory.phase !== "stopped" && memory.phase !== "ended";
+  return mayRun ? { ...memory, boot: shutdown } : memory;
 }
 
 /** Takes in the starts that have happened since the last look. */

@@ -37,8 +37,11 @@ export function runCommand(sim: Simulation, cloud: Cloud, proposal: Proposal, wa
       if (route === "changes") command.ids.add(JSON.parse(body).id);
       await sim.scheduler.sleep(sim.random.spread(10, route === "query/progress" ? 10 * lagMs : lagMs));
       const answer = await cloud.request(route, body);
-      if (answer.status === 200 && route === "query/plan") command.plan = JSON.parse(answer.payload);
-      if (answer.status === 200 && route === "query/progress") command.progress = JSON.parse(answer.payload);
+      if (answer.status !== 200) return answer;
+      const [isFirstPage, reply] = [JSON.parse(body).page === undefined, JSON.parse(answer.payload)];
+      const field = route === "query/plan" ? "plan" : route === "query/progress" ? "progress" : undefined;
+      if (field && isFirstPage) command[field] = reply;
+      else if (field) command[field]?.items.push(...reply.items);
       return answer;
     },
   });

@@ -55,6 +55,8 @@ export class Gateway {
     if (!this.boot.alive) return;
     this.killAgent(0);
     this.boot.alive = false;
+    // Until it has a target again, an agent that has lost its state keeps no record of anything.
+    if (!this.disk.has("journal")) this.oracle.rests.stateLost();
     this.oracle.rests.rebooted((workload) => this.boot.isEnding && !this.#seenDown.has(workload));
     this.podman.losePower();
     const { scheduler } = this.sim;

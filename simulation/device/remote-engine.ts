@@ -43,6 +43,8 @@ export function remoteEngine(sim: Simulation, { podman, boot, witness, secretOf,
     ensureImages: (...args) => call("a pull", () => engine.ensureImages(...args)),
     check: (...args) => scheduler.call(boot, 50, () => engine.check(...args)),
     perform(workload, operation) {
+      // What an agent had already set in train goes on to the end of the turn in which it dies.
+      if (!scheduler.current.alive) return new Promise(() => {});
       const ended = witness.began(workload, operation);
       return call(operation.type, () => engine.perform(workload, operation)).finally(ended);
     },

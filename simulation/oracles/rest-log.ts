@@ -76,6 +76,8 @@ export class RestLog {
 
   /** With the agent's state goes its knowledge of who stopped what, and of which orders it has carried out. */
   stateLost(): void {
+    for (const container of this.podman.containers.values())
+      if (container.stoppedByUser) this.#rest(container, "stopped", "the agent may have stopped");
     for (const workload of this.#rests.keys()) this.#doubt(workload);
     for (const { name } of this.#target?.workloads ?? []) this.#owed.add(name);
   }
@@ -103,7 +105,9 @@ export class RestLog {
     const isAlone = this.podman.of(workload).length === 1;
     const isLeftAlone =
       kind === "ended" && !container.stoppedByUser ? true : (this.#busyUntil.get(workload) ?? 0) < began;
-    const isCurrent = kind === "stopped" || !this.#outdated.has(workload);
+    const isCurrent =
+      kind === "stopped" ||
+      (!this.#outdated.has(workload) && sameValue(wantedOf(this.#target, workload)?.inputs, container.inputs));
     const isCertain = isAlone && isLeftAlone && isCurrent && !this.#owed.has(workload);
     if (isCertain) this.sim.count(`rests ${kind}`);
     this.#rests.set(workload, { kind, why, isCertain, at: this.sim.scheduler.now, always: policy.name === "always" });

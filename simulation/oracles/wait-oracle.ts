@@ -30,14 +30,10 @@ export function checkOutcome(sim: Simulation, command: Command, gateways: readon
   }
 }
 
-/** In a fleet at rest, a wait may go on only for what the manual says lasts until the timeout. */
-export function needlessWait(
-  { proposal, progress }: Command,
-  isDeleted: (device: string) => boolean,
-): string | undefined {
+/** In a fleet at rest, only a workload that waits for another keeps a command waiting until its timeout. */
+export function needlessWait({ proposal, progress }: Command, someWorkloadWaits: boolean): string | undefined {
   const rows = progress?.items.flatMap(({ workloads }) => workloads.filter(({ verdict }) => verdict === "pending"));
-  const awaitsDependency = rows?.some(({ state, reason }) => state === "waiting" && reason.startsWith("waiting for"));
-  const awaitsDeleted = "device" in proposal && isDeleted(proposal.device) && proposal.type !== "drain";
-  if (awaitsDependency || awaitsDeleted) return undefined;
+  // With no rows yet, it is following a rollout.
+  if (rows?.some(({ state }) => state === "waiting") ?? someWorkloadWaits) return undefined;
   return `the wait for ${JSON.stringify(proposal).slice(0, 80)} goes on, at ${JSON.stringify(progress?.items)}`;
 }

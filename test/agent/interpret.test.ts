@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { interpret } from "../../device-agent/planner/interpret.ts";
+import { atShutdown, interpret } from "../../device-agent/planner/interpret.ts";
 import { container, memory, now } from "./builders.ts";
 
 const exited = (fields) => container({ state: "exited", finishedAt: now - 10, exitCode: 1, ...fields });
@@ -21,6 +21,19 @@ test.each([
     "the replacement of a stopped one",
     { phase: "replacing-stopped" },
     container({ state: "created", startedAt: 0 }),
+    "stopped",
+  ],
+  ["a shutdown during a create", atShutdown(undefined, now), exited({ stoppedByUser: true }), "due"],
+  [
+    "a shutdown during a start",
+    atShutdown(memory({ phase: "due", startedAt: 1 }), now),
+    exited({ stoppedByUser: true }),
+    "due",
+  ],
+  [
+    "a stop, then a shutdown",
+    atShutdown(memory({ phase: "stopped" }), now),
+    exited({ stoppedByUser: true }),
     "stopped",
   ],
   ["a power cut, on podman 4", memory(earlierBoot), container({ state: "created" }), "due"],

@@ -1,0 +1,118 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { expect, inject, onTestFinished, test, vi } from "vitest";
+import { desiredOf } from "../../device-agent/planner/desired.ts";
+import { podmanEngine } from "../../device-agent/podman/podman-engine.ts";
+import { Stored } from "../../device-agent/state/stored.ts";
+import { fakeEngine } from "../../simulation/device/fake-engine.ts";
+import { FakePodman } from "../../simulation/device/fake-podman.ts";
+import { podmanSandbox, podmans } from "./support/podman-sandbox.ts";
+
+/** Ends on SIGTERM, and with code 3 on SIGUSR1. */
+const command = ["sh", "-c", "trap 'exit 0' TERM; trap 'exit 3' USR1; echo ready; sleep 9999 & wait"];
+const image = "docker.io/test/app:1";
+
+async function real(prefix) {
+  const { settings, registryPort } = inject("machine");
+  const folder = mkdtempSync(join(tmpdir(), "drv-"));
+  const { env, podman, clear } = podmanSandbox(folder, settings, registryPort, prefix);
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+  onTestFinished(async () => {
+    await clear();
+    vi.unstubAllEnvs();
+    rmSync(folder, { recursive: true, force: true });
+  });
+  const version = (await podman("--version")).split(" ").at(-1);
+  const ledger = new Stored(EMPTY_LEDGER, async () => {});
+  const starts = new Map();
+  return {
+    engine: podmanEngine({
+      device: "gw",
+      version,
+      folder,
+      ledger,
+      log() {},
+      secrets: () => {},
+      logins: async () => {},
+    }),
+    async ready(id) {
+      starts.set(id, (starts.get(id) ?? 0) + 1);
+      await expect.poll(async () => (await podman("logs", id)).split("ready").length - 1).toBe(starts.get(id));
+    },
+    crash: async (id) => process.kill(Number(await podman("inspect", "--format={{.State.Pid}}", id)), "SIGUSR1"),
+    stopByHand: (id) => podman("stop", id),
+  };
+}
+
+function fake(version) {
+  const podman = new FakePodman({ now: Date.now, pause: () => delay(1) }, version);
+  return {
+    engine: fakeEngine(podman, () => {}),
+    ready() {},
+    crash: (id) => podman.exit(id, 3),
+    stopByHand: (id) => podman.stop(id, 10_000),
+  };
+}
+
+/** What the agent relies on, and what the simulation therefore takes podman to do. */
+async function contract({ engine, ready, crash, stopByHand }, major) {
+  const specOf = (name, inputs) =>
+    desiredOf("gw", { name, hash: "h1", needs: [], inputs: { image, command, ...inputs }, settings: {} });
+  const look = async (id) => (await engine.inspect([id]))[0];
+  const becomes = (id, fields) => expect.poll(() => look(id), { interval: 50 }).toMatchObject(fields);
+  const act = async (type, id) => engine.perform("a", { type, container: await look(id), timeout: 10 });
+  const quiet = { networks: { none: [] } };
+
+  const spec = specOf("a", { ...quiet, restart: "on-failure:1" });
+  const { signal } = new AbortController();
+  await expect(engine.perform("a", { type: "run", spec })).rejects.toThrow("image not known");
+  const missing = specOf("m", { image: "docker.io/test/missing:1" });
+  await expect(engine.ensureImages(missing, false, signal)).rejects.toThrow("manifest unknown");
+  await engine.ensureImages(spec, false, signal);
+
+  const a = await engine.perform("a", { type: "create", spec });
+  expect(await look(a)).toMatchObject({ state: "created", startedAt: 0, workload: "a", hash: "h1", ...spec.claims });
+  expect(await engine.list()).toMatchObject([{ id: a, workload: "a" }]);
+  await expect(engine.perform("a", { type: "run", spec })).rejects.toThrow("already in use");
+
+  // The policy restarts it once, and then leaves it. A start begins the count again.
+  await act("start", a);
+  await ready(a);
+  await crash(a);
+  await becomes(a, { state: "running", restartCount: 1, exitCode: 0 });
+  await ready(a);
+  await crash(a);
+  await becomes(a, { state: "exited", restartCount: 1, exitCode: 3, stoppedByUser: false });
+  await act("start", a);
+  await ready(a);
+  expect(await look(a)).toMatchObject({ state: "running", restartCount: 0 });
+
+  // Podman 4 cannot tell a stop from an exit that the policy would have left alone.
+  await stopByHand(a);
+  await becomes(a, { state: "exited", exitCode: 0, stoppedByUser: major === 5 });
+
+  const b = await engine.perform("b", { type: "run", spec: specOf("b", quiet) });
+  await ready(b);
+  await stopByHand(b);
+  await becomes(b, { state: "exited", stoppedByUser: true });
+  await act("start", b);
+  await act("hold", b);
+  await becomes(b, { state: "ready", restartCount: 0 });
+  await act("start", b);
+  await engine.perform("b", { type: "rename", container: await look(b), name: "other" });
+  expect(await look(b)).toMatchObject({ state: "running", name: "other", stoppedByUser: false });
+
+  await act("remove", a);
+  expect(await engine.inspect([a, b])).toMatchObject([{ id: b }]);
+}
+
+test.each([4, 5])("the simulation's podman %i keeps the contract", (major) => contract(fake(major), major));
+
+for (const { title, prefix, missing } of podmans) {
+  test.skipIf(missing)(`${title} keeps the contract`, async () => {
+    const subject = await real(prefix);
+    await contract(subject, subject.major);
+  });
+}

@@ -1,0 +1,32 @@
+import { execa } from "execa";
+import { expect, test } from "vitest";
+import { sabotages } from "../../simulation/sabotage.ts";
+import { checks } from "../../simulation/simulation.ts";
+
+/** In a process of its own, as it takes over the clock. */
+const simulate = (...args) =>
+  execa(process.execPath, ["--import=tsx", "simulation/main.ts", ...args], { reject: false });
+
+test("200 seeds keep every promise, and between them meet every fault", { timeout: 300_000 }, async () => {
+  const { stdout, exitCode } = await simulate("--seeds", "200");
+  expect(stdout).toMatch(/^200 seeds, .* 0 failed$/m);
+  expect(exitCode).toBe(0);
+  expect(stdout.match(/ fault /g)).toHaveLength(10);
+  for (const seen of ["act restore", "act stateLost", "checked plans", "rests stopped", "outcome superseded"])
+    expect(stdout).toContain(seen);
+});
+
+test.each(Object.keys(sabotages))("a bug planted against the promise about %s is caught", async (promise) => {
+  const { stdout, exitCode } = await simulate("--sabotage", promise, "--bail");
+  expect(stdout).toContain(`breaks "${checks[promise]}"`);
+  expect(exitCode).toBe(1);
+});
+
+test("a failure replays exactly, without the seeds that ran before it", async () => {
+  const failure = /^seed (\d+) breaks .*$/m;
+  const [line, seed] = failure.exec((await simulate("--sabotage", "stops", "--from", "3", "--bail")).stdout);
+  const replay = async () => (await simulate("--sabotage", "stops", "--seed", seed)).stdout;
+  const trace = await replay();
+  expect(trace).toContain(line);
+  expect(await replay()).toBe(trace);
+});

@@ -1,0 +1,81 @@
+import { BatchGetItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
+import { describe, expect, test } from "vitest";
+import { Table } from "../../functions/store/table.ts";
+import { createTable, openDatabase, tableName } from "../../local/database.ts";
+import { FakeDynamoDB } from "../../simulation/cloud/fake-dynamodb.ts";
+
+function fake(most) {
+  const table = new FakeDynamoDB();
+  return { send: async (command) => table.execute(command, most) };
+}
+
+async function dynalite() {
+  const client = openDatabase();
+  await createTable(client);
+  return client;
+}
+
+const key = (sk, pk = "p") => ({ pk, sk });
+
+describe.each([
+  ["dynalite", dynalite],
+  ["the simulation's table", () => fake()],
+  ["the simulation's table, giving short answers", () => fake(3)],
+])("%s", (_, open) => {
+  const openTable = async () => new Table(await open(), tableName);
+
+  test("a swap needs the present tag, or no item, and a repeat of it succeeds", async () => {
+    const table = await openTable();
+    expect(await table.swap(key("a"), 1, "no such tag")).toBeUndefined();
+    const first = await table.swap(key("a"), 1, undefined);
+    expect(await table.swap(key("a"), 1, undefined)).toBe(first);
+    expect(await table.swap(key("a"), 2, undefined)).toBeUndefined();
+    const second = await table.swap(key("a"), 2, first);
+    expect(await table.swap(key("a"), 3, first)).toBeUndefined();
+    expect(await table.get(key("a"))).toEqual({ key: key("a"), tag: second, body: 2 });
+  });
+
+  test("a delete leaves an item that was written since it was read", async () => {
+    const table = await openTable();
+    await table.put(key("a"), 1);
+    const stale = await table.get(key("a"));
+    await table.put(key("a"), 2);
+    await table.delete(stale);
+    const fresh = await table.get(key("a"));
+    expect(fresh.body).toBe(2);
+    await table.delete(fresh);
+    await table.delete(fresh);
+    expect(await table.get(key("a"))).toBeUndefined();
+  });
+
+  test("a query gives one partition's range in order, and a full page names its last key", async () => {
+    const table = await openTable();
+    for (const sk of ["b#2", "a", "b#10", "c", "b#1", "b#Z", "d"]) await table.put(key(sk), sk);
+    await table.put(key("b#3", "other"), "");
+    const range = { pk: "p", first: "b#1", last: "c" };
+    expect((await table.all(range)).map(({ body }) => body)).toEqual(["b#1", "b#10", "b#2", "b#Z", "c"]);
+    expect(await table.page(range, 2, "b#2")).toMatchObject({ items: [{ body: "b#Z" }, { body: "c" }], last: "c" });
+    expect(await table.page(range, 2, "b#Z")).toMatchObject({ items: [{ body: "c" }], last: undefined });
+  });
+
+  test("a batch answers in order, with gaps, past a hundred keys", async () => {
+    const table = await openTable();
+    const keys = Array.from({ length: 130 }, (_, i) => key(`k${i}`));
+    for (const i of [0, 99, 129]) await table.put(keys[i], i);
+    const bodies = (await table.getMany(keys)).map((item) => item?.body);
+    expect(bodies).toEqual(keys.map((_, i) => ([0, 99, 129].includes(i) ? i : undefined)));
+  });
+
+  test("an item over 400 KB and a batch over a hundred keys are refused, and a large body goes in slices", async () => {
+    const client = await open();
+    const attributes = (sk) => ({ pk: { S: "p" }, sk: { S: sk } });
+    const body = "x".repeat(420_000);
+    const put = new PutItemCommand({ TableName: tableName, Item: { ...attributes("a"), body: { S: body } } });
+    const Keys = Array.from({ length: 101 }, (_, i) => attributes(`k${i}`));
+    const batch = new BatchGetItemCommand({ RequestItems: { [tableName]: { Keys, ConsistentRead: true } } });
+    for (const command of [put, batch])
+      await expect(client.send(command)).rejects.toMatchObject({ name: "ValidationException" });
+    await new Table(client, tableName).put(key("a"), body);
+    expect((await new Table(client, tableName).get(key("a"))).body).toBe(body);
+  });
+});

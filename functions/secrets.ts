@@ -3,9 +3,10 @@ import { LRUCache } from "lru-cache";
 import { Refusal } from "../core/errors.ts";
 import { limits } from "../core/limits.ts";
 import type { Secrets, SecretUse } from "../core/model/secrets.ts";
-import { own } from "../core/records.ts";
+import { memoised, own } from "../core/records.ts";
 import type { Services } from "./services.ts";
 import { keys, ranges } from "./store/keys.ts";
+import type { Store } from "./store/store.ts";
 
 /** KMS takes 4 KB at most, so it wraps a key and the key encrypts the value. All four are base64. */
 type Envelope = { key: string; nonce: string; tag: string; data: string };
@@ -14,7 +15,9 @@ const cipher = "aes-256-gcm";
 const fromBase64 = (text: string): Buffer => Buffer.from(text, "base64");
 
 /** A version never changes, and one rotation sends it to a whole fleet. */
-const opened = new LRUCache<string, Promise<Buffer | undefined>>({ max: 500, ttl: 5 * 60_000 });
+const openedBy = memoised(
+  (_: Store) => new LRUCache<string, Promise<Buffer | undefined>>({ max: 500, ttl: 5 * 60_000 }),
+);
 
 async function open({ store, vault }: Services, { secret, version }: SecretUse): Promise<Buffer | undefined> {
   const envelope = (await store.table.get<Envelope>(keys.secret(secret, version)))?.body;
@@ -26,6 +29,7 @@ async function open({ store, vault }: Services, { secret, version }: SecretUse):
 
 /** Gives nothing for a secret that has been deleted. */
 export function readSecret(services: Services, use: SecretUse): Promise<Buffer | undefined> {
+  const opened = openedBy(services.store);
   const value = opened.get(use.version) ?? open(services, use);
   opened.set(use.version, value, { noUpdateTTL: true });
   value.catch(() => opened.delete(use.version));

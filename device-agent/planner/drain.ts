@@ -3,6 +3,7 @@ import { type Container, isAlive } from "./container.ts";
 import { specOf } from "./desired.ts";
 import { isTracked, type Tracked } from "./memory.ts";
 import type { Draining, Peer, Plan, Situation, Status } from "./situation.ts";
+import { unmetDependency } from "./start-order.ts";
 import { endedStatus, waiting } from "./statuses.ts";
 import { supervise } from "./supervise.ts";
 
@@ -12,7 +13,9 @@ const drainedStatus = (hash: string): Status => ({ hash, state: "stopped", reaso
 function holdOfJob(container: Container, memory: Tracked, situation: Situation, { force }: Draining): Status["drain"] {
   if (!isJob(situation.settings.drain) || force === "now" || container.startedAt === 0) return undefined;
   if (specOf(situation.desired)?.order.stopped) return undefined;
-  if (memory.phase !== "ended" && memory.phase !== "stopped") return "waiting";
+  // What a rerun depends on may have been drained already.
+  const cannotStart = memory.phase === "due" && unmetDependency(situation.settings, situation.peers);
+  if (memory.phase !== "ended" && memory.phase !== "stopped" && !cannotStart) return "waiting";
   if (situation.settings.drain === "wait-exit" || memory.exit === 0) return undefined;
   return force === "later" ? "waiting" : "failed";
 }

@@ -103,8 +103,7 @@ export class RestLog {
   #rest(container: FakeContainer, kind: Rest["kind"], why: string, began = this.sim.scheduler.now): void {
     const { workload, policy } = container;
     const isAlone = this.podman.of(workload).length === 1;
-    const isLeftAlone =
-      kind === "ended" && !container.stoppedByUser ? true : (this.#busyUntil.get(workload) ?? 0) < began;
+    const isLeftAlone = (this.#busyUntil.get(workload) ?? 0) < began;
     const isCurrent =
       kind === "stopped" ||
       (!this.#outdated.has(workload) && sameValue(wantedOf(this.#target, workload)?.inputs, container.inputs));

@@ -77,3 +77,18 @@ test("quick first checks do not make a slow starter unhealthy early", () => {
   for (; health.status === "starting"; at += 1000) health = afterCheck(health, check, "no", at);
   expect([health.status, at - 1000]).toEqual(["unhealthy", 30_000]);
 });
+
+test.each([
+  ["wait-success", "failed"],
+  ["wait-exit", undefined],
+])("a drain does not wait in vain for a %s job whose rerun lacks its dependency", (drain, hold) => {
+  const { status } = plan(
+    situation({
+      desired: desired({ inputs: { restart: "no" }, settings: { drain, dependsOn: { db: "running" } } }),
+      container: container({ state: "exited", policy: { name: "no" } }),
+      memory: memory({ phase: "due" }),
+      drain: { retire: false, force: "never" },
+    }),
+  );
+  expect([status.state, status.drain]).toEqual(["waiting", hold]);
+});

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, inject, onTestFinished, test, vi } from "vitest";
+import { emptyLedger } from "../../device-agent/housekeeping/ledger.ts";
 import { desiredOf } from "../../device-agent/planner/desired.ts";
 import { podmanEngine } from "../../device-agent/podman/podman-engine.ts";
 import { Stored } from "../../device-agent/state/stored.ts";
@@ -10,8 +11,8 @@ import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman } from "../../simulation/device/fake-podman.ts";
 import { podmanSandbox, podmans } from "./support/podman-sandbox.ts";
 
-/** Ends on SIGTERM, and with code 3 on SIGUSR1. */
-const command = ["sh", "-c", "trap 'exit 0' TERM; trap 'exit 3' USR1; echo ready; sleep 9999 & wait"];
+/** Ends on SIGTERM, and with code 3 on SIGUSR2. */
+const command = ["sh", "-c", "trap 'exit 0' TERM; trap 'exit 3' USR2; echo ready; sleep 9999 & wait"];
 const image = "docker.io/test/app:1";
 
 async function real(prefix) {
@@ -25,9 +26,10 @@ async function real(prefix) {
     rmSync(folder, { recursive: true, force: true });
   });
   const version = (await podman("--version")).split(" ").at(-1);
-  const ledger = new Stored(EMPTY_LEDGER, async () => {});
+  const ledger = new Stored(emptyLedger, async () => {});
   const starts = new Map();
   return {
+    major: Number.parseInt(version, 10),
     engine: podmanEngine({
       device: "gw",
       version,
@@ -35,13 +37,13 @@ async function real(prefix) {
       ledger,
       log() {},
       secrets: () => {},
-      logins: async () => {},
+      logins: {},
     }),
     async ready(id) {
       starts.set(id, (starts.get(id) ?? 0) + 1);
       await expect.poll(async () => (await podman("logs", id)).split("ready").length - 1).toBe(starts.get(id));
     },
-    crash: async (id) => process.kill(Number(await podman("inspect", "--format={{.State.Pid}}", id)), "SIGUSR1"),
+    crash: async (id) => process.kill(Number(await podman("inspect", "--format={{.State.Pid}}", id)), "SIGUSR2"),
     stopByHand: (id) => podman("stop", id),
   };
 }
@@ -49,6 +51,7 @@ async function real(prefix) {
 function fake(version) {
   const podman = new FakePodman({ now: Date.now, pause: () => delay(1) }, version);
   return {
+    major: version,
     engine: fakeEngine(podman, () => {}),
     ready() {},
     crash: (id) => podman.exit(id, 3),
@@ -57,7 +60,7 @@ function fake(version) {
 }
 
 /** What the agent relies on, and what the simulation therefore takes podman to do. */
-async function contract({ engine, ready, crash, stopByHand }, major) {
+async function contract({ engine, major, ready, crash, stopByHand }) {
   const specOf = (name, inputs) =>
     desiredOf("gw", { name, hash: "h1", needs: [], inputs: { image, command, ...inputs }, settings: {} });
   const look = async (id) => (await engine.inspect([id]))[0];
@@ -108,11 +111,8 @@ async function contract({ engine, ready, crash, stopByHand }, major) {
   expect(await engine.inspect([a, b])).toMatchObject([{ id: b }]);
 }
 
-test.each([4, 5])("the simulation's podman %i keeps the contract", (major) => contract(fake(major), major));
+test.each([4, 5])("the simulation's podman %i keeps the contract", (major) => contract(fake(major)));
 
 for (const { title, prefix, missing } of podmans) {
-  test.skipIf(missing)(`${title} keeps the contract`, async () => {
-    const subject = await real(prefix);
-    await contract(subject, subject.major);
-  });
+  test.skipIf(missing)(`${title} keeps the contract`, async () => contract(await real(prefix)));
 }

@@ -3,19 +3,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { condaTools } from "./machine/conda-tools.ts";
+import { inOwnNetwork } from "./machine/own-network.ts";
 import { ensurePrograms } from "./machine/packages.ts";
 import { trialInstalls } from "./machine/trial-installs.ts";
 import { runScript } from "./run-script.ts";
 
 async function passes([file = "", ...args]: string[], env: Record<string, string> = {}): Promise<boolean> {
   return !(await execa(file, args, { env, stdio: "inherit", preferLocal: true, reject: false })).failed;
-}
-
-/** In a network namespace of their own, the tests leave this machine's ports and firewall alone. */
-async function isolation(): Promise<string[]> {
-  const prefix = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"];
-  const { failed } = await execa("unshare", [...prefix.slice(1), "true"], { reject: false });
-  return failed ? [] : prefix;
 }
 
 /** Arguments go to vitest, and leave out the static checks. */
@@ -38,7 +32,8 @@ runScript(async () => {
 
   const report = join(scratch, "report.json");
   const reporters = ["--reporter=default", "--reporter=json", `--outputFile.json=${report}`];
-  if (!(await passes([...(await isolation()), "vitest", "run", ...reporters, ...filters], env)))
+  // In a network of their own, the tests leave this machine's ports and firewall alone.
+  if (!(await passes([...(await inOwnNetwork()), "vitest", "run", ...reporters, ...filters], env)))
     failedChecks.push("tests");
   const counts = JSON.parse(await readFile(report, "utf8").catch(() => "{}")) as Record<string, number>;
   await rm(scratch, { recursive: true });

@@ -10,24 +10,27 @@ const prefixes = {
   DROVER_TEST_TOOLS: ["moto=5", "flask", "flask-cors", "cfn-lint", "actionlint"],
 };
 
-/** Installs the programs that some tests need, once, and gives the variables that tell the tests where they are. */
+/** Installs packages from conda-forge, once, and gives their prefix. Nothing, with no micromamba. */
+export async function condaPrefix(name: string, packages: readonly string[]): Promise<string | undefined> {
+  const prefix = resolve("node_modules/.cache/drover", name);
+  const done = join(prefix, "installed");
+  if (existsSync(done)) return prefix;
+  if (!findProgram("micromamba")) return undefined;
+  console.error(`Installing ${packages.join(", ")} from conda-forge`);
+  await rm(prefix, { recursive: true, force: true });
+  const channel = ["--override-channels", "--channel", "conda-forge"];
+  await execa("micromamba", ["create", "--quiet", "--yes", "--prefix", prefix, ...channel, ...packages]);
+  await writeFile(done, "");
+  return prefix;
+}
+
+/** Installs the programs that some tests need, and gives the variables that tell the tests where they are. */
 export async function condaTools(): Promise<Record<string, string>> {
   const found: Record<string, string> = {};
   for (const [variable, packages] of Object.entries(prefixes).filter(([name]) => !process.env[name])) {
-    const prefix = resolve("node_modules/.cache/drover", variable.toLowerCase());
-    const done = join(prefix, "installed");
-    if (!existsSync(done)) {
-      if (!findProgram("micromamba")) {
-        console.error(`With no micromamba on PATH, the tests that need ${packages.join(", ")} are skipped.`);
-        continue;
-      }
-      console.error(`Installing ${packages.join(", ")} from conda-forge`);
-      await rm(prefix, { recursive: true, force: true });
-      const channel = ["--override-channels", "--channel", "conda-forge"];
-      await execa("micromamba", ["create", "--quiet", "--yes", "--prefix", prefix, ...channel, ...packages]);
-      await writeFile(done, "");
-    }
-    found[variable] = prefix;
+    const prefix = await condaPrefix(variable.toLowerCase(), packages);
+    if (prefix) found[variable] = prefix;
+    else console.error(`With no micromamba on PATH, the tests that need ${packages.join(", ")} are skipped.`);
   }
   return found;
 }

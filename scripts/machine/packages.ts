@@ -10,6 +10,7 @@ const packages = {
     "apt-get": ["podman", "runc", "catatonit", "netavark", "aardvark-dns", "iptables", "uidmap", "slirp4netns"],
     dnf: ["podman", "runc"],
   },
+  "podman-compose": { "apt-get": ["podman-compose"], dnf: ["podman-compose"] },
   busybox: { "apt-get": ["busybox-static"], dnf: ["busybox"] },
   ip: { "apt-get": ["iproute2"], dnf: ["iproute"] },
   chromium: { "apt-get": ["chromium", "fonts-dejavu-core"], dnf: ["chromium"] },

@@ -1,0 +1,63 @@
+import { type DeviceState, foldStep, noTarget, stepOf } from "../core/change/fold.ts";
+import { digestOf } from "../core/digest.ts";
+import { unknownDevice } from "../core/model/device.ts";
+import type { Deployment } from "../core/model/documents.ts";
+import { type Catalog, emptyCatalog, type Listing } from "../core/target/catalog.ts";
+import { print, report, timed } from "./measure.ts";
+
+const devices = 100_000;
+const deployments = 200;
+const regions = ["eu", "us", "ap", "sa"];
+
+/** Two deployments are for every device, and the rest for a model, a region or some sites. */
+function listingOf(index: number, tag: number): Listing {
+  const constraints = [
+    `model == m${index % 66} && memory >= 512`,
+    `region == ${regions[index % 4]} && (camera == true || model == m${index % 66}) && tier == ${index % 10}`,
+    `site in "s${index},s${index + 200},s${index + 400}" && firmware in [1.2.0,2.0.0)`,
+  ];
+  const selector = index < 2 ? { all: true as const } : { where: constraints[index % 3] };
+  const env: Record<string, string> = index % 2 === 0 ? { SITE: "${{ properties.site }}" } : { LEVEL: "info" };
+  const workloads = { [`w${index}`]: { image: `registry.example/app${index}:${tag}`, env } };
+  const deployment: Deployment = {
+    apiVersion: "drover/v1",
+    kind: "Deployment",
+    name: `d${index}`,
+    ...selector,
+    workloads,
+  };
+  return { source: digestOf(deployment), deployment };
+}
+
+function catalogOf(tag: number): Catalog {
+  return { ...emptyCatalog, listings: Array.from({ length: deployments }, (_, index) => listingOf(index, tag)) };
+}
+
+function deviceOf(i: number): DeviceState {
+  const properties = { site: `s${i % 1000}`, region: regions[i % 4] ?? "", model: `m${i % 66}`, tier: i % 10 };
+  const facts = { memory: 256 * (1 + (i % 7)), camera: i % 3 === 0, firmware: `1.${i % 5}.0` };
+  const device = { ...unknownDevice(`gw-${i}`), life: "active", properties: { ...properties, ...facts } } as const;
+  return { device, deviceAt: 0, target: noTarget, targetAt: 0 };
+}
+
+/** The fold that `reconcile` and `plan` run, for a change that gives every deployment a new image. */
+export async function computeAndDiff(): Promise<void> {
+  const stepTo = (number: number): ReturnType<typeof stepOf> =>
+    stepOf({ number, at: 0, devices: [], scope: "all" }, catalogOf(number));
+  const first = stepTo(1);
+  const fleet = Array.from({ length: devices }, (_, i) => foldStep(deviceOf(i), first));
+  const samples: number[] = [];
+  let moves = 0;
+  for (let round = 0; round < 5; round++) {
+    const step = stepTo(2 + round);
+    moves = 0;
+    samples.push(
+      await timed(() => {
+        for (const state of fleet) moves += foldStep(state, step).target.moves.length - state.target.moves.length;
+      }),
+    );
+  }
+  report("100,000 devices, 200 deployments", samples, "ms");
+  print("containers that it found to replace", moves.toLocaleString("en"));
+  print("peak memory, with the whole fleet held (RSS)", `${Math.round(process.resourceUsage().maxRSS / 1024)} MB`);
+}

@@ -1,0 +1,77 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { listen } from "../../local/listen.ts";
+import { print, report } from "../measure.ts";
+import { drover, Rig } from "./rig.ts";
+
+const restMs = 30_000;
+/** Two of the agent's longest period, which is its survey of podman. */
+const watchMs = 240_000;
+const samples = 8;
+const ticksPerSecond = 100;
+
+const proc = (pid: number, file: string): string => readFileSync(`/proc/${pid}/${file}`, "utf8");
+const pssMb = (pid: number): number => Number(/^Pss:\s+(\d+)/m.exec(proc(pid, "smaps_rollup"))?.[1]) / 1024;
+const childrenOf = (pid: number): number[] => proc(pid, `task/${pid}/children`).split(" ").filter(Boolean).map(Number);
+const sum = (values: number[]): number => values.reduce((a, b) => a + b, 0);
+
+/** The children that it has waited for are included. */
+function cpuSeconds(pid: number): number {
+  return (
+    sum(
+      proc(pid, "stat")
+        .replace(/^.*\) /, "")
+        .split(" ")
+        .slice(11, 15)
+        .map(Number),
+    ) / ticksPerSecond
+  );
+}
+
+/** Puts itself between the agent and its broker. Gives the sizes of what passes, in either direction. */
+async function tapLink(rig: Rig): Promise<number[]> {
+  const path = join(rig.state, "identity.json");
+  const identity = JSON.parse(readFileSync(path, "utf8"));
+  const brokerPort: number = identity.body.broker.port;
+  const { server, port } = await listen(0);
+  const sizes: number[] = [];
+  server.unref().on("connection", (agent) => {
+    const broker = connect(brokerPort, "127.0.0.1");
+    for (const side of [agent, broker]) side.on("data", ({ length }) => sizes.push(length)).on("error", () => {});
+    agent.pipe(broker).pipe(agent);
+  });
+  identity.body.broker.port = port;
+  writeFileSync(path, JSON.stringify(identity));
+  return sizes;
+}
+
+export const idleAgent = (): Promise<void> =>
+  Rig.use(async (rig) => {
+    const traffic = await tapLink(rig);
+    const { pid: agent = 0 } = await rig.startAgent();
+    const { pid: node = 0 } = await rig.start([process.execPath, "-e", "setInterval(() => {}, 1e6)"]);
+    await drover("apply", "-f", await rig.deployment(20));
+    await delay(restMs);
+
+    traffic.length = 0;
+    const cpu = (): [number, number] => [cpuSeconds(agent), sum(childrenOf(agent).map(cpuSeconds))];
+    const before = cpu();
+    const memory = { node: [] as number[], agent: [] as number[], all: [] as number[] };
+    for (let sample = 0; sample < samples; sample++) {
+      await delay(watchMs / samples);
+      memory.node.push(pssMb(node));
+      memory.agent.push(pssMb(agent));
+      memory.all.push(sum([agent, ...childrenOf(agent)].map(pssMb)));
+    }
+    const [own, reader] = cpu().map((seconds, i) => (((seconds - (before[i] ?? 0)) * 100_000) / watchMs).toFixed(3));
+    report("idle Node, PSS", memory.node, "MB");
+    report("agent with 20 workloads, PSS", memory.agent, "MB", { node: memory.node });
+    report("with its podman children", memory.all, "MB", { node: memory.node });
+    print("agent and the commands that it ran", `${own}% of a core`);
+    print("its reader of podman's events", `${reader}% of a core`);
+    // A two-byte ping in a TLS 1.3 record.
+    const pings = traffic.filter((bytes) => bytes === 24).length;
+    print(`packets in ${watchMs / 1000} s`, `${pings} keep-alives and their answers, ${traffic.length - pings} others`);
+  });

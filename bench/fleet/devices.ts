@@ -1,0 +1,50 @@
+/** A process of simulated devices: the agent's own reporting over real MQTT, with workloads that run at once. */
+import { connectAsync, type MqttClient } from "mqtt";
+import pLimit from "p-limit";
+import type { CloudMessage } from "../../core/protocol/messages.ts";
+import { thingName, topicsOf } from "../../core/protocol/topics.ts";
+import { Conversation, type Holdings } from "../../device-agent/link/conversation.ts";
+import { deviceNames, stack } from "./names.ts";
+
+const [port, count] = process.argv.slice(2).map(Number) as [number, number];
+
+class Device {
+  #holdings: Holdings = { revision: 0, digest: "", workloads: [], problems: [] };
+  #link: { client: MqttClient; conversation: Conversation } | undefined;
+
+  constructor(private readonly name: string) {}
+
+  async connect(): Promise<void> {
+    const clientId = thingName(stack, this.name);
+    const topics = topicsOf(stack, clientId);
+    const options = { clientId, keepalive: 0, reconnectPeriod: 0, connectTimeout: 300_000 };
+    const client = await connectAsync(`mqtt://127.0.0.1:${port}`, options);
+    await client.subscribeAsync(topics.target, { qos: 1 });
+    const send = (payload: string): unknown => client.publish(topics.report, payload, { qos: 1 });
+    const conversation = new Conversation(send, () => this.#holdings, { facts: {}, machine: this.name });
+    this.#link = { client, conversation };
+    client.on("message", (_, payload) => {
+      const message = JSON.parse(String(payload)) as CloudMessage | { type: "echo" };
+      if (message.type === "echo") send(String(payload));
+      if (message.type === "answer") conversation.answered(message);
+      if (message.type !== "target") return;
+      const workloads = message.workloads.map(({ name, hash }) => ({ name, hash, state: "running" }) as const);
+      this.#holdings = { revision: message.revision, digest: message.digest, workloads, problems: [] };
+      conversation.acknowledge();
+    });
+  }
+
+  drop(): void {
+    this.#link?.conversation.end();
+    this.#link?.client.end(true);
+  }
+}
+
+const devices = deviceNames(count).map((name) => new Device(name));
+process.on("disconnect", () => process.exit());
+process.on("message", async (order) => {
+  if (order === "drop") for (const device of devices) device.drop();
+  // The kernel's queue of connections to accept holds no more.
+  else await pLimit(500).map(devices, (device) => device.connect());
+  process.send?.("done");
+});

@@ -1,0 +1,46 @@
+import type { AttributeValue, DynamoDBClient } from "@aws-sdk/client-dynamodb";
+
+type Item = Record<string, AttributeValue>;
+type Output = { Items?: Item[]; Responses?: Record<string, Item[]> };
+type Input = { Item?: Item; RequestItems?: Record<string, { Keys: Item[] }> };
+
+export const noUsage = {
+  writes: 0,
+  writeUnits: 0,
+  reads: 0,
+  readUnits: 0,
+  down: 0,
+  targets: 0,
+  up: 0,
+  presence: 0,
+  nudges: 0,
+};
+export type Usage = typeof noUsage;
+
+const bytesOf = (item: Item = {}): number =>
+  Object.entries(item).reduce((sum, [name, { S, N }]) => sum + Buffer.byteLength(name + (S ?? N)), 0);
+const units = (bytes: number, step: number): number => Math.max(Math.ceil(bytes / step), 1);
+
+/** Counts calls, and the units that DynamoDB would bill for them. Every read is a consistent one. */
+export function meter(client: DynamoDBClient, usage: Usage): void {
+  client.middlewareStack.add(
+    (next, { commandName = "" }) =>
+      async (args) => {
+        const input = args.input as Input;
+        if (/^(Put|Delete)/.test(commandName)) {
+          usage.writes++;
+          usage.writeUnits += units(bytesOf(input.Item), 1024);
+          return next(args);
+        }
+        const result = await next(args);
+        const { Items, Responses = {} } = result.output as Output;
+        const found = Object.values(Responses).flat();
+        const missing = (Object.values(input.RequestItems ?? {})[0]?.Keys.length ?? 0) - found.length;
+        const sizes = Items ? [Items.reduce((sum, item) => sum + bytesOf(item), 0)] : found.map(bytesOf);
+        usage.reads++;
+        usage.readUnits += sizes.reduce((sum, bytes) => sum + units(bytes, 4096), missing);
+        return result;
+      },
+    { step: "initialize" },
+  );
+}

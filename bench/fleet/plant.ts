@@ -1,0 +1,131 @@
+import { type ChildProcess, fork } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import type { TLSSocket } from "node:tls";
+import { draftEdits } from "../../core/change/draft.ts";
+import type { Proposal } from "../../core/change/proposal.ts";
+import { chunks } from "../../core/records.ts";
+import { operatorApp } from "../../functions/api/operator-app.ts";
+import { commit } from "../../functions/commit.ts";
+import { type IngestEvent, ingest } from "../../functions/ingest.ts";
+import { reconcile } from "../../functions/reconcile.ts";
+import type { Services } from "../../functions/services.ts";
+import { openStore } from "../../functions/store/store.ts";
+import { startBroker } from "../../local/broker.ts";
+import type { Certificates } from "../../local/certificates.ts";
+import { createTable, openDatabase, tableName } from "../../local/database.ts";
+import { listen } from "../../local/listen.ts";
+import { OrderedQueue } from "../../local/ordered-queue.ts";
+import { meter, noUsage, type Usage } from "./meter.ts";
+import { deviceNames, stack } from "./names.ts";
+
+const log = { warn: console.error, error: console.error };
+const unused = (): never => {
+  throw new Error("the benchmark has no certificates and no secrets");
+};
+
+/** The handlers, queues, broker and dynalite of `drover local`, in memory and without TLS, with a fleet connected. */
+export class Plant {
+  readonly usage: Usage = { ...noUsage };
+  readonly client = openDatabase();
+  /** What becomes of each message and presence event from a device. */
+  ingest: (event: IngestEvent) => Promise<void> = (event) => ingest(this.services, event);
+  services!: Services;
+  #devices!: ChildProcess;
+  #busy = 0;
+
+  private constructor(readonly names: readonly string[]) {}
+
+  static async start(count: number): Promise<Plant> {
+    const plant = new Plant(deviceNames(count));
+    await plant.#wire();
+    for (const devices of chunks(plant.names, 200)) await plant.#enrol(devices);
+    await plant.until(() => true);
+    return plant;
+  }
+
+  /** Resolves when the condition holds and nothing is queued or under way. */
+  async until(holds: () => boolean | Promise<boolean>): Promise<void> {
+    while (this.#busy > 0 || !(await holds())) await delay(5);
+  }
+
+  /** What a task has used. */
+  async metered(task: () => Promise<unknown>): Promise<Usage> {
+    Object.assign(this.usage, noUsage);
+    await task();
+    return { ...this.usage };
+  }
+
+  async ask<Reply>(route: string, body: object): Promise<Reply> {
+    const app = operatorApp(this.services, { caller: () => "bench" });
+    const reply = await app.request(`/v1/${route}`, { method: "POST", body: JSON.stringify(body) });
+    if (!reply.ok) throw new Error(await reply.text());
+    return (await reply.json()) as Reply;
+  }
+
+  async propose(proposal: Proposal): Promise<void> {
+    await this.ask("changes", { proposal, id: randomUUID(), after: 2 ** 30 });
+  }
+
+  async tellDevices(order: "connect" | "drop"): Promise<void> {
+    this.#devices.send(order);
+    await once(this.#devices, "message");
+  }
+
+  async #enrol(devices: string[]): Promise<void> {
+    const enrolment = { certificateId: "", key: "", at: 0 };
+    const edits = devices.map((name) => ({ type: "enroll", name, enrolment, properties: {}, facts: {} }) as const);
+    await commit(this.services, { id: randomUUID(), by: "", devices, draft: (present) => draftEdits(present, edits) });
+  }
+
+  #queue<Message>(
+    concurrency: number,
+    handle: (message: Message) => Promise<void>,
+  ): (group: string, message: Message) => void {
+    const queue = new OrderedQueue<{ message: Message }>(concurrency, log, async ({ message }) => {
+      await handle(message);
+      this.#busy--;
+    });
+    return (group, message) => {
+      this.#busy++;
+      queue.send(group, { message });
+    };
+  }
+
+  async #wire(): Promise<void> {
+    const { usage, client } = this;
+    await createTable(client);
+    meter(client, usage);
+    const nudge = this.#queue<number>(4, (shard) => reconcile(this.services, shard, () => true));
+    const emit = this.#queue<IngestEvent>(16, (event) => this.ingest(event));
+    const anyCertificate = { isAttached: async () => true } as unknown as Certificates;
+    const broker = await startBroker(stack, anyCertificate, (thing, event) => {
+      usage[event.kind === "report" ? "up" : "presence"]++;
+      emit(thing, event);
+    });
+    const { server, port } = await listen(0);
+    const getPeerCertificate = (): object => ({ raw: Buffer.alloc(0) });
+    server.on("connection", (socket) => broker.accept(Object.assign(socket, { getPeerCertificate }) as TLSSocket));
+    this.#devices = fork(join(import.meta.dirname, "devices.mjs"), [String(port), String(this.names.length)]);
+    this.services = {
+      ...{ stack, log, now: Date.now, store: openStore(client, tableName), ecrLogin: unused },
+      registry: { issue: unused, activate: unused, revoke: unused, disconnect: unused, endpoint: unused },
+      vault: { newKey: unused, unwrap: unused },
+      queue: {
+        async nudge(shards) {
+          usage.nudges += shards.length;
+          for (const shard of shards) nudge(String(shard), shard);
+        },
+      },
+      broker: {
+        publish(topic, payload) {
+          usage.down++;
+          if (payload.includes('"type":"target"')) usage.targets++;
+          return broker.publish(topic, payload);
+        },
+      },
+    };
+  }
+}

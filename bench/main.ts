@@ -50,7 +50,13 @@ runScript(async () => {
   for (const name of chosen) {
     const [title, ...part] = parts[name] ?? [];
     console.log(`\n${title}`);
-    const [file = "", ...args] = [...isolation, process.execPath, join(built, "run-part.mjs"), ...part];
+    const [file = "", ...args] = [
+      ...isolation,
+      process.execPath,
+      ...(name === "compute" ? ["--max-old-space-size=400"] : []),
+      join(built, "run-part.mjs"),
+      ...part,
+    ];
     if ((await execa(file, args, { env, stdio: "inherit", reject: false, timeout: 30 * 60_000 })).failed) return 1;
   }
   return 0;

@@ -42,7 +42,7 @@ export async function conclude(
   for (const line of rollouts.flatMap(failureLines)) note(line);
   // After a rollout that did not complete there is nothing to wait for, only to count.
   const timeout = rollouts.every(({ state }) => state === "completed") ? options.timeout : 0;
-  const { tally, complete } = await waitFor(client, committed, { ...options, timeout }, waitDisplay());
+  const { tally, complete } = await waitFor(client, committed, { ...options, timeout }, await waitDisplay());
 
   const outcome = outcomeOf(tally, complete, rollouts);
   const [counts, devices] = [tally.counts(), tally.devices()];

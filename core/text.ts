@@ -1,13 +1,16 @@
 import { closest, distance } from "fastest-levenshtein";
 
+/** Not with Intl, which takes a command ten milliseconds to load. */
+export const grouped = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+
 export function plural(count: number, noun: string): string {
-  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** Names the first few, and counts the rest. */
 export function someOf(names: readonly string[], shown = 3): string {
   const rest = names.length - shown;
-  return names.slice(0, shown).join(", ") + (rest > 0 ? ` and ${rest.toLocaleString("en-US")} more` : "");
+  return names.slice(0, shown).join(", ") + (rest > 0 ? ` and ${grouped(rest)} more` : "");
 }
 
 /** Cuts from the middle: podman puts the subject first and the cause last. */

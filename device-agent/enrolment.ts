@@ -1,6 +1,6 @@
 import { readFile, rm } from "node:fs/promises";
 import { Refusal } from "../core/errors.ts";
-import { checkName } from "../core/model/scalars.ts";
+import { checkName } from "../core/model/names.ts";
 import { decodeToken } from "../core/protocol/enrolment.ts";
 import { readFacts } from "./facts.ts";
 import { machineOf, type NameSource, nameFrom } from "./hardware.ts";

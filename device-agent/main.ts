@@ -1,3 +1,4 @@
+import "./small-heap.ts";
 import { Command, CommanderError, Option } from "commander";
 import { messageOf } from "../core/errors.ts";
 import { exitCodeOf, exitCodes } from "../core/exit-codes.ts";

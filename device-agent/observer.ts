@@ -1,12 +1,17 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Engine, Sighting } from "./engine.ts";
 import type { Container } from "./planner/container.ts";
 
 type Round = { workloads: Set<string>; containers: Promise<Container[]> };
 
+/** While this many operations are under way, looks are gathered for longer: each is a podman process that slows them. */
+const crowd = { operations: 4, gatherMs: 600 };
+
 /** Knows which containers each workload has, and looks at those of many workloads in one call. */
 export class Observer {
   readonly #workloadOf = new Map<string, string>();
   #listed = false;
+  #operations = 0;
   #gathering: Round | undefined;
   #previous: Promise<unknown> = Promise.resolve();
 
@@ -19,6 +24,11 @@ export class Observer {
   /** For when a container may exist whose id was never heard. */
   doubt(): void {
     this.#listed = false;
+  }
+
+  async during<T>(operation: Promise<T>): Promise<T> {
+    this.#operations++;
+    return operation.finally(() => this.#operations--);
   }
 
   /** Only adds: a listing may be older than a container. Gives the workloads that have one. */
@@ -38,7 +48,8 @@ export class Observer {
 
   #nextRound(): Round {
     const workloads = new Set<string>();
-    const containers = this.#previous.then(() => {
+    const containers = this.#previous.then(async () => {
+      if (this.#operations >= crowd.operations) await delay(crowd.gatherMs);
       this.#gathering = undefined;
       return this.#inspect(workloads);
     });

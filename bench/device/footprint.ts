@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -7,13 +7,15 @@ import { print, report } from "../measure.ts";
 import { drover, Rig } from "./rig.ts";
 
 const restMs = 30_000;
-/** Two of the agent's longest period, which is its survey of podman. */
-const watchMs = 240_000;
+/** The longest of its periods, which is that of its survey of podman. */
+const watchMs = 120_000;
 const samples = 8;
 const ticksPerSecond = 100;
 
 const proc = (pid: number, file: string): string => readFileSync(`/proc/${pid}/${file}`, "utf8");
-const pssMb = (pid: number): number => Number(/^Pss:\s+(\d+)/m.exec(proc(pid, "smaps_rollup"))?.[1]) / 1024;
+const megabytes = (pid: number, field: string): number =>
+  Number(new RegExp(`^${field}:\\s+(\\d+)`, "m").exec(proc(pid, "smaps_rollup"))?.[1]) / 1024;
+const pssMb = (pid: number): number => megabytes(pid, "Pss");
 const childrenOf = (pid: number): number[] => proc(pid, `task/${pid}/children`).split(" ").filter(Boolean).map(Number);
 const sum = (values: number[]): number => values.reduce((a, b) => a + b, 0);
 
@@ -28,6 +30,13 @@ function cpuSeconds(pid: number): number {
         .map(Number),
     ) / ticksPerSecond
   );
+}
+
+/** PSS divides shared pages among those that share them. On a gateway, no other Node shares the agent's. */
+function ownNode(rig: Rig, name: string): string {
+  const copy = join(rig.folder, `node-${name}`);
+  copyFileSync(process.execPath, copy);
+  return copy;
 }
 
 /** Puts itself between the agent and its broker. Gives the sizes of what passes, in either direction. */
@@ -50,8 +59,8 @@ async function tapLink(rig: Rig): Promise<number[]> {
 export const idleAgent = (): Promise<void> =>
   Rig.use(async (rig) => {
     const traffic = await tapLink(rig);
-    const { pid: agent = 0 } = await rig.startAgent();
-    const { pid: node = 0 } = await rig.start([process.execPath, "-e", "setInterval(() => {}, 1e6)"]);
+    const { pid: agent = 0 } = await rig.startAgent(ownNode(rig, "agent"));
+    const { pid: node = 0 } = await rig.start([ownNode(rig, "idle"), "-e", "setInterval(() => {}, 1e6)"]);
     await drover("apply", "-f", await rig.deployment(20));
     await delay(restMs);
 
@@ -69,6 +78,8 @@ export const idleAgent = (): Promise<void> =>
     report("idle Node, PSS", memory.node, "MB");
     report("agent with 20 workloads, PSS", memory.agent, "MB", { node: memory.node });
     report("with its podman children", memory.all, "MB", { node: memory.node });
+    const [heap, idleHeap] = [agent, node].map((pid) => megabytes(pid, "Pss_Anon").toFixed(1));
+    print("of that not backed by files, at the end", `${heap} MB for the agent, ${idleHeap} MB for idle Node`);
     print("agent and the commands that it ran", `${own}% of a core`);
     print("its reader of podman's events", `${reader}% of a core`);
     // A two-byte ping in a TLS 1.3 record.

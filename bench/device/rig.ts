@@ -58,9 +58,8 @@ export class Rig {
     return join(this.folder, "agent");
   }
 
-  /** As its systemd unit starts it. */
-  startAgent(): Promise<ChildProcess> {
-    return this.start([process.execPath, "dist/drover-agent.js", "run", "--state", this.state], "connected to");
+  startAgent(node = process.execPath): Promise<ChildProcess> {
+    return this.start([node, "dist/drover-agent.js", "run", "--state", this.state], "connected to");
   }
 
   deployment(workloads: number): Promise<string> {

@@ -1,5 +1,5 @@
 import { Refusal } from "../../core/errors.ts";
-import { checkName } from "../../core/model/scalars.ts";
+import { checkName } from "../../core/model/names.ts";
 import { type FileOptions, readDocuments } from "../input/read-documents.ts";
 import { type ChangeOptions, propose } from "../propose.ts";
 

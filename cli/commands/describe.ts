@@ -1,14 +1,15 @@
 import { Refusal } from "../../core/errors.ts";
 import { exitCodes } from "../../core/exit-codes.ts";
 import type { DeviceDetail } from "../../core/fleet/views.ts";
-import { checkName } from "../../core/model/scalars.ts";
+import { checkName } from "../../core/model/names.ts";
 import { compareText } from "../../core/records.ts";
 import { indent, table } from "../../core/table.ts";
 import { Client } from "../client.ts";
 import type { CommonOptions } from "../options.ts";
 import { digestDrift, linkOf, workloadTable } from "../output/fleet-tables.ts";
-import { printValue, yamlLines } from "../output/print.ts";
+import { printValue } from "../output/print.ts";
 import { rolloutLine } from "../output/rollout-output.ts";
+import { yamlLines } from "../output/yaml-output.ts";
 
 function section(title: string, isEmpty: boolean, lines: string[]): string[] {
   return isEmpty ? [] : ["", `${title}:`, ...indent(lines)];

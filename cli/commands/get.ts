@@ -1,16 +1,15 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { createLogUpdate } from "log-update";
 import { compileConstraint } from "../../core/constraint/compile.ts";
 import { sameValue } from "../../core/digest.ts";
 import { Refusal } from "../../core/errors.ts";
 import { exitCodes } from "../../core/exit-codes.ts";
-import { checkName } from "../../core/model/scalars.ts";
+import { checkName } from "../../core/model/names.ts";
 import { compareText } from "../../core/records.ts";
 import { table } from "../../core/table.ts";
 import { Client } from "../client.ts";
 import type { CommonOptions } from "../options.ts";
 import { deploymentTable, deviceTable, workloadTable } from "../output/fleet-tables.ts";
-import { printDocuments, printValue } from "../output/print.ts";
+import { printValue } from "../output/print.ts";
 
 type Options = CommonOptions & { device?: string[]; where?: string; watch?: boolean };
 type Listing = { items: unknown[]; lines: string[] };
@@ -52,7 +51,8 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
   for (const name of [...names, ...(options.device ?? [])]) checkName(name);
   if (where !== undefined) compileConstraint(where);
   const client = await Client.open(options);
-  const redraw = watch && output === "table" && process.stdout.isTTY && createLogUpdate(process.stdout);
+  const redraw =
+    watch && output === "table" && process.stdout.isTTY && (await import("log-update")).createLogUpdate(process.stdout);
 
   for (let shown: unknown; process.stdout.writable; await delay(1000)) {
     const { items, lines } = await list(client, kind, names, options);
@@ -60,7 +60,8 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
       throw new Refusal(`there is no ${kind} ${names.join(" or ")}`);
     if (sameValue(shown, items)) continue;
     if (redraw) redraw(lines.join("\n"));
-    else if ((kind === "deployment" || kind === "drainrule") && output === "yaml") printDocuments(output, items);
+    else if ((kind === "deployment" || kind === "drainrule") && output === "yaml")
+      (await import("../output/yaml-output.ts")).printDocuments(output, items);
     else printValue(output, items, () => lines);
     shown = items;
     if (!watch) break;

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline/promises";
 import { Refusal } from "../../core/errors.ts";
 import { limits } from "../../core/limits.ts";
-import { checkName } from "../../core/model/scalars.ts";
+import { checkName } from "../../core/model/names.ts";
 import { warn } from "../output/print.ts";
 import { type ChangeOptions, propose } from "../propose.ts";
 

@@ -1,4 +1,4 @@
-import { checkName } from "../../core/model/scalars.ts";
+import { checkName } from "../../core/model/names.ts";
 import { parseProperties } from "../input/property-pairs.ts";
 import { type ChangeOptions, propose } from "../propose.ts";
 

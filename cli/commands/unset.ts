@@ -1,5 +1,5 @@
+import { checkName } from "../../core/model/names.ts";
 import { checkOperatorKey } from "../../core/model/properties.ts";
-import { checkName } from "../../core/model/scalars.ts";
 import { type ChangeOptions, propose } from "../propose.ts";
 
 export function run(options: ChangeOptions, device: string, keys: string[]): Promise<number> {

@@ -3,7 +3,7 @@ import { compileConstraint } from "../../core/constraint/compile.ts";
 import { Refusal } from "../../core/errors.ts";
 import { documentSetProblems } from "../../core/model/document-set.ts";
 import { type Document, SampleDevice } from "../../core/model/documents.ts";
-import { checkName } from "../../core/model/scalars.ts";
+import { checkName } from "../../core/model/names.ts";
 import { isRecord, mapValues, own } from "../../core/records.ts";
 import { ankaios } from "../formats/ankaios/reader.ts";
 import { balena, compose } from "../formats/compose/reader.ts";

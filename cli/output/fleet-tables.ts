@@ -1,6 +1,6 @@
 import type { DeviceView, WorkloadView } from "../../core/fleet/views.ts";
 import type { Deployment } from "../../core/model/documents.ts";
-import { factPrefix } from "../../core/model/properties.ts";
+import { factPrefix } from "../../core/model/names.ts";
 import { sortedUnique } from "../../core/records.ts";
 import { table } from "../../core/table.ts";
 import { printable, someOf } from "../../core/text.ts";

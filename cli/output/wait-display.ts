@@ -1,4 +1,3 @@
-import { createLogUpdate } from "log-update";
 import type { WorkloadProgress } from "../../core/fleet/progress.ts";
 import type { Counts, Tally } from "../../core/fleet/tally.ts";
 import { table } from "../../core/table.ts";
@@ -42,7 +41,8 @@ function plainLines(): WaitDisplay {
 /** What needs attention goes first, for when not all rows fit. */
 const urgency = ["failed", "blocked", "superseded", "pending", "offline", "draining", "stopped", "done"];
 
-function liveTable(terminal: NodeJS.WriteStream): WaitDisplay {
+async function liveTable(terminal: NodeJS.WriteStream): Promise<WaitDisplay> {
+  const { createLogUpdate } = await import("log-update");
   const update = createLogUpdate(terminal, { showCursor: true });
   const cut = (line: string): string => {
     const width = terminal.columns || 80;
@@ -69,7 +69,7 @@ function liveTable(terminal: NodeJS.WriteStream): WaitDisplay {
   };
 }
 
-export function waitDisplay(): WaitDisplay {
+export async function waitDisplay(): Promise<WaitDisplay> {
   const live = process.stderr.isTTY && process.stdout.isTTY && process.env.TERM !== "dumb";
   return live ? liveTable(process.stderr) : plainLines();
 }

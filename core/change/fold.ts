@@ -59,6 +59,7 @@ const recent = { ms: 3_600_000, moves: 400 };
 
 /** Keeps recent moves for the waits that are under way, and the last move of each present workload. */
 function trimMoves(moves: LoggedMove[], target: Target, now: number): LoggedMove[] {
+  if (moves.length <= recent.moves && moves.every(({ at }) => now - at < recent.ms)) return moves;
   const last = new Map(moves.map((move) => [move.workload, move]));
   const present = new Set(target.placements.map(({ name }) => last.get(name)));
   return moves.filter(
@@ -103,7 +104,16 @@ export function retarget(state: TargetState, next: Target, { change, at }: Occas
   const moved = diff(state, next);
   const digest = targetDigest(next);
   const revision = state.revision + Number(digest !== state.digest);
-  const moves = trimMoves([...state.moves, ...moved.map((move) => ({ ...move, change, at, revision }))], next, at);
+  const logged = moved.map(({ workload, deployment, action, fields }) => ({
+    workload,
+    deployment,
+    action,
+    fields,
+    change,
+    at,
+    revision,
+  }));
+  const moves = trimMoves(state.moves.concat(logged), next, at);
   return { placements, blocks, drain, logins, revision, digest, moves };
 }
 

@@ -12,6 +12,7 @@ export function fieldChanges(
   depth = Number.POSITIVE_INFINITY,
   path: string[] = [],
 ): FieldChange[] {
+  if (from === to) return [];
   const isMap = (value: unknown): boolean => value === undefined || isRecord(value);
   if (path.length >= depth || !isMap(from) || !isMap(to))
     return sameValue(from, to) ? [] : [{ field: path.join("."), from, to }];

@@ -1,9 +1,8 @@
 import * as z from "zod";
 import { Refusal } from "../errors.ts";
 import { limits } from "../limits.ts";
+import { factPrefix } from "./names.ts";
 import { checkedBy, Text } from "./scalars.ts";
-
-export const factPrefix = "drover.";
 
 export const PropertyValue = z.union([z.string(), z.number(), z.boolean(), z.array(Text)], {
   error: "must be text, a number, true, false or a list of text",

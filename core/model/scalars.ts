@@ -2,6 +2,7 @@ import * as z from "zod";
 import { compileConstraint } from "../constraint/compile.ts";
 import { Refusal } from "../errors.ts";
 import { byteLength, limits } from "../limits.ts";
+import { checkName } from "./names.ts";
 
 /** Turns a parser that throws a Refusal into a zod transform, so that its message gets a path. */
 export function parsedBy<A, B>(parse: (value: A) => B): (value: A, context: z.RefinementCtx) => B {
@@ -33,12 +34,6 @@ export function checkArgument(text: string): void {
 export const Text = z
   .preprocess((value) => (typeof value === "number" || typeof value === "boolean" ? String(value) : value), z.string())
   .transform(checkedBy(checkArgument));
-
-export function checkName(name: string): void {
-  if (!/^[A-Za-z0-9_-]{1,63}$/.test(name) || name === "__proto__") {
-    throw new Refusal(`${JSON.stringify(name.slice(0, 80))} is not a name: use 1 to 63 of A-Z a-z 0-9 _ -`);
-  }
-}
 
 export const Name = Text.transform(checkedBy(checkName));
 export const NameKey = z.string().transform(checkedBy(checkName));

@@ -4,11 +4,12 @@ import { messageOf, Refusal } from "../errors.ts";
 import { isRecord } from "../records.ts";
 import { check } from "./check.ts";
 import { parseKube } from "./kube.ts";
+import { checkName } from "./names.ts";
 import { podTemplatesOf } from "./pod.ts";
 import { checkPodmanArgs } from "./podman-args.ts";
 import { Condition, DrainPolicy, isJob, networkModes, Restart, UpdateStrategy } from "./policies.ts";
 import { hostPortsOf } from "./ports.ts";
-import { checkedBy, checkName, NameKey, parsedBy, Text } from "./scalars.ts";
+import { checkedBy, NameKey, parsedBy, Text } from "./scalars.ts";
 import { refuseTemplate, renderTemplate, templateReferences } from "./template.ts";
 import { parseDuration, parseSize } from "./units.ts";
 

@@ -1,7 +1,11 @@
 import type { Device } from "../model/device.ts";
-import { type Catalog, matchingListings } from "../target/catalog.ts";
+import { memoised } from "../records.ts";
+import { type Catalog, type Listing, matchingListings } from "../target/catalog.ts";
 import type { Target } from "../target/target.ts";
 import { admits, holds } from "./rollout.ts";
+
+/** The same list each time, as matching prepares for each list once. */
+const alone = memoised((listing: Listing) => [listing]);
 
 /** The deployments whose workloads must stay as they are on this device, each with the rollout that says so. */
 export function heldDeployments(device: Device, { listings, rollouts }: Catalog, running: Target): Map<string, string> {
@@ -9,9 +13,10 @@ export function heldDeployments(device: Device, { listings, rollouts }: Catalog,
   if (device.life !== "active") return held;
   for (const [name, rollout] of Object.entries(rollouts)) {
     if (!holds(rollout) || admits(rollout, device.name)) continue;
-    const own = listings.filter(({ deployment }) => deployment.name === name);
+    const own = listings.find(({ deployment }) => deployment.name === name);
     const concerns =
-      running.placements.some(({ deployment }) => deployment === name) || matchingListings(device, own).length > 0;
+      running.placements.some(({ deployment }) => deployment === name) ||
+      (own && matchingListings(device, alone(own)).length > 0);
     if (concerns) for (const deployment of [name, ...rollout.replaces]) held.set(deployment, name);
   }
   return held;

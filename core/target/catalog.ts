@@ -5,6 +5,7 @@ import type { Properties } from "../model/properties.ts";
 import type { Secrets } from "../model/secrets.ts";
 import { memoised } from "../records.ts";
 import type { Rollout } from "../rollout/rollout.ts";
+import { shortlisting } from "./shortlist.ts";
 
 /** One revision of a deployment. `source` is the digest of its content, under which it is stored. */
 export type Listing = { source: string; deployment: Deployment };
@@ -34,9 +35,8 @@ function selectorOf({ all, where, devices }: Deployment): Selector {
 }
 
 const selectorFor = memoised(selectorOf);
-/** By list as well, as a whole fleet is matched against one. */
-const selectorsFor = memoised((listings: readonly Listing[]) =>
-  listings.map(({ deployment }) => selectorFor(deployment)),
+const shortlistFor = memoised((listings: readonly Listing[]) =>
+  shortlisting(listings.map(({ deployment }) => deployment.where)),
 );
 
 export function selects(deployment: Deployment, device: Device): boolean {
@@ -52,11 +52,12 @@ export function matchingListings(device: Device, listings: readonly Listing[]): 
   if (device.life !== "active") return [];
   const properties = propertiesOf(device);
   const accepts = device.declaration?.accepts === undefined ? undefined : compileConstraint(device.declaration.accepts);
-  const selectors = selectorsFor(listings);
-  const matching = listings.filter(
-    ({ deployment }, index) =>
-      selectors[index]?.(device.name, properties) && (accepts?.(deployment.properties ?? {}) ?? true),
-  );
+  const matching = shortlistFor(listings)(properties)
+    .map((index) => listings[index] as Listing)
+    .filter(
+      ({ deployment }) =>
+        selectorFor(deployment)(device.name, properties) && (accepts?.(deployment.properties ?? {}) ?? true),
+    );
   const replaced = matching
     .filter(({ deployment }) => deployment.replaces)
     .flatMap(({ deployment }) => replacedBy(deployment));

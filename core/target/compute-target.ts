@@ -3,7 +3,7 @@ import { limits } from "../limits.ts";
 import { type Device, propertiesOf } from "../model/device.ts";
 import type { Deployment } from "../model/documents.ts";
 import type { Properties } from "../model/properties.ts";
-import { ecrLogin, ecrRegionOf, registryOf, type Secrets, secretPrefix } from "../model/secrets.ts";
+import { ecrLogin, ecrRegionOf, registryOf, type Secrets, type SecretUse, secretPrefix } from "../model/secrets.ts";
 import type { Workload } from "../model/workload.ts";
 import { compareText, memoised, own, sortedUnique } from "../records.ts";
 import { heldDeployments } from "../rollout/hold.ts";
@@ -12,14 +12,13 @@ import { type Catalog, type Listing, matchingListings } from "./catalog.ts";
 import { type Ruling, rulingsOn } from "./drain-rules.ts";
 import { type LookUp, MissingSecret, resolveWorkload, withRuling } from "./resolve.ts";
 import { type Inputs, imagesOf, secretsOf } from "./spec.ts";
-import type { Block, Logins, Placement, Target } from "./target.ts";
+import { type Block, byName, type Logins, type Placement, type Target } from "./target.ts";
 
 type Offer = Listing & { workload: Workload };
 type Resolver = { lookUp: LookUp; rulingOf(workload: Workload): Ruling | undefined };
 
 const workloadsOf = memoised(({ workloads }: Deployment) => Object.entries(workloads));
 const secretsIn = memoised(secretsOf);
-const registriesIn = memoised((inputs: Inputs) => imagesOf(inputs).map(registryOf));
 
 /** For each workload name, the offers of the highest priority. */
 function bestOffers(listings: readonly Listing[]): Map<string, Offer[]> {
@@ -96,20 +95,28 @@ function exceededLimit(placements: readonly Placement[]): string | undefined {
   return bytes > limits.targetBytes ? "the target is over the limit of 1 MiB per device" : undefined;
 }
 
+/** By secrets, and then by inputs. */
+const loginsIn = memoised((secrets: Secrets) =>
+  memoised((inputs: Inputs) =>
+    imagesOf(inputs)
+      .map(registryOf)
+      .flatMap((registry): [string, SecretUse][] => {
+        const [secret, entry] = Object.entries(secrets).find(([, candidate]) => candidate.registry === registry) ?? [];
+        if (secret && entry) return [[registry, { secret, version: entry.version }]];
+        return ecrRegionOf(registry) ? [[registry, { secret: "", version: ecrLogin }]] : [];
+      }),
+  ),
+);
+
 function loginsFor(placements: readonly Placement[], secrets: Secrets): Logins | undefined {
-  const registries = new Set<string>();
-  for (const { resolved } of placements) for (const registry of registriesIn(resolved.inputs)) registries.add(registry);
-  const logins = sortedUnique(registries).flatMap((registry) => {
-    const [secret, entry] = Object.entries(secrets).find(([, candidate]) => candidate.registry === registry) ?? [];
-    if (secret && entry) return [[registry, { secret, version: entry.version }] as const];
-    return ecrRegionOf(registry) ? [[registry, { secret: "", version: ecrLogin }] as const] : [];
-  });
-  return logins.length > 0 ? Object.fromEntries(logins) : undefined;
+  const logins: [string, SecretUse][] = [];
+  for (const { resolved } of placements) logins.push(...loginsIn(secrets)(resolved.inputs));
+  return logins.length > 0 ? Object.fromEntries(logins.sort(([a], [b]) => compareText(a, b))) : undefined;
 }
 
 /** What a device should run. `previous` is what it keeps wherever the answer is unclear. */
 export function computeTarget(device: Device, catalog: Catalog, previous: Target): Target {
-  const before = new Map(previous.placements.map((placement) => [placement.name, placement]));
+  const before = byName(previous.placements);
   const placements: Placement[] = [];
   const blocks: Block[] = [];
   const held = heldDeployments(device, catalog, previous);
@@ -137,7 +144,7 @@ export function computeTarget(device: Device, catalog: Catalog, previous: Target
   const drain = device.life === "retiring" ? { ...device.drain, retire: true } : device.drain;
   const reason = exceededLimit(placements);
   if (!reason) return { placements, blocks, drain, logins: loginsFor(placements, catalog.secrets) };
-  const after = new Map(placements.map((placement) => [placement.name, placement]));
+  const after = byName(placements);
   for (const name of sortedUnique([...before.keys(), ...after.keys()])) {
     const placement = after.get(name) ?? before.get(name);
     if (!placement || after.get(name) === before.get(name)) continue;

@@ -1,6 +1,7 @@
 import { type FieldChange, fieldChanges } from "../explain/field-changes.ts";
-import { compareText } from "../records.ts";
-import type { Placement, Target } from "./target.ts";
+import { compareText, memoised } from "../records.ts";
+import type { Resolved } from "./resolve.ts";
+import { byName, type Placement, type Target } from "./target.ts";
 
 export type Action = "create" | "replace" | "update" | "remove" | "stop" | "start" | "restart";
 
@@ -8,9 +9,14 @@ export type Action = "create" | "replace" | "update" | "remove" | "stop" | "star
 export type Move = { workload: string; deployment: string; action: Action; fields: string[] };
 
 /** No field is deeper than `env.NAME`, under which a secret has its name and version. */
-export function changesBetween({ resolved: a }: Placement, { resolved: b }: Placement): FieldChange[] {
+export function changesBetween(a: Resolved, b: Resolved): FieldChange[] {
   return fieldChanges({ ...a.inputs, ...a.settings }, { ...b.inputs, ...b.settings }, 2);
 }
+
+/** Most devices of a fleet go from and to the same. */
+const fieldsBetween = memoised((a: Resolved) =>
+  memoised((b: Resolved) => changesBetween(a, b).map(({ field }) => field)),
+);
 
 function commandOf({ order: before }: Placement, { order: after }: Placement): Action | undefined {
   if (after?.stopped) return before?.stopped ? undefined : "stop";
@@ -19,19 +25,18 @@ function commandOf({ order: before }: Placement, { order: after }: Placement): A
 }
 
 function moveOf(before: Placement | undefined, after: Placement): Move | undefined {
-  const subject = { workload: after.name, deployment: after.deployment };
-  if (!before) return { ...subject, action: "create", fields: [] };
-  const [a, b] = [before.resolved, after.resolved];
+  const { name: workload, deployment, resolved: b } = after;
+  if (!before) return { workload, deployment, action: "create", fields: [] };
+  const a = before.resolved;
   if (a.hash === b.hash && a.settingsHash === b.settingsHash) {
     const action = commandOf(before, after);
-    return action && { ...subject, action, fields: [] };
+    return action && { workload, deployment, action, fields: [] };
   }
-  const fields = changesBetween(before, after).map(({ field }) => field);
-  return { ...subject, action: a.hash === b.hash ? "update" : "replace", fields };
+  return { workload, deployment, action: a.hash === b.hash ? "update" : "replace", fields: fieldsBetween(a)(b) };
 }
 
 export function diff(before: Target, after: Target): Move[] {
-  const left = new Map(before.placements.map((placement) => [placement.name, placement]));
+  const left = byName(before.placements);
   const moves: Move[] = [];
   for (const placement of after.placements) {
     const move = moveOf(left.get(placement.name), placement);

@@ -5,7 +5,7 @@ import { checkArgument } from "../model/scalars.ts";
 import { type SecretUse, secretPrefix } from "../model/secrets.ts";
 import { renderTemplate } from "../model/template.ts";
 import { checkImage, type Env, type Workload } from "../model/workload.ts";
-import { mapValues } from "../records.ts";
+import { mapValues, memoised } from "../records.ts";
 import type { Ruling } from "./drain-rules.ts";
 import { inputsOf, settingsOf } from "./normalise.ts";
 import type { Inputs, Settings } from "./spec.ts";
@@ -30,8 +30,13 @@ export class MissingSecret extends Refusal {}
 export type LookUp = (reference: string) => string | undefined;
 
 /** What a workload has resolved to lately, by the values of its template references. Most devices share theirs. */
-const remembered = new WeakMap<Workload, { references: string[]; results: Map<string, Resolved> }>();
+const remembered = new WeakMap<Workload, { references: string[]; results: Map<string | undefined, Resolved> }>();
 const mostRemembered = 2000;
+
+const ownSettings = memoised((workload: Workload) => {
+  const settings = settingsOf(workload);
+  return { settings, settingsHash: digestOf(settings) };
+});
 
 export function withRuling(resolved: Resolved, workload: Workload, ruling: Ruling | undefined): Resolved {
   if (!ruling) return resolved;
@@ -82,15 +87,16 @@ function resolveAnew(workload: Workload, env: Env | undefined, lookUp: LookUp): 
   });
   if ("image" in inputs) checkImage(inputs.image);
   else if (env) throw new Refusal("the device sets variables for it, and a kube workload takes none");
-  const settings = settingsOf(workload);
+  const { settings, settingsHash } = ownSettings(workload);
   const bytes = byteLength(JSON.stringify([inputs, settings]));
-  return { inputs, settings, hash: digestOf(inputs), settingsHash: digestOf(settings), values, env, bytes };
+  return { inputs, settings, hash: digestOf(inputs), settingsHash, values, env, bytes };
 }
 
 /** Throws a Refusal if the workload cannot be resolved for this device. */
 export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {
   if (env) return resolveAnew(workload, env, lookUp);
-  const keyBy = (references: string[]): string => (references.length > 0 ? JSON.stringify(references.map(lookUp)) : "");
+  const keyBy = (references: string[]): string | undefined =>
+    references.length === 1 ? lookUp(references[0] as string) : JSON.stringify(references.map(lookUp));
   let memo = remembered.get(workload);
   const known = memo?.results.get(keyBy(memo.references));
   if (known) return known;

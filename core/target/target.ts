@@ -1,4 +1,4 @@
-import { digestOf } from "../digest.ts";
+import { digestOf, digestOfText } from "../digest.ts";
 import type { SecretUse } from "../model/secrets.ts";
 import type { Drain, Order } from "./orders.ts";
 import type { Resolved } from "./resolve.ts";
@@ -22,6 +22,12 @@ export type Target = { placements: readonly Placement[]; blocks: readonly Block[
 
 export const emptyTarget: Target = { placements: [], blocks: [] };
 
+export function byName(placements: readonly Placement[]): Map<string, Placement> {
+  const named = new Map<string, Placement>();
+  for (const placement of placements) named.set(placement.name, placement);
+  return named;
+}
+
 /** Covers what the device is sent and nothing else, so not which deployment supplies a workload. */
 export function targetDigest(target: Target): string {
   const workloads = target.placements.map(({ name, resolved, order }) => [
@@ -30,5 +36,8 @@ export function targetDigest(target: Target): string {
     resolved.settingsHash,
     order,
   ]);
-  return digestOf({ workloads, drain: target.drain, logins: target.logins });
+  const { drain, logins } = target;
+  // With no map in it, plain JSON is canonical already, and several times as fast.
+  const isFlat = !drain && !logins && target.placements.every(({ order }) => !order);
+  return isFlat ? digestOfText(JSON.stringify({ workloads })) : digestOf({ workloads, drain, logins });
 }

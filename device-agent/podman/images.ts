@@ -22,6 +22,7 @@ export async function imageIdOf(name: string, signal?: AbortSignal): Promise<str
 export class Images {
   readonly #pulling = pLimit(3);
   readonly #checking = pLimit(4);
+  readonly #checks = new Map<string, Promise<string | undefined>>();
   readonly #pulls = new Map<string, Pull>();
 
   constructor(
@@ -35,7 +36,7 @@ export class Images {
     always: boolean,
     signal: AbortSignal,
   ): Promise<void> {
-    const present = await this.#checking(imageIdOf, image, signal);
+    const present = await this.#check(image);
     if (present && !always) return;
     signal.throwIfAborted();
     const options = parsePodmanArgs(podmanArgs).flatMap(({ name, words }) => (pullOptions.has(name) ? words : []));
@@ -58,6 +59,13 @@ export class Images {
     } finally {
       signal.removeEventListener("abort", leave);
     }
+  }
+
+  /** The workloads of one target often share an image, and then share the question whether it is there. */
+  #check(image: string): Promise<string | undefined> {
+    const check = this.#checks.get(image) ?? this.#checking(imageIdOf, image).finally(() => this.#checks.delete(image));
+    this.#checks.set(image, check);
+    return check;
   }
 
   #begin(key: string, task: (signal: AbortSignal) => Promise<void>): Pull {

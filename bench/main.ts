@@ -45,6 +45,7 @@ runScript(async () => {
   // Further authorities would double the time that Node takes to start, and so flatter every ratio to it.
   const env = {
     NODE_EXTRA_CA_CERTS: undefined,
+    AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
     PATH: [process.env.PATH, nomad ? join(nomad, "bin") : []].flat().join(":"),
   };
   for (const name of chosen) {

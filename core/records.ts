@@ -22,9 +22,7 @@ export function omit<T>(record: Readonly<Record<string, T>>, keys: readonly stri
 export function withoutEmpty<T extends object>(fields: T): T {
   const isEmpty = (value: unknown): boolean =>
     value === undefined || value === "" || (typeof value === "object" && Object.keys(value ?? {}).length === 0);
-  const kept = {} as T;
-  for (const key in fields) if (!isEmpty(fields[key])) kept[key] = fields[key];
-  return kept;
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => !isEmpty(value))) as T;
 }
 
 /** Orders by code unit, as DynamoDB orders these keys, whatever the locale. */

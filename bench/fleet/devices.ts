@@ -4,7 +4,7 @@ import pLimit from "p-limit";
 import type { CloudMessage } from "../../core/protocol/messages.ts";
 import { thingName, topicsOf } from "../../core/protocol/topics.ts";
 import { Conversation, type Holdings } from "../../device-agent/link/conversation.ts";
-import { deviceNames, stack } from "./names.ts";
+import { deviceNames, type Instruction, stack } from "./names.ts";
 
 const [port, count] = process.argv.slice(2).map(Number) as [number, number];
 
@@ -42,9 +42,10 @@ class Device {
 
 const devices = deviceNames(count).map((name) => new Device(name));
 process.on("disconnect", () => process.exit());
-process.on("message", async (order) => {
-  if (order === "drop") for (const device of devices) device.drop();
+process.on("message", async ({ order, from, to }: Instruction) => {
+  const chosen = devices.slice(from, to);
+  if (order === "drop") for (const device of chosen) device.drop();
   // The kernel's queue of connections to accept holds no more.
-  else await pLimit(500).map(devices, (device) => device.connect());
+  else await pLimit(500).map(chosen, (device) => device.connect());
   process.send?.("done");
 });

@@ -13,8 +13,8 @@ import { Plant } from "./plant.ts";
 
 let tag = 0;
 
-/** Gives one of three workloads a new image, and waits until every device that it concerns has acknowledged it. */
-async function change(plant: Plant, devices?: string[]): Promise<void> {
+/** Gives one of three workloads a new image. */
+function propose(plant: Plant, devices?: string[]): Promise<void> {
   const name = devices ? "few" : "all";
   const images = { a: `app:${++tag}`, b: "store:1", c: "relay:1" };
   const entries = Object.entries(images).map(([key, image]) => [
@@ -27,8 +27,13 @@ async function change(plant: Plant, devices?: string[]): Promise<void> {
     name,
     workloads: Object.fromEntries(entries),
   } as const;
+  return plant.propose({ type: "apply", documents: [{ ...document, ...(devices ? { devices } : { all: true }) }] });
+}
+
+/** Until every device that it concerns has acknowledged it. */
+async function change(plant: Plant, devices?: string[]): Promise<void> {
   const heard = plant.usage.up + (devices ?? plant.names).length;
-  await plant.propose({ type: "apply", documents: [{ ...document, ...(devices ? { devices } : { all: true }) }] });
+  await propose(plant, devices);
   await plant.until(() => plant.usage.up >= heard);
 }
 
@@ -61,22 +66,22 @@ async function devicesOf(plant: Plant, page?: string): Promise<DeviceView[]> {
 }
 
 /** Until the control plane has told every device that it is current. */
-async function connect(plant: Plant): Promise<void> {
-  const { services, names } = plant;
+async function connect(plant: Plant, from = 0, to = plant.names.length): Promise<void> {
+  const { services } = plant;
   const { publish } = services.broker;
   const current = new Set<string>();
   services.broker.publish = (topic, payload) => {
     if (payload.includes('"current":true')) current.add(topic);
     return publish(topic, payload);
   };
-  await plant.tellDevices("connect");
-  await plant.until(() => current.size === names.length);
+  await plant.tellDevices({ order: "connect", from, to });
+  await plant.until(() => current.size === to - from);
   services.broker.publish = publish;
 }
 
 async function reconnect(plant: Plant): Promise<void> {
   const gone = plant.usage.presence + plant.names.length;
-  await plant.tellDevices("drop");
+  await plant.tellDevices({ order: "drop" });
   await plant.until(() => plant.usage.presence >= gone);
   await connect(plant);
 }
@@ -88,8 +93,12 @@ function perDevice(usage: Usage, devices: number): string {
 
 async function connected(count: number): Promise<Plant> {
   const plant = await Plant.start(count);
-  await connect(plant);
-  await change(plant);
+  await propose(plant);
+  for (let from = 0; from < count; from += 50) {
+    const to = Math.min(from + 50, count);
+    await plant.enrol(plant.names.slice(from, to));
+    await connect(plant, from, to);
+  }
   return plant;
 }
 

@@ -6,7 +6,6 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { TLSSocket } from "node:tls";
 import { draftEdits } from "../../core/change/draft.ts";
 import type { Proposal } from "../../core/change/proposal.ts";
-import { chunks } from "../../core/records.ts";
 import { operatorApp } from "../../functions/api/operator-app.ts";
 import { commit } from "../../functions/commit.ts";
 import { type IngestEvent, ingest } from "../../functions/ingest.ts";
@@ -19,7 +18,7 @@ import { createTable, openDatabase, tableName } from "../../local/database.ts";
 import { listen } from "../../local/listen.ts";
 import { OrderedQueue } from "../../local/ordered-queue.ts";
 import { meter, noUsage, type Usage } from "./meter.ts";
-import { deviceNames, stack } from "./names.ts";
+import { deviceNames, type Instruction, stack } from "./names.ts";
 
 const log = { warn: console.error, error: console.error };
 const unused = (): never => {
@@ -41,8 +40,6 @@ export class Plant {
   static async start(count: number): Promise<Plant> {
     const plant = new Plant(deviceNames(count));
     await plant.#wire();
-    for (const devices of chunks(plant.names, 200)) await plant.#enrol(devices);
-    await plant.until(() => true);
     return plant;
   }
 
@@ -69,15 +66,16 @@ export class Plant {
     await this.ask("changes", { proposal, id: randomUUID(), after: 2 ** 30 });
   }
 
-  async tellDevices(order: "connect" | "drop"): Promise<void> {
-    this.#devices.send(order);
+  async tellDevices(instruction: Instruction): Promise<void> {
+    this.#devices.send(instruction);
     await once(this.#devices, "message");
   }
 
-  async #enrol(devices: string[]): Promise<void> {
+  async enrol(devices: string[]): Promise<void> {
     const enrolment = { certificateId: "", key: "", at: 0 };
     const edits = devices.map((name) => ({ type: "enroll", name, enrolment, properties: {}, facts: {} }) as const);
     await commit(this.services, { id: randomUUID(), by: "", devices, draft: (present) => draftEdits(present, edits) });
+    await this.until(() => true);
   }
 
   #queue<Message>(

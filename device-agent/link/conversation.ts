@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import { backoff } from "../../core/backoff.ts";
 import { sameValue } from "../../core/digest.ts";
 import { encodeReport } from "../../core/protocol/encode.ts";
 import { type AnswerMessage, protocolVersion, type ReportMessage } from "../../core/protocol/messages.ts";
@@ -7,9 +6,16 @@ import { reportDelay } from "./report-delay.ts";
 
 export type Holdings = Pick<ReportMessage, "revision" | "digest" | "workloads"> & { problems: string[] };
 
+/**
+ * When a fleet reconnects at once, answers are late and not lost, and asking again only makes them later. A device with
+ * no target yet is less patient: it may just have been quicker than its own enrolment.
+ */
+const askAgainMs = { withTarget: [20_000, 80_000, 300_000], without: [2000, 4000, 8000, 20_000, 80_000, 300_000] };
+
 /** The reports of one connection. It asks for an answer until the control plane says that the device is current. */
 export class Conversation {
   readonly #nonce = randomUUID();
+  readonly #pauses: number[];
   #epoch: number | undefined;
   #seq = 0;
   #unanswered = 0;
@@ -23,6 +29,7 @@ export class Conversation {
     private readonly holdings: () => Holdings,
     private readonly introduction: Pick<ReportMessage, "facts" | "machine">,
   ) {
+    this.#pauses = holdings().revision > 0 ? askAgainMs.withTarget : askAgainMs.without;
     this.#report();
   }
 
@@ -83,6 +90,8 @@ export class Conversation {
     this.send(encodeReport({ ...envelope, seq: ++this.#seq, ...asking, ...holdings }));
     this.#sent = holdings;
     this.#owed = false;
-    if (!this.#inStep) this.#reportWithin(backoff(++this.#unanswered, 2000, 300_000) * (0.5 + Math.random() / 2));
+    if (this.#inStep) return;
+    const pause = this.#pauses[Math.min(this.#unanswered++, this.#pauses.length - 1)] ?? 0;
+    this.#reportWithin(pause * (0.5 + Math.random() / 2));
   }
 }

@@ -8,7 +8,7 @@ import { type FollowedRollout, followRollouts } from "./follow-rollouts.ts";
 import type { CommonOptions } from "./options.ts";
 import { note, printValue, warn } from "./output/print.ts";
 import { failureLines } from "./output/rollout-output.ts";
-import { describeCounts, waitDisplay } from "./output/wait-display.ts";
+import { describeCounts, type WaitDisplay, waitDisplay } from "./output/wait-display.ts";
 import { type WaitOptions, waitFor } from "./wait.ts";
 
 const outcomes = {
@@ -27,6 +27,21 @@ function outcomeOf(tally: Tally, complete: boolean, rollouts: readonly FollowedR
   return !complete && outcome === "done" ? "unfinished" : outcome;
 }
 
+/** Follows a change's rollouts, and then its workloads. */
+export async function awaitOutcome(
+  client: Client,
+  committed: Replies["changes"],
+  options: WaitOptions,
+  display: WaitDisplay,
+): Promise<{ outcome: Outcome; tally: Tally; rollouts: FollowedRollout[] }> {
+  const rollouts = await followRollouts(client, committed.watch.rollouts, options.timeout);
+  for (const line of rollouts.flatMap(failureLines)) note(line);
+  // After a rollout that did not complete there is nothing to wait for, only to count.
+  const timeout = rollouts.every(({ state }) => state === "completed") ? options.timeout : 0;
+  const { tally, complete } = await waitFor(client, committed, { ...options, timeout }, display);
+  return { outcome: outcomeOf(tally, complete, rollouts), tally, rollouts };
+}
+
 /** Waits for a change, prints how it went, and gives the exit code. */
 export async function conclude(
   client: Client,
@@ -38,13 +53,7 @@ export async function conclude(
     note(`\nno longer waiting; change ${change} stands`);
     process.exit(130);
   });
-  const rollouts = await followRollouts(client, committed.watch.rollouts, options.timeout);
-  for (const line of rollouts.flatMap(failureLines)) note(line);
-  // After a rollout that did not complete there is nothing to wait for, only to count.
-  const timeout = rollouts.every(({ state }) => state === "completed") ? options.timeout : 0;
-  const { tally, complete } = await waitFor(client, committed, { ...options, timeout }, await waitDisplay());
-
-  const outcome = outcomeOf(tally, complete, rollouts);
+  const { outcome, tally, rollouts } = await awaitOutcome(client, committed, options, await waitDisplay());
   const [counts, devices] = [tally.counts(), tally.devices()];
   const away = devices.filter(({ offline }) => offline).map(({ device }) => device);
   if (away.length > 0) warn(`offline, and will catch up on return: ${someOf(away, 10)}`);

@@ -1,4 +1,6 @@
 import { Argument, type Command } from "commander";
+import { addExamples } from "../core/help.ts";
+import { examples } from "./examples.ts";
 import {
   collect,
   durationOption,
@@ -165,6 +167,10 @@ function defineSetUp(program: Command): void {
     .option("--region <region>", "else the profile's, or AWS_REGION")
     .option("--profile <name>", "always sign with this AWS profile");
 
+  define(program, "ui", "serve the web console on loopback", () => import("./commands/ui.ts"))
+    .option("--port <port>", "by default 7420, or a free one if that is taken", wholeNumber(0, 65_535))
+    .option("--no-open", "print its address, and open no browser");
+
   define(program, "local", "run the embedded control plane in the foreground", () => import("./commands/local.ts"))
     .requiredOption("--data <dir>", "where it keeps everything")
     .option("--listen <address>", "serve gateways on this address, and not on loopback alone")
@@ -172,8 +178,24 @@ function defineSetUp(program: Command): void {
     .option("--port <port>", "the API's port; 0 is the one it had last, or a free one", wholeNumber(0, 65_535), 0);
 }
 
+function defineCompletion(program: Command): void {
+  define(
+    program,
+    "completion",
+    "print a script that completes commands in a shell",
+    () => import("./commands/completion.ts"),
+  ).addArgument(new Argument("<shell>").choices(["bash", "zsh", "fish"]));
+  program.command("__complete [words...]", { hidden: true }).action(async (words: string[]) => {
+    const { candidatesAfter } = await import("./complete.ts");
+    for (const candidate of candidatesAfter(program, words.slice(0, -1), words.at(-1) ?? ""))
+      process.stdout.write(`${candidate}\n`);
+  });
+}
+
 export function defineCommands(program: Command): void {
   defineChanges(program);
   defineQueries(program);
   defineSetUp(program);
+  defineCompletion(program);
+  addExamples(program, examples);
 }

@@ -5,6 +5,7 @@ import type { DeviceReview } from "./change/review.ts";
 import type { HistoryEntry } from "./explain/history.ts";
 import type { Why } from "./explain/why.ts";
 import type { DeviceProgress } from "./fleet/progress.ts";
+import type { DeviceSummary } from "./fleet/summary.ts";
 import type { DeviceDetail, DeviceView, WorkloadView } from "./fleet/views.ts";
 import { Watch } from "./fleet/watch.ts";
 import type { Deployment, DrainRule } from "./model/documents.ts";
@@ -20,6 +21,7 @@ const selection = { ...paging, devices: z.array(Name).optional(), where: Constra
 export const requests = {
   "query/devices": z.strictObject(selection),
   "query/workloads": z.strictObject({ ...selection, deployment: Name.optional() }),
+  "query/fleet": z.strictObject(selection),
   "query/device": z.strictObject({ name: Name }),
   "query/deployments": z.strictObject({ ...paging, names: z.array(Name).optional() }),
   "query/plan": z.strictObject({ ...paging, proposal: Proposal }),
@@ -84,6 +86,8 @@ type Watched = { watch: Watch; scope: Scope };
 export type Replies = {
   "query/devices": Page<DeviceView>;
   "query/workloads": Page<WorkloadView>;
+  /** Devices and their workloads in one read. `head` is the latest change. */
+  "query/fleet": Page<DeviceSummary> & { head: number };
   "query/device": DeviceDetail;
   "query/deployments": Page<Deployment>;
   "query/plan": Page<DeviceReview> & {

@@ -2,6 +2,7 @@ import "./small-heap.ts";
 import { Command, CommanderError, Option } from "commander";
 import { messageOf } from "../core/errors.ts";
 import { exitCodeOf, exitCodes } from "../core/exit-codes.ts";
+import { addExamples } from "../core/help.ts";
 import { printable } from "../core/text.ts";
 import { version } from "../core/version.ts";
 import { doctor } from "./commands/doctor.ts";
@@ -14,6 +15,7 @@ import { nameSources } from "./hardware.ts";
 const program = new Command("drover-agent")
   .description("Makes this device's podman run what a Drover control plane says")
   .version(version)
+  .showHelpAfterError("Add --help to see what it takes, with an example.")
   .exitOverride();
 
 const stateOption = (): Option =>
@@ -48,6 +50,17 @@ define("status", "show what this device runs; needs no network").addOption(outpu
 define("doctor", "check podman, the clock, the disk, the certificate and the link")
   .addOption(outputOption())
   .action(doctor);
+
+addExamples(program, {
+  enroll: ["drover-agent enroll --name gw-1 --token-file token.txt"],
+  run: ["drover-agent run --state /var/lib/drover"],
+  install: [
+    "drover-agent install --name gw-1 --token-file token.txt",
+    `drover-agent install --root /mnt/image --no-start --name-from ${nameSources[0]} --token-file token.txt`,
+  ],
+  status: ["drover-agent status -o json"],
+  doctor: ["drover-agent doctor"],
+});
 
 // A log that nobody reads any more is no reason to stop.
 process.stderr.on("error", () => {});

@@ -2,6 +2,7 @@ import { chmod, readFile, rm, writeFile } from "node:fs/promises";
 import { type BuildOptions, build } from "esbuild";
 import ts from "typescript";
 import { bundleFunctions } from "../infra/bundle.ts";
+import { buildConsole } from "./build-console.ts";
 
 const common: BuildOptions = {
   bundle: true,
@@ -37,6 +38,7 @@ await Promise.all([
     external: ["aws-cdk-lib", "constructs"],
   }),
   bundleFunctions(),
+  buildConsole(),
 ]);
 
 // Its public types name nothing of Drover's own, so this one file has them all.

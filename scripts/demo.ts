@@ -28,9 +28,13 @@ async function tour(fleet: DemoFleet): Promise<void> {
   console.log(`\nPodman's view: ${after.size - fresh.length} containers kept their ids. Replaced: ${fresh.join(", ")}`);
 }
 
-function suggest(fleet: DemoFleet, settings: string | undefined): void {
+function suggest(fleet: DemoFleet, settings: string | undefined, address: string): void {
   console.log(`
-The fleet is running. Try this in another terminal:
+The fleet is running. See it in the console:
+
+  ${address}
+
+Or try this in another terminal:
 
   cd ${process.cwd()}
   export DROVER_CONTEXT=${resolve(fleet.context)}${settings ? ` CONTAINERS_CONF=${settings}` : ""}
@@ -71,7 +75,7 @@ runScript(async () => {
     await fleet.startControlPlane();
     await fleet.startAgents();
     await tour(fleet);
-    suggest(fleet, adapted && settings);
+    suggest(fleet, adapted && settings, await fleet.startConsole());
     await ended;
   } catch (error) {
     if (!ending.signal.aborted) throw error;

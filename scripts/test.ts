@@ -15,13 +15,25 @@ async function passes([file = "", ...args]: string[], env: Record<string, string
 /** Arguments go to vitest, and leave out the static checks. */
 runScript(async () => {
   const filters = process.argv.slice(2);
-  await ensurePrograms(["podman", "busybox", "git", "ip", "pgrep", "registry", "mosquitto", "systemd-analyze"]);
+  await ensurePrograms([
+    "podman",
+    "busybox",
+    "git",
+    "ip",
+    "pgrep",
+    "registry",
+    "mosquitto",
+    "systemd-analyze",
+    "chromium",
+    "zsh",
+    "fish",
+  ]);
   if (!(await passes(["npm", "run", "--silent", "build"]))) return 1;
 
   const scratch = await mkdtemp(join(tmpdir(), "drover-test-"));
   const failedChecks: string[] = [];
   const checkAll = async (): Promise<void> => {
-    for (const check of filters.length > 0 ? [] : ["lint", "types", "imports"]) {
+    for (const check of filters.length > 0 ? [] : ["lint", "types", "imports", "unused"]) {
       if (!(await passes(["npm", "run", "--silent", check]))) failedChecks.push(check);
     }
   };

@@ -121,9 +121,13 @@ export class Scenario {
     const { store } = this.#cloud.direct.services;
     const { head, cursors } = await readPositions(store);
     if (Math.min(...cursors) < head.change.number) return ["convergence", "a shard is behind"];
-    let someWorkloadWaits = false;
+    let [someWorkloadWaits, hasGhost] = [false, false];
     for (const gateway of this.#gateways) {
-      if (this.#cloud.broker.revoked.has(gateway.name)) continue;
+      if (this.#cloud.broker.revoked.has(gateway.name)) {
+        // A restored table can take a device for online that has since been deleted, and will never answer.
+        hasGhost ||= this.#restoredAt >= 0;
+        continue;
+      }
       const record = await readDevice(store, gateway.name);
       const wrong = departure(this.#model, gateway.name, record.target);
       if (wrong) return ["targets", `the target of ${gateway.name} ${wrong}`];
@@ -132,7 +136,7 @@ export class Scenario {
       someWorkloadWaits ||= record.status.report?.workloads.some(({ state }) => state === "waiting") ?? false;
     }
     const waiting = [...this.#commands].map((command) => needlessWait(command, someWorkloadWaits)).find(Boolean);
-    return waiting ? ["waits", waiting] : undefined;
+    return waiting && !hasGhost ? ["waits", waiting] : undefined;
   }
 
   async #converge(): Promise<void> {

@@ -1,6 +1,7 @@
 import type * as z from "zod";
 import { check, describeProblem, type Path } from "../../core/model/check.ts";
 import { Document } from "../../core/model/documents.ts";
+import type { Disk } from "../input/read-files.ts";
 import { locate, type Source } from "../input/source.ts";
 
 export type Selector = { devices: string[] } | { where: string } | { all: true };
@@ -18,6 +19,7 @@ export type ReadOptions = {
   /** Drover's secrets, by the variable that takes each. */
   secrets: Record<string, string>;
   env: Readonly<Record<string, string | undefined>>;
+  disk: Disk;
 };
 
 /** What the readers have made of a command's files. Each line starts with its file and line. */

@@ -1,3 +1,4 @@
+import * as fs from "node:fs";
 import type * as z from "zod";
 import { compileConstraint } from "../../core/constraint/compile.ts";
 import { Refusal } from "../../core/errors.ts";
@@ -21,7 +22,7 @@ import type { Source } from "./source.ts";
 const formats = { drover, kubernetes, compose, balena, ankaios, horizon } satisfies Record<string, Format>;
 
 export type FileOptions = Partial<
-  Pick<ReadOptions, "fallback" | "name" | "project" | "profile" | "imagePrefix" | "env">
+  Pick<ReadOptions, "fallback" | "name" | "project" | "profile" | "imagePrefix" | "env" | "disk">
 > & {
   file?: string[];
   format?: keyof typeof formats;
@@ -76,6 +77,7 @@ export function convert(
   const pairs = (texts: string[] = []): Record<string, string> => Object.fromEntries(texts.map(splitPair));
   const readOptions = {
     env: process.env,
+    disk: fs,
     ...options,
     selector: selectorOf(options),
     images: pairs(options.image),

@@ -1,8 +1,15 @@
-import { createReadStream, readFileSync, statSync } from "node:fs";
+import { createReadStream } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../core/errors.ts";
 import { limits } from "../../core/limits.ts";
+
+/** Where a reader finds the files that a document names, or that lie beside it. Node's `fs` is one. */
+export type Disk = {
+  statSync(path: string): { size: number; isFile(): boolean; isDirectory(): boolean };
+  readdirSync(path: string): string[];
+  readFileSync(path: string): Buffer;
+};
 
 export type TextFile = { name: string; text: string };
 
@@ -45,12 +52,12 @@ export function decodeText(name: string, bytes: Buffer): string {
 }
 
 /** For a file that another one refers to. */
-export function readTextIfThere(path: string): string | undefined {
+export function readTextIfThere(path: string, disk: Disk): string | undefined {
   let bytes: Buffer | undefined;
   try {
-    const stats = statSync(path);
+    const stats = disk.statSync(path);
     if (!stats.isFile()) return undefined;
-    if (stats.size <= limits.inputBytes) bytes = readFileSync(path);
+    if (stats.size <= limits.inputBytes) bytes = disk.readFileSync(path);
   } catch (error) {
     const failure = error as NodeJS.ErrnoException;
     return failure.code === "ENOENT" ? undefined : unreadable(path)(failure);

@@ -21,8 +21,11 @@ function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): T[][] {
   return [...groups.values()].sort((a, b) => b.length - a.length);
 }
 
-/** A line for each distinct effect. Where templates give nearly every device its own values, only the field is named. */
-function effectLines(actions: readonly Planned[]): string[] {
+/** What happens to one workload, for the same reasons, on each of `devices`. */
+type Effect = Pick<Planned, "action" | "workload"> & { why: string[]; devices: string[] };
+
+/** Each distinct effect. Where templates give nearly every device its own values, only the field is named. */
+export function effectsOf(actions: readonly Planned[]): Effect[] {
   return groupBy(actions, ({ workload, action, fields }) => JSON.stringify([workload, action, fields])).flatMap(
     (alike) => {
       const variants = groupBy(alike, ({ changes }) => JSON.stringify(changes));
@@ -30,15 +33,20 @@ function effectLines(actions: readonly Planned[]): string[] {
         const { action, workload, fields, changes } = group[0] as Planned;
         const isShared = (i: number): boolean => group.every((other) => other.changes[i] === changes[i]);
         const why = fields.map((field, i) => (isShared(i) ? changes[i] : `${field}, by device`));
-        const devices = group.map(({ device }) => device);
-        const who = devices.length > 3 ? plural(devices.length, "device") : devices.join(", ");
-        return `${who}: ${action} ${workload}${action === "update" ? " in place" : ""}${why.length > 0 ? ` (${why.join("; ")})` : ""}`;
+        return { action, workload, why: why.flatMap((text) => text ?? []), devices: group.map(({ device }) => device) };
       });
     },
   );
 }
 
-export function printPlan(format: OutputFormat, plan: Replies["query/plan"], warnings: readonly string[]): void {
+function effectLine({ action, workload, why, devices }: Effect): string {
+  const who = devices.length > 3 ? plural(devices.length, "device") : devices.join(", ");
+  return `${who}: ${action} ${workload}${action === "update" ? " in place" : ""}${why.length > 0 ? ` (${why.join("; ")})` : ""}`;
+}
+
+type PlanSummary = { actions: Planned[]; restarts: number; documents: Record<"kind" | "name" | "action", string>[] };
+
+export function summarisePlan(plan: Replies["query/plan"]): PlanSummary {
   const reviews = plan.items.toSorted((a, b) => compareText(a.device, b.device));
   const actions = reviews.flatMap(({ device, moves }) => moves.map((move) => ({ device, ...move })));
   const restarts = reviews.reduce((sum, { stops }) => sum + stops.length, 0);
@@ -52,7 +60,11 @@ export function printPlan(format: OutputFormat, plan: Replies["query/plan"], war
     ...(plan.secret ? [{ kind: "Secret", name: plan.secret.name, action: plan.secret.type }] : []),
     ...plan.devices.map(({ name, type }) => ({ kind: "Device", name, action: deviceVerbs[type] ?? "edit" })),
   ];
+  return { actions, restarts, documents };
+}
 
+export function printPlan(format: OutputFormat, plan: Replies["query/plan"], warnings: readonly string[]): void {
+  const { actions, restarts, documents } = summarisePlan(plan);
   printValue(format, { actions, restarts, documents, staged: plan.staged, warnings }, () => {
     const stored = groupBy(documents, ({ kind, action }) => kind + action).map((group) => {
       return `would ${group[0]?.action} ${group[0]?.kind.toLowerCase()} ${someOf(
@@ -63,6 +75,12 @@ export function printPlan(format: OutputFormat, plan: Replies["query/plan"], war
     if (actions.length + restarts === 0)
       return [...stored, stored.length > 0 ? "no container would move" : "nothing would change"];
     const waves = plan.staged.length > 0 ? `; ${someOf(plan.staged)} would go in waves` : "";
-    return [...stored, "", ...effectLines(actions), "", `${plural(restarts, "running container")} would stop${waves}`];
+    return [
+      ...stored,
+      "",
+      ...effectsOf(actions).map(effectLine),
+      "",
+      `${plural(restarts, "running container")} would stop${waves}`,
+    ];
   });
 }

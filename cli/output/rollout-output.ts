@@ -1,14 +1,13 @@
+import { stageWords } from "../../core/explain/wording.ts";
 import type { RolloutView } from "../../core/rollout/view.ts";
 import { plural } from "../../core/text.ts";
 
 type Shown = Omit<RolloutView, "state"> & { state: string };
 
-const words: Record<string, string> = { away: "offline", silent: "giving no evidence" };
-
 export function rolloutLine({ deployment, state, reason, wave, waves, admitted, devices }: Shown): string {
   const stages = Object.entries(devices)
     .sort()
-    .map(([stage, count]) => `${count} ${words[stage] ?? stage}`);
+    .map(([stage, count]) => `${count} ${stageWords[stage] ?? stage}`);
   const counts =
     stages.length > 0 ? `wave ${wave} of ${waves}; ${stages.join(", ")}` : `${plural(admitted, "device")} admitted`;
   return `rollout of ${deployment}: ${state}; ${counts}${reason && `; ${reason}`}`;

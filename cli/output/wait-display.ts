@@ -1,5 +1,6 @@
 import type { WorkloadProgress } from "../../core/fleet/progress.ts";
 import type { Counts, Tally } from "../../core/fleet/tally.ts";
+import { urgency } from "../../core/fleet/tally.ts";
 import { table } from "../../core/table.ts";
 import { note } from "./print.ts";
 
@@ -37,9 +38,6 @@ function plainLines(): WaitDisplay {
   };
   return { show, end: show };
 }
-
-/** What needs attention goes first, for when not all rows fit. */
-const urgency = ["failed", "blocked", "superseded", "pending", "offline", "draining", "stopped", "done"];
 
 async function liveTable(terminal: NodeJS.WriteStream): Promise<WaitDisplay> {
   const { createLogUpdate } = await import("log-update");

@@ -1,7 +1,8 @@
 import type { ExplainedConstraint } from "../../core/explain/terms.ts";
-import type { Candidate, LastRestart, Why } from "../../core/explain/why.ts";
+import type { Candidate, Why } from "../../core/explain/why.ts";
+import { describeRestart } from "../../core/explain/wording.ts";
 import { indent, table } from "../../core/table.ts";
-import { plural, someOf } from "../../core/text.ts";
+import { someOf } from "../../core/text.ts";
 
 function constraintLines(title: string, explained: ExplainedConstraint | undefined): string[] {
   if (!explained) return [];
@@ -25,15 +26,6 @@ function candidateLines({ deployment, priority, outcome, by, where, devices, acc
   ];
 }
 
-function restartLine(restart: LastRestart): string {
-  if (restart.cause === "stop") return `${restart.at}: ${restart.reason}`;
-  if (restart.cause === "exit")
-    return `${restart.at}: ${restart.reason}; ${plural(restart.restarts, "restart")} so far`;
-  const { at, action, fields, change, by } = restart;
-  const cause = change === null ? "as the device's own facts changed" : `in change ${change} by ${by}`;
-  return `${at}: ${action}${fields.length > 0 ? ` for ${fields.join(", ")}` : ""}, ${cause}`;
-}
-
 export function whyLines({
   device,
   workload,
@@ -49,6 +41,6 @@ export function whyLines({
     ...waitingFor.filter((text) => text !== reason).map((text) => `It waits for ${text}`),
     "",
     ...(candidates.length > 0 ? candidates.flatMap(candidateLines) : [`No deployment has a workload ${workload}.`]),
-    ...(lastRestart ? ["", `Last moved ${restartLine(lastRestart)}`] : []),
+    ...(lastRestart ? ["", `Last moved ${lastRestart.at}: ${describeRestart(lastRestart)}`] : []),
   ];
 }

@@ -4,6 +4,18 @@ import type { DeviceProgress, Verdict, WorkloadProgress } from "./progress.ts";
 export type Outcome = "done" | "failed" | "superseded" | "unfinished";
 export type Counts = Record<Verdict, number>;
 
+/** What needs attention goes first, for when not all rows fit. */
+export const urgency: Verdict[] = [
+  "failed",
+  "blocked",
+  "superseded",
+  "pending",
+  "offline",
+  "draining",
+  "stopped",
+  "done",
+];
+
 const isSettled = ({ verdict }: WorkloadProgress): boolean => !["pending", "offline", "draining"].includes(verdict);
 
 /** Follows one wait from poll to poll, and says when it is over and how. */

@@ -27,6 +27,17 @@ export type WorkloadView = {
   online: boolean;
 };
 
+/** `failing` is also one that is blocked, or too new for its agent. */
+export type WorkloadCondition = "failing" | "changing" | "stopped" | "healthy";
+
+/** A workload's target, beside the device's last word on it. */
+export type WorkloadDetail = WorkloadView & {
+  condition: WorkloadCondition;
+  wanted: "running" | "stopped" | "drained" | "absent";
+  /** `current` is false while the device speaks of older inputs than its target has. */
+  reported: { state: WorkloadState; current: boolean; since: string; restarts: number } | null;
+};
+
 export type DeviceView = {
   name: string;
   online: boolean;
@@ -48,7 +59,7 @@ export type DeviceDetail = Omit<DeviceView, "workloads"> & {
   since: string | null;
   accepts: string | null;
   env: Record<string, Env>;
-  workloads: WorkloadView[];
+  workloads: WorkloadDetail[];
   moves: readonly LoggedMove[];
 };
 
@@ -95,6 +106,37 @@ export function workloadViews(record: DeviceRecord): WorkloadView[] {
   return names.map((name) => workloadView(record, name));
 }
 
+export function conditionOf(record: DeviceRecord, { workload, state, health }: WorkloadView): WorkloadCondition {
+  const blocked =
+    record.target.blocks.some((block) => block.workload === workload) || currentStatus(record, workload)?.lacks?.length;
+  if (blocked || state === "failed" || state === "retrying" || health === "unhealthy") return "failing";
+  if (isPassing(state) || state === "waiting" || health === "starting") return "changing";
+  return state === "stopped" ? "stopped" : "healthy";
+}
+
+function wantedOf({ target }: DeviceRecord, workload: string): WorkloadDetail["wanted"] {
+  const placement = target.placements.find(({ name }) => name === workload);
+  if (!placement) return "absent";
+  if (placement.order?.stopped) return "stopped";
+  return target.drain && placement.resolved.settings.drain !== "keep" ? "drained" : "running";
+}
+
+function workloadDetail(record: DeviceRecord, view: WorkloadView): WorkloadDetail {
+  const heard = record.status.report?.workloads.find(({ name }) => name === view.workload);
+  const reported = heard && {
+    state: heard.state,
+    current: heard === currentStatus(record, view.workload),
+    since: new Date(heard.since).toISOString(),
+    restarts: heard.restarts ?? 0,
+  };
+  return {
+    ...view,
+    condition: conditionOf(record, view),
+    wanted: wantedOf(record, view.workload),
+    reported: reported ?? null,
+  };
+}
+
 function problemsOf({ status }: DeviceRecord, now: number): string[] {
   const twins = twinsSeen(status.holder, now);
   const cloned = `its identity is also on ${plural(twins, "other machine")}, as after cloning a disk; enrol those under names of their own`;
@@ -128,7 +170,7 @@ export function deviceDetail(record: DeviceRecord, now: number): DeviceDetail {
     since: status.presence ? new Date(status.presence.since).toISOString() : null,
     accepts: device.declaration?.accepts ?? null,
     env: device.declaration?.env ?? {},
-    workloads: workloadViews(record),
+    workloads: workloadViews(record).map((view) => workloadDetail(record, view)),
     moves: target.moves,
   };
 }

@@ -11,7 +11,15 @@ import { createToken, listTokens, revokeToken } from "../tokens.ts";
 import { commitProposal, planProposal } from "./changes.ts";
 import { explain, readHistory } from "./history.ts";
 import { bodyOf, jsonApp } from "./http.ts";
-import { describeDevice, listDeployments, listDevices, listRules, listSecrets, listWorkloads } from "./queries.ts";
+import {
+  describeDevice,
+  listDeployments,
+  listDevices,
+  listRules,
+  listSecrets,
+  listWorkloads,
+  summariseFleet,
+} from "./queries.ts";
 import { readProgress, watchChange } from "./watches.ts";
 
 export type Front = {
@@ -30,6 +38,7 @@ export function operatorApp(services: Services, front: Front): Hono {
   const handlers: Handlers = {
     "query/devices": listDevices,
     "query/workloads": listWorkloads,
+    "query/fleet": summariseFleet,
     "query/device": describeDevice,
     "query/deployments": listDeployments,
     "query/plan": planProposal,

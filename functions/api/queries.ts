@@ -1,6 +1,7 @@
 import type { Page, Replies, RequestOf } from "../../core/api.ts";
 import { existingDevice } from "../../core/change/draft-proposal.ts";
 import { compileConstraint } from "../../core/constraint/compile.ts";
+import { deviceSummary } from "../../core/fleet/summary.ts";
 import { type DeviceRecord, deviceDetail, deviceView, workloadViews } from "../../core/fleet/views.ts";
 import { propertiesOf } from "../../core/model/device.ts";
 import type { Deployment } from "../../core/model/documents.ts";
@@ -35,6 +36,14 @@ export function listWorkloads(
   return select(services, request, (record) =>
     workloadViews(record).filter(({ deployment }) => deployment === (request.deployment ?? deployment)),
   );
+}
+
+export async function summariseFleet(
+  services: Services,
+  request: RequestOf<"query/fleet">,
+): Promise<Replies["query/fleet"]> {
+  const head = (await readHead(services.store)).change.number;
+  return { ...(await select(services, request, (record) => [deviceSummary(record, services.now())])), head };
 }
 
 export async function describeDevice(

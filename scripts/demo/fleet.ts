@@ -24,14 +24,25 @@ export class DemoFleet {
     return String((await execa(process.execPath, ["dist/drover.js", ...args], options)).stdout);
   }
 
-  async startControlPlane(): Promise<void> {
-    const args = ["dist/drover.js", "local", "--data", join(this.folder, "control-plane")];
+  /** Starts a command that stays, and gives the first that it prints. */
+  async #serve(what: string, args: string[]): Promise<string> {
     // Its own configuration folder, so that the user's saved context stays.
-    const env = { XDG_CONFIG_HOME: this.folder };
-    const local = execa(process.execPath, args, { env, detached: true, reject: false, stderr: "inherit" });
-    this.#running.push({ process: local, ended: local });
-    const ready = await Promise.race([once(local.stdout, "data").then(() => true), local.then(() => false)]);
-    if (!ready) throw new Refusal("the control plane did not start");
+    const env = { XDG_CONFIG_HOME: this.folder, DROVER_CONTEXT: this.context };
+    const options = { env, detached: true, reject: false, stderr: "inherit" } as const;
+    const server = execa(process.execPath, ["dist/drover.js", ...args], options);
+    this.#running.push({ process: server, ended: server });
+    const printed = await Promise.race([once(server.stdout, "data").then(String), server.then(() => undefined)]);
+    if (printed === undefined) throw new Refusal(`${what} did not start`);
+    return printed;
+  }
+
+  async startControlPlane(): Promise<void> {
+    await this.#serve("the control plane", ["local", "--data", join(this.folder, "control-plane")]);
+  }
+
+  /** Gives its address. */
+  async startConsole(): Promise<string> {
+    return (await this.#serve("the console", ["ui", "--no-open"])).replace(/^ready at /, "").trim();
   }
 
   async startAgents(): Promise<void> {

@@ -14,6 +14,8 @@ const packages = {
   busybox: { "apt-get": ["busybox-static"], dnf: ["busybox"] },
   ip: { "apt-get": ["iproute2"], dnf: ["iproute"] },
   chromium: { "apt-get": ["chromium", "fonts-dejavu-core"], dnf: ["chromium"] },
+  zsh: { "apt-get": ["zsh"], dnf: ["zsh"] },
+  fish: { "apt-get": ["fish"], dnf: ["fish"] },
   git: { "apt-get": ["git"], dnf: ["git"] },
   pgrep: { "apt-get": ["procps"], dnf: ["procps-ng"] },
   mosquitto: { "apt-get": ["mosquitto"], dnf: ["mosquitto"] },

@@ -28,7 +28,8 @@ export class RestLog {
     podman.listeners.add((event, container) => {
       if (event === "start") this.#rests.delete(container.workload);
       if (event === "create") this.#outdated.delete(container.workload);
-      if (event === "cleanup" && !container.stoppedByUser) this.#rest(container, "ended", "had ended");
+      if (event === "cleanup" && !container.stoppedByUser)
+        this.#rest(container, "ended", "had ended", sim.scheduler.now - raceMs);
     });
   }
 

@@ -2,7 +2,12 @@ import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { read } from "./files.ts";
 
-const pages = ["README.md", ...readdirSync("docs").map((name) => `docs/${name}`)];
+const pages = [
+  "README.md",
+  ...readdirSync("docs")
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => `docs/${name}`),
+];
 const examples = pages.flatMap((page) =>
   [...readFileSync(page, "utf8").matchAll(/^```yaml\n(apiVersion.*?)^```/gms)].map(([, text]) => [page, text]),
 );

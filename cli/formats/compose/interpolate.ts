@@ -2,7 +2,7 @@ import { parseEnv } from "node:util";
 import { Refusal } from "../../../core/errors.ts";
 import { limits } from "../../../core/limits.ts";
 import { isRecord, mapValues, own } from "../../../core/records.ts";
-import { readTextIfThere } from "../../input/read-files.ts";
+import { type Disk, readTextIfThere } from "../../input/read-files.ts";
 import type { Place } from "../format.ts";
 
 export type Variables = Readonly<Record<string, string | undefined>>;
@@ -64,8 +64,8 @@ export function interpolated(value: unknown, variables: Variables, place: Place,
 }
 
 /** Gives nothing if there is no such file. A value in single quotes is literal, and any other may use those before it. */
-export function readEnvFile(path: string, variables: Variables): Record<string, string> | undefined {
-  const text = readTextIfThere(path);
+export function readEnvFile(path: string, variables: Variables, disk: Disk): Record<string, string> | undefined {
+  const text = readTextIfThere(path, disk);
   if (text === undefined) return undefined;
   const starts = [...text.matchAll(/^[ \t]*(?:export +)?([\w.-]+) *= *('?)/gm)];
   const parsed = parseEnv(`${text}\n`) as Record<string, string>;

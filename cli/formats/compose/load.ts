@@ -3,7 +3,7 @@ import * as z from "zod";
 import { Text } from "../../../core/model/scalars.ts";
 import { mapValues, own } from "../../../core/records.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
-import { readTextIfThere } from "../../input/read-files.ts";
+import { type Disk, readTextIfThere } from "../../input/read-files.ts";
 import type { Place } from "../format.ts";
 import { interpolated, readEnvFile, type Variables } from "./interpolate.ts";
 import { merge, without } from "./merge.ts";
@@ -14,7 +14,7 @@ import { ComposeFile, longOr, type Service, Texts } from "./schema.ts";
 export type Loaded = { file: ComposeFile; places: Record<string, Place> };
 
 /** `folder` is where relative paths start. Without `variables`, none is filled in. `budget` ends loops of files. */
-type Context = { folder: string; variables: Variables | undefined; budget: { files: number } };
+type Context = { folder: string; variables: Variables | undefined; disk: Disk; budget: { files: number } };
 
 const Extends = longOr("service", z.strictObject({ service: Text, file: Text.optional() }));
 const Include = z.array(longOr("path", z.looseObject({ path: Texts })));
@@ -37,12 +37,13 @@ function rebased(file: ComposeFile, from: string, to: string): ComposeFile {
 function loadOther(path: string, place: Place, context: Context, ownVariables: boolean): Loaded | undefined {
   if (--context.budget.files < 0) return place.refuse("leads to more than 100 files, or round in a circle");
   const name = resolve(context.folder, path);
-  const text = readTextIfThere(name);
+  const text = readTextIfThere(name, context.disk);
   const [source] = text === undefined ? [] : parseYaml({ name, text });
   if (!source) return place.refuse(`${name} is not there`);
   const folder = dirname(name);
   const given = context.variables;
-  const variables = given && ownVariables ? { ...readEnvFile(join(folder, ".env"), given), ...given } : given;
+  const variables =
+    given && ownVariables ? { ...readEnvFile(join(folder, ".env"), given, context.disk), ...given } : given;
   const loaded = load([place.elsewhere(source)], { ...context, folder, variables });
   return loaded && { ...loaded, file: rebased(loaded.file, folder, context.folder) };
 }

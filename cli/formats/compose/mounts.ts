@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
-import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { escapeTemplate } from "../../../core/model/template.ts";
 import { own } from "../../../core/records.ts";
+import type { Disk } from "../../input/read-files.ts";
 import { nameFor, type Place } from "../format.ts";
 import { type Project, resourceName, warnOfOthers } from "./project.ts";
 import type { Service } from "./schema.ts";
@@ -17,14 +17,14 @@ export type Mounts = {
 const most = { bytes: 128 * 1024, entries: 100 };
 
 /** Puts a small file or folder into the document. Gives how many files that was, or nothing if it refused. */
-function embed(path: string, target: string, mounts: Mounts, place: Place): number | undefined {
+function embed(disk: Disk, path: string, target: string, mounts: Mounts, place: Place): number | undefined {
   const pending: [string, string][] = [[path, target.replace(/\/+$/, "")]];
   let [bytes, files] = [0, 0];
   try {
     for (const [from, to] of pending) {
-      const stats = statSync(from);
+      const stats = disk.statSync(from);
       if (stats.isDirectory())
-        pending.push(...readdirSync(from).map((name): [string, string] => [join(from, name), `${to}/${name}`]));
+        pending.push(...disk.readdirSync(from).map((name): [string, string] => [join(from, name), `${to}/${name}`]));
       else bytes += stats.size;
       if (bytes > most.bytes || pending.length > most.entries) {
         return place.refuse(
@@ -32,7 +32,7 @@ function embed(path: string, target: string, mounts: Mounts, place: Place): numb
         );
       }
       if (!stats.isFile()) continue;
-      const content = readFileSync(from);
+      const content = disk.readFileSync(from);
       if (isUtf8(content)) mounts.files[to] = escapeTemplate(content.toString());
       else mounts.binaryFiles[to] = content.toString("base64");
       files++;
@@ -65,7 +65,7 @@ function addVolume(
   else if (source.startsWith("~")) place.refuse("a home folder means nothing on a gateway; write the absolute path");
   else if (!source.startsWith(".") && mount.type !== "bind") add(resourceName(project, "volumes", source));
   else {
-    const files = embed(resolve(project.folder, source), target, mounts, place);
+    const files = embed(project.options.disk, resolve(project.folder, source), target, mounts, place);
     const volume = `${project.name}_${nameFor(source)}`;
     if (files === 0 && add(volume)) place.warn(`the folder is empty, so the volume ${volume} stands for it`);
     if (files && !options.includes("ro")) place.warn("travels with the deployment, and is read-only on the device");
@@ -104,7 +104,7 @@ export function mountsOf(service: Service, project: Project, place: Place): Moun
         mounts.files[path] = { secret };
         if (!declared?.external)
           at.warn(`its value is not read from here; store it with "drover secret set ${secret}"`);
-      } else if (declared?.file) embed(resolve(project.folder, declared.file), path, mounts, at);
+      } else if (declared?.file) embed(project.options.disk, resolve(project.folder, declared.file), path, mounts, at);
       else if (text !== undefined) mounts.files[path] = escapeTemplate(text);
       else at.refuse(`the config ${source} has no file, content or variable to take its text from`);
     }

@@ -18,8 +18,13 @@ function readProject([first, ...later]: readonly Place[], options: ReadOptions, 
     insistsOnBalena || places.some(({ source }) => JSON.stringify(source.value).includes(`"${balenaPrefix}`));
   const folder = folderOf(first);
   // Balena fills in no variables.
-  const variables = balena ? {} : { ...readEnvFile(join(folder, ".env"), options.env), ...options.env };
-  const loaded = load(places, { folder, variables: balena ? undefined : variables, budget: { files: 100 } });
+  const variables = balena ? {} : { ...readEnvFile(join(folder, ".env"), options.env, options.disk), ...options.env };
+  const loaded = load(places, {
+    folder,
+    variables: balena ? undefined : variables,
+    disk: options.disk,
+    budget: { files: 100 },
+  });
   if (!loaded) return;
   const { file } = loaded;
 

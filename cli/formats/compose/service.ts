@@ -33,10 +33,10 @@ function imageOf(name: string, { image, build }: Service, { options }: Project, 
     .refuse(`devices do not build, so push an image and give --image ${name}=REF or --image-prefix REPO`);
 }
 
-function envOf(service: Service, { folder, variables }: Project, place: Place): Record<string, string> {
+function envOf(service: Service, { folder, variables, options }: Project, place: Place): Record<string, string> {
   const fromFiles = (service.env_file ?? []).map(({ path, required = true }) => {
     return (
-      readEnvFile(resolve(folder, path), variables) ??
+      readEnvFile(resolve(folder, path), variables, options.disk) ??
       (required ? place.at("env_file").refuse(`${path} is not there`) : {})
     );
   });

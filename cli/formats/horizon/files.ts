@@ -20,9 +20,9 @@ export type Files = {
 export const folderOf = ({ source }: Place): string => dirname(resolve(source.file));
 
 /** As for `hzn`: the environment goes before the folder's `hzn.json`, and ARCH is this machine's if neither has it. */
-function variablesFor(place: Place, env: Variables): Variables {
+function variablesFor(place: Place, { env, disk }: ReadOptions): Variables {
   const path = join(folderOf(place), "hzn.json");
-  const [config] = parseYaml({ name: path, text: readTextIfThere(path) ?? "" });
+  const [config] = parseYaml({ name: path, text: readTextIfThere(path, disk) ?? "" });
   const { MetadataVars, ...top } = isRecord(config?.value) ? config.value : {};
   const own = mapValues({ ...top, ...(isRecord(MetadataVars) && MetadataVars) }, String);
   return { ARCH: process.arch === "x64" ? "amd64" : process.arch, ...own, ...env };
@@ -59,7 +59,7 @@ export function sortFiles(places: readonly Place[], options: ReadOptions): Files
     userInput: [],
   };
   for (const place of places.filter(({ source }) => basename(source.file) !== "hzn.json")) {
-    const value = interpolated(place.source.value, variablesFor(place, options.env), place, true);
+    const value = interpolated(place.source.value, variablesFor(place, options), place, true);
     if (!isRecord(value)) place.refuse("is not a document of Open Horizon");
     else if ("url" in value) {
       const definition = place.parse(Definition, value);

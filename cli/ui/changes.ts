@@ -1,0 +1,107 @@
+import { randomUUID } from "node:crypto";
+import { LRUCache } from "lru-cache";
+import type { Confirmation, Intent, Landing, Plan } from "../../console/protocol.ts";
+import type { Proposal } from "../../core/change/proposal.ts";
+import { digestOf } from "../../core/digest.ts";
+import { Overtaken, Refusal } from "../../core/errors.ts";
+import { someOf } from "../../core/text.ts";
+import type { Client } from "../client.ts";
+import { effectsOf, summarisePlan } from "../output/plan-output.ts";
+import { findingsOf } from "../review.ts";
+import type { Transport } from "../transport.ts";
+import { proposalOf } from "./intent.ts";
+import { Wait } from "./wait.ts";
+
+type Asked = { proposal: Proposal; warnings: string[] };
+
+/** `effect` is a digest of all that the plan would do. */
+type Held = { asked: Asked; plan: Plan; head: number; effect: string; confirmation?: Promise<Confirmation> };
+
+const mostReplans = 5;
+
+/** Keeps each plan that the page shows, so that the page confirms a plan and never sends a change. */
+export class Changes {
+  readonly #plans = new LRUCache<string, Held>({ max: 20 });
+  readonly #waits = new LRUCache<string, Wait>({ max: 20 });
+
+  constructor(
+    private readonly client: Client,
+    private readonly transport: Transport,
+    private readonly moved: () => void,
+  ) {}
+
+  async plan(intent: Intent): Promise<Plan> {
+    return this.#offer(await this.#make(proposalOf(intent)));
+  }
+
+  /** A second confirmation of one plan gets the answer of the first. */
+  confirm(id: string, allowEmpty: boolean): Promise<Confirmation> {
+    const shown = this.#plans.get(id);
+    if (!shown) throw new Refusal("this plan is no longer held; make it again");
+    const { refusals, emptied } = shown.plan;
+    if (refusals.length > 0) throw new Refusal(refusals.join("\n"));
+    if (emptied.length > 0 && !allowEmpty) throw new Refusal(`${someOf(emptied)} had devices and would match none`);
+    shown.confirmation ??= this.#commit(shown).catch((error) => {
+      shown.confirmation = undefined;
+      throw error;
+    });
+    return shown.confirmation;
+  }
+
+  landing(id: string): Landing {
+    const wait = this.#waits.get(id);
+    if (!wait) throw new Refusal("this change is no longer followed");
+    return wait.look();
+  }
+
+  #offer(held: Held): Plan {
+    this.#plans.set(held.plan.id, held);
+    return held.plan;
+  }
+
+  async #make(asked: Asked): Promise<Held> {
+    const reply = await this.client.all("query/plan", { proposal: asked.proposal });
+    const { actions, documents } = summarisePlan(reply);
+    const { warnings, refusals, emptied } = findingsOf(asked.proposal, reply);
+    const plan: Plan = {
+      id: randomUUID(),
+      documents,
+      effects: effectsOf(actions),
+      stops: reply.items.flatMap(({ device, stops }) => stops.map((workload) => `${device}/${workload}`)).sort(),
+      staged: reply.staged,
+      warnings: [...asked.warnings, ...warnings],
+      refusals,
+      emptied,
+    };
+    const effect = digestOf([
+      actions,
+      documents,
+      reply.deployments,
+      reply.staged,
+      warnings.toSorted(),
+      refusals,
+      emptied,
+    ]);
+    return { asked, plan, head: reply.head, effect };
+  }
+
+  /** Plans again, and commits onto exactly that catalog if the effect is still the one that was shown. */
+  async #commit(shown: Held): Promise<Confirmation> {
+    const { id, stops } = shown.plan;
+    for (let attempt = 1; ; attempt++) {
+      const fresh = await this.#make(shown.asked);
+      // As with --max-restarts, fewer may stop: a container in a crash loop is up for one plan and down for the next.
+      if (fresh.effect !== shown.effect || fresh.plan.stops.length > stops.length)
+        return { type: "replanned", plan: this.#offer(fresh) };
+      try {
+        const { proposal } = shown.asked;
+        const committed = await this.client.call("changes", { proposal, id, after: fresh.head, exactly: true });
+        this.#waits.set(id, new Wait(this.transport, committed, this.moved));
+        this.moved();
+        return { type: "committed", change: committed.watch.change, stored: committed.watch.stored };
+      } catch (error) {
+        if (!(error instanceof Overtaken) || attempt === mostReplans) throw error;
+      }
+    }
+  }
+}

@@ -1,0 +1,113 @@
+import { type JSX, render } from "preact";
+import { useEffect, useRef } from "preact/hooks";
+import { call, SignedOut, signIn } from "./api.ts";
+import { ApplyPage } from "./pages/apply.tsx";
+import { DeploymentPage, DeploymentsPage } from "./pages/deployments.tsx";
+import { DevicePage } from "./pages/device.tsx";
+import { FleetPage } from "./pages/fleet.tsx";
+import { Loaded, Notice, Time } from "./parts/basics.tsx";
+import { ChangeHost } from "./parts/change-dialog.tsx";
+import { type Polled, refreshAll, usePolled } from "./polling.ts";
+import type { Overview } from "./protocol.ts";
+import { type Route, useRoute } from "./route.ts";
+
+type Read = { overview: Overview; readAt: number; dueAt: number };
+
+const sections = [
+  ["Fleet", "#/", ["", "device"]],
+  ["Deployments", "#/deployments", ["deployments", "deployment"]],
+  ["Apply", "#/apply", ["apply"]],
+] as const;
+
+async function readOverview(last: Read | undefined): Promise<Read> {
+  const { overview = last?.overview, ageMs, everyMs } = await call("overview", { has: last?.overview.read });
+  return { overview: overview as Overview, readAt: Date.now() - ageMs, dueAt: Date.now() - ageMs + everyMs };
+}
+
+function Page({ route: { page, name, query }, read }: { route: Route; read: Polled<Read> }): JSX.Element {
+  if (read.error instanceof SignedOut)
+    return (
+      <Notice kind="error">
+        This page has no access yet. Open the address that "drover ui" printed, and then this one again.
+      </Notice>
+    );
+  if (page === "apply") return <ApplyPage />;
+  if (page === "device") return <DevicePage key={name} name={name} query={query} head={read.data?.overview.head} />;
+  if (page !== "" && page !== "deployments" && page !== "deployment")
+    return <Notice kind="error">There is no such page.</Notice>;
+  return (
+    <Loaded from={{ ...read, at: read.data?.readAt }}>
+      {({ overview }) => {
+        if (page === "deployment") return <DeploymentPage key={name} name={name} overview={overview} />;
+        return page === "" ? <FleetPage devices={overview.devices} query={query} /> : <DeploymentsPage {...overview} />;
+      }}
+    </Loaded>
+  );
+}
+
+function App(): JSX.Element {
+  const route = useRoute();
+  // The other pages do not show the fleet, so they do not keep reading it.
+  const showsFleet = useRef(true);
+  showsFleet.current = route.page !== "apply" && route.page !== "device";
+  const read = usePolled("", readOverview, ({ dueAt }) =>
+    showsFleet.current ? Math.max(dueAt - Date.now(), 500) : undefined,
+  );
+  const context = usePolled(
+    "",
+    () => call("context", {}),
+    () => undefined,
+  );
+  const section = sections.find(([, , pages]) => pages.some((page) => page === route.page))?.[0];
+  const title = route.name || section || "Drover";
+
+  const heading = useRef<HTMLHeadingElement>(null);
+  const isFirst = useRef(true);
+  useEffect(() => {
+    document.title = `${title} · Drover`;
+    if (!isFirst.current) {
+      heading.current?.focus();
+      refreshAll();
+    }
+    isFirst.current = false;
+  }, [title, route.page]);
+
+  return (
+    <>
+      <header>
+        <img src="/icon.svg" alt="" width={20} height={20} />
+        <strong>Drover</strong>
+        <nav aria-label="Sections">
+          {sections.map(([name, href]) => (
+            <a key={name} href={href} aria-current={name === section ? "page" : undefined}>
+              {name}
+            </a>
+          ))}
+        </nav>
+        <span class="quiet">{context.data?.url}</span>
+      </header>
+      <main class="stack">
+        <div class="heading">
+          <h1 ref={heading} tabIndex={-1}>
+            {title}
+          </h1>
+          {showsFleet.current && read.data && (
+            <span class="quiet links">
+              <span>
+                Read <Time at={read.data.readAt} />
+              </span>
+              <button type="button" onClick={() => call("overview", { fresh: true }).then(refreshAll, refreshAll)}>
+                Refresh
+              </button>
+            </span>
+          )}
+        </div>
+        <Page route={route} read={read} />
+        <ChangeHost />
+      </main>
+    </>
+  );
+}
+
+await signIn();
+render(<App />, document.body);

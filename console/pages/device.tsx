@@ -1,0 +1,173 @@
+import type { JSX } from "preact";
+import type { DeviceDetail, WorkloadDetail } from "../../core/fleet/views.ts";
+import { call } from "../api.ts";
+import { conditionOf } from "../conditions.ts";
+import { Badge, Card, Loaded, Notice, Table, Time } from "../parts/basics.tsx";
+import { ChangeButton } from "../parts/change-dialog.tsx";
+import { History } from "../parts/history.tsx";
+import { Logs } from "../parts/logs.tsx";
+import { Properties } from "../parts/properties.tsx";
+import { Why } from "../parts/why.tsx";
+import { usePolled } from "../polling.ts";
+import { deploymentLink, deviceLink, setQuery } from "../route.ts";
+
+function Commands({ row: { device, workload, wanted, state } }: { row: WorkloadDetail }): JSX.Element {
+  const isDown = wanted === "stopped" || state === "stopped" || state === "succeeded" || state === "failed";
+  const offered = wanted === "absent" ? [] : isDown ? (["Start"] as const) : (["Stop", "Restart"] as const);
+  const commands = { Start: "start", Stop: "stop", Restart: "restart" } as const;
+  return (
+    <div class="buttons">
+      {offered.map((label) => (
+        <ChangeButton
+          key={label}
+          label={label}
+          title={`${label} ${workload} on ${device}`}
+          proposal={{ type: "command", device, workload, command: commands[label] }}
+        />
+      ))}
+    </div>
+  );
+}
+
+function Actual({ row: { condition, state, health, online, reason, reported } }: { row: WorkloadDetail }): JSX.Element {
+  return (
+    <>
+      <Badge condition={online ? condition : "offline"}>
+        {state}
+        {health && `, ${health}`}
+      </Badge>
+      <div class="quiet">
+        {reported && !reported.current && `The last word, on other inputs, was "${reported.state}". `}
+        {reason ||
+          (reported && (
+            <>
+              since <Time at={reported.since} />
+            </>
+          ))}
+      </div>
+    </>
+  );
+}
+
+function Workloads({ device, chosen }: { device: DeviceDetail; chosen: string | undefined }): JSX.Element {
+  if (device.workloads.length === 0) return <p class="quiet">No deployment puts a workload here.</p>;
+  return (
+    <Table
+      columns={["Workload", "Target", "Actual", "Actions"]}
+      rows={device.workloads.map((row) => [
+        row.workload,
+        <a key="name" href={deviceLink(device.name, row.workload)} aria-current={row.workload === chosen}>
+          {row.workload}
+        </a>,
+        <>
+          {row.wanted} <code>{row.image}</code>
+          {row.deployment && (
+            <div class="quiet">
+              from <a href={deploymentLink(row.deployment)}>{row.deployment}</a>
+            </div>
+          )}
+        </>,
+        <Actual key="actual" row={row} />,
+        <Commands key="commands" row={row} />,
+      ])}
+    />
+  );
+}
+
+function Standing({ device }: { device: DeviceDetail }): JSX.Element {
+  const { name, online, enrolled, since, drain, deleting, inSync, revision, problems, workloads } = device;
+  const awaited = workloads.filter(({ workload }) => device.drainWaitsFor.includes(workload));
+  return (
+    <>
+      <div class="heading">
+        <p>
+          <Badge condition={conditionOf(device)} /> {!enrolled ? "Not enrolled" : online ? "Online" : "Offline"}
+          {enrolled && since && (
+            <>
+              {" "}
+              since <Time at={since} />
+            </>
+          )}
+          . It has {inSync ? "" : "not "}acknowledged revision {revision} of its target.
+        </p>
+        <ChangeButton
+          label={drain ? "Undrain" : "Drain"}
+          title={`${drain ? "Undrain" : "Drain"} ${name}`}
+          proposal={{ type: drain ? "undrain" : "drain", device: name }}
+        />
+      </div>
+      {problems.length > 0 && <Notice kind="error">{problems.join("\n")}</Notice>}
+      {drain && (
+        <Notice kind="info">
+          <strong>
+            {drain === "drained" ? "Drained" : "Draining"}
+            {deleting && ", to be deleted"}.
+          </strong>
+          {drain === "draining" && awaited.length === 0 && " Waiting for the device to answer."}
+          {awaited.map(
+            ({ workload, state, reason }) => `\nWaiting for ${workload}, which is ${state}${reason && `: ${reason}`}`,
+          )}
+        </Notice>
+      )}
+    </>
+  );
+}
+
+/** `why` also answers for a workload that is not there. */
+function AskWhy(): JSX.Element {
+  function submit(event: Event): void {
+    event.preventDefault();
+    setQuery("workload", String(new FormData(event.currentTarget as HTMLFormElement).get("workload")));
+  }
+  return (
+    <form class="fields" onSubmit={submit}>
+      <label>
+        A workload that is missing here
+        <input name="workload" required pattern="[\w\-]{1,63}" />
+      </label>
+      <button type="submit">Ask why</button>
+    </form>
+  );
+}
+
+export function DevicePage({
+  name,
+  query,
+  head,
+}: {
+  name: string;
+  query: URLSearchParams;
+  head?: number;
+}): JSX.Element {
+  const polled = usePolled(
+    name,
+    () => call("query/device", { name }),
+    () => 2000,
+  );
+  return (
+    <Loaded from={polled}>
+      {(device) => {
+        const chosen = query.get("workload") ?? device.workloads[0]?.workload;
+        return (
+          <>
+            <Standing device={device} />
+            <Card title="Workloads">
+              <Workloads device={device} chosen={chosen} />
+            </Card>
+            <div class="columns halves">
+              <div class="stack">
+                {chosen && <Why device={name} workload={chosen} />}
+                {chosen && <Logs key={chosen} device={name} workload={chosen} />}
+                <AskWhy />
+              </div>
+              <div class="stack">
+                <Properties device={name} values={device.properties} />
+                <History kind="Device" name={name} head={head} />
+              </div>
+            </div>
+          </>
+        );
+      }}
+    </Loaded>
+  );
+}

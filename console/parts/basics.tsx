@@ -1,0 +1,113 @@
+import type { ComponentChildren, JSX } from "preact";
+import { grouped } from "../../core/text.ts";
+import { type Condition, marks } from "../conditions.ts";
+import type { Polled } from "../polling.ts";
+import { deviceLink } from "../route.ts";
+
+type Parent = { children?: ComponentChildren };
+
+export function Badge({ condition, children = condition }: Parent & { condition: Condition }): JSX.Element {
+  return (
+    <span class={`badge ${condition}`}>
+      <span aria-hidden="true">{marks[condition]}</span> {children}
+    </span>
+  );
+}
+
+export function Notice({ kind, children }: Parent & { kind: "error" | "warning" | "info" }): JSX.Element {
+  return (
+    <div class={`notice ${kind}`} role={kind === "error" ? "alert" : "status"}>
+      {children}
+    </div>
+  );
+}
+
+export function Card({ title, aside, children }: Parent & { title: string; aside?: ComponentChildren }): JSX.Element {
+  return (
+    <section class="card" aria-label={title}>
+      <div class="heading">
+        <h2>{title}</h2>
+        {aside}
+      </div>
+      {children}
+    </section>
+  );
+}
+
+export function Time({ at }: { at: string | number }): JSX.Element {
+  const date = new Date(at);
+  return (
+    <time dateTime={date.toISOString()}>{date.toLocaleString([], { dateStyle: "medium", timeStyle: "medium" })}</time>
+  );
+}
+
+/** Says that data is loading, could not be had, or is no longer current. */
+export function Loaded<T>({ from, children }: { from: Polled<T>; children(data: T): ComponentChildren }): JSX.Element {
+  const { data, error, at = 0 } = from;
+  if (data === undefined)
+    return error ? (
+      <Notice kind="error">{error.message}</Notice>
+    ) : (
+      <p class="quiet" role="status">
+        Loading…
+      </p>
+    );
+  return (
+    <>
+      {error && (
+        <Notice kind="warning">
+          <strong>Stale.</strong> This is from <Time at={at} />: {error.message}. Trying again.
+        </Notice>
+      )}
+      {children(data)}
+    </>
+  );
+}
+
+export function DeviceLinks({ names, workload }: { names: readonly string[]; workload?: string }): JSX.Element {
+  const shown = names.slice(0, 8);
+  return (
+    <span class="links">
+      {shown.map((name) => (
+        <a key={name} href={deviceLink(name, workload)}>
+          {name}
+        </a>
+      ))}
+      {names.length > shown.length && <span>and {grouped(names.length - shown.length)} more</span>}
+    </span>
+  );
+}
+
+/** On a phone each row is a block, in which a cell carries its column's name. */
+export function Table({
+  columns,
+  rows,
+}: {
+  columns: string[];
+  rows: [key: string, ...cells: ComponentChildren[]][];
+}): JSX.Element {
+  return (
+    <table>
+      <thead>
+        <tr>
+          {columns.map((column) => (
+            <th key={column} scope="col">
+              {column}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {rows.map(([key, ...cells]) => (
+          <tr key={key}>
+            {columns.map((column, i) => (
+              <td key={column} data-column={column}>
+                <div>{cells[i]}</div>
+              </td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}

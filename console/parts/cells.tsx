@@ -1,0 +1,62 @@
+import type { JSX } from "preact";
+import type { DeviceSummary } from "../../core/fleet/summary.ts";
+import { chunks, memoised } from "../../core/records.ts";
+import { conditionOf, marks, troubleOf } from "../conditions.ts";
+import { deviceLink } from "../route.ts";
+
+function cell(device: DeviceSummary, tabIndex: number): JSX.Element {
+  const [condition, trouble] = [conditionOf(device), troubleOf(device)];
+  const title = `${device.name}: ${condition}${trouble ? `, ${trouble}` : ""}`;
+  return (
+    <a
+      key={device.name}
+      class={`cell ${condition}`}
+      href={deviceLink(device.name)}
+      tabIndex={tabIndex}
+      title={title}
+      aria-label={title}
+      data-mark={marks[condition]}
+    >
+      {device.name}
+    </a>
+  );
+}
+
+/** Preact skips a node that it has seen, which keeps typing quick over thousands of cells. */
+const laterCell = memoised((device: DeviceSummary) => cell(device, -1));
+
+/** Tab goes from group to group, and the arrows from cell to cell. */
+function move(event: KeyboardEvent): void {
+  const cells = [...(event.currentTarget as HTMLElement).querySelectorAll("a")];
+  const [from, top] = [cells.indexOf(event.target as HTMLAnchorElement), cells[0]?.offsetTop];
+  const columns = Math.max(
+    cells.findIndex(({ offsetTop }) => offsetTop !== top),
+    1,
+  );
+  const steps: Record<string, number> = { ArrowRight: 1, ArrowLeft: -1, ArrowDown: columns, ArrowUp: -columns };
+  const step = event.key === "Home" ? -from : event.key === "End" ? cells.length - 1 - from : steps[event.key];
+  if (step === undefined) return;
+  event.preventDefault();
+  cells[from + step]?.focus();
+}
+
+/** The browser lays out only the blocks that are in view. */
+export function Cells({
+  devices,
+  label,
+  named,
+}: {
+  devices: DeviceSummary[];
+  label: string;
+  named: boolean;
+}): JSX.Element {
+  return (
+    <nav aria-label={label} class={named ? "named" : "dense"} onKeyDown={move}>
+      {chunks(devices, 960).map((block, i) => (
+        <div key={i} class="cells">
+          {block.map((device, j) => (i + j === 0 ? cell(device, 0) : laterCell(device)))}
+        </div>
+      ))}
+    </nav>
+  );
+}

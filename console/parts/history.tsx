@@ -1,0 +1,63 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import type { HistoryEntry } from "../../core/explain/history.ts";
+import { call } from "../api.ts";
+import { usePolled } from "../polling.ts";
+import { Card, Loaded, Time } from "./basics.tsx";
+
+type Subject = { kind: "Deployment" | "Device"; name: string };
+type Props = Subject & { head: number | undefined; action?(entry: HistoryEntry, index: number): JSX.Element | false };
+
+async function read(subject: Subject, wanted: number, page?: string): Promise<HistoryEntry[]> {
+  const { items, next } = await call("query/history", { ...subject, page });
+  return next === undefined || items.length > wanted
+    ? items
+    : [...items, ...(await read(subject, wanted - items.length, next))];
+}
+
+/** It is read again only when `head`, the latest change, moves. */
+export function History({ kind, name, head, action }: Props): JSX.Element {
+  const [wanted, setWanted] = useState(8);
+  const history = usePolled(
+    `${name} ${head} ${wanted}`,
+    () => read({ kind, name }, wanted),
+    () => undefined,
+  );
+  return (
+    <Card title="History">
+      <Loaded from={history}>
+        {(entries) => (
+          <ol class="rows">
+            {entries.length === 0 && <li class="quiet">No change names it.</li>}
+            {entries.slice(0, wanted).map((entry, index) => (
+              <li key={entry.change}>
+                <div class="heading">
+                  <span>
+                    <strong>Change {entry.change}</strong>{" "}
+                    <span class="quiet">
+                      by {entry.by}, <Time at={entry.at} />
+                    </span>
+                  </span>
+                  {action?.(entry, index)}
+                </div>
+                {entry.acts.map((act, i) => (
+                  <div key={i}>
+                    {act.action}
+                    {act.diff.length > 0 && <code class="diff">{act.diff.join("\n")}</code>}
+                  </div>
+                ))}
+              </li>
+            ))}
+            {entries.length > wanted && (
+              <li>
+                <button type="button" onClick={() => setWanted(wanted + 30)}>
+                  Show older
+                </button>
+              </li>
+            )}
+          </ol>
+        )}
+      </Loaded>
+    </Card>
+  );
+}

@@ -1,0 +1,44 @@
+import type { JSX } from "preact";
+import { plural, someOf } from "../../core/text.ts";
+import type { Plan } from "../protocol.ts";
+import { DeviceLinks, Notice, Table } from "./basics.tsx";
+
+export function PlanView({ plan }: { plan: Plan }): JSX.Element {
+  const { documents, effects, stops, staged, warnings, refusals } = plan;
+  return (
+    <>
+      {refusals.length > 0 && <Notice kind="error">{refusals.join("\n")}</Notice>}
+      {warnings.length > 0 && <Notice kind="warning">{warnings.map((text) => `Warning: ${text}`).join("\n")}</Notice>}
+      {documents.length > 0 && (
+        <p>
+          It would{" "}
+          {someOf(
+            documents.map(({ action, kind, name }) => `${action} ${kind.toLowerCase()} ${name}`),
+            10,
+          )}
+          .
+        </p>
+      )}
+      {effects.length > 0 && (
+        <Table
+          columns={["Action", "Because of", "Devices"]}
+          rows={effects.map(({ action, workload, why, devices }, i) => [
+            String(i),
+            <>
+              {action} <strong>{workload}</strong>
+              {action === "update" && " in place"}
+            </>,
+            <code key="why">{why.join("\n")}</code>,
+            <DeviceLinks key="devices" names={devices} />,
+          ])}
+        />
+      )}
+      <p>
+        <strong>
+          {effects.length > 0 ? `${plural(stops.length, "running container")} would stop` : "No container would move"}
+        </strong>
+        {staged.length > 0 && `, in waves for ${someOf(staged)}`}.
+      </p>
+    </>
+  );
+}

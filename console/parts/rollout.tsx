@@ -1,0 +1,42 @@
+import type { JSX } from "preact";
+import { stageWords } from "../../core/explain/wording.ts";
+import { grouped, plural } from "../../core/text.ts";
+import { type Condition, conditionFor } from "../conditions.ts";
+import type { ShownRollout } from "../protocol.ts";
+import { Badge } from "./basics.tsx";
+
+function standingOf({ state, wave }: ShownRollout, number: number): [Condition, string] {
+  if (state === "completed" || number < wave) return ["healthy", "done"];
+  return number === wave ? [conditionFor(state), state] : ["stopped", "not begun"];
+}
+
+/** `sizes` are those of its waves, if they are known. */
+export function RolloutProgress({ rollout, sizes = [] }: { rollout: ShownRollout; sizes?: string[] }): JSX.Element {
+  const { state, reason, change, admitted, waves, devices, stalled } = rollout;
+  return (
+    <div class="stack">
+      <p>
+        <Badge condition={conditionFor(state)}>{state}</Badge> Change {change}, {plural(admitted, "device")} admitted.{" "}
+        {stalled ? "Only a device that comes online can move it on." : reason}
+      </p>
+      <ol class="waves">
+        {Array.from({ length: waves }, (_, i) => {
+          const [condition, word] = standingOf(rollout, i + 1);
+          return (
+            <li key={i} class={condition}>
+              <strong>Wave {i + 1}</strong> {sizes.length === waves && <code>{sizes[i]}</code>}
+              <div>{word}</div>
+            </li>
+          );
+        })}
+      </ol>
+      <p class="links">
+        {Object.entries(devices).map(([stage, count]) => (
+          <Badge key={stage} condition={conditionFor(stage)}>
+            {grouped(count)} {stageWords[stage] ?? stage}
+          </Badge>
+        ))}
+      </p>
+    </div>
+  );
+}

@@ -3,6 +3,7 @@ import type { DeviceRecord } from "../../core/fleet/views.ts";
 import { deviceView } from "../../core/fleet/views.ts";
 import { isPassing } from "../../core/protocol/messages.ts";
 import type { Placement } from "../../core/target/target.ts";
+import { isHandingOver } from "../../device-agent/planner/container.ts";
 import { type FakeContainer, isUp } from "../device/fake-podman.ts";
 import type { Gateway } from "../device/gateway.ts";
 import { isMissing, programOf } from "../device/programs.ts";
@@ -43,6 +44,8 @@ function ofWorkload({ podman, oracle }: Gateway, record: DeviceRecord, placement
     const isBehindSick = record.status.report?.workloads.some(({ state }) => state === "retrying");
     return isMet && !awaitsImage && !isBehindSick ? ["convergence", `waits in vain: ${row.reason}`] : undefined;
   }
+  // A hand-over whose new container has failed leaves the old one running.
+  if (row.state === "failed" && containers.some(isHandingOver)) return undefined;
   if (containers.length > 1) return ["order", "has two containers"];
   if (container && !sameValue(container.inputs, inputs)) return ["convergence", "has old inputs"];
   if ((row.state === "running") !== isRunning) return ["convergence", `is reported as ${row.state}, which it is not`];

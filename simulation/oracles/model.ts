@@ -11,7 +11,7 @@ type Device = { properties: Properties; isDraining: boolean; isDeleted: boolean 
 /** What operators have asked for, in the order in which it was committed. It shares no code with the control plane. */
 export type Model = {
   deployments: Map<string, Deployment>;
-  /** Deployments whose definition on a device is up to a rollout or the history. */
+  /** Deployments whose definition on a device, or deletion from it, is up to a rollout or the history. */
   unsure: Set<string>;
   devices: Map<string, Device>;
   committed: Set<string>;
@@ -37,7 +37,7 @@ export function record(model: Model, change: Change, proposal: Proposal | undefi
       if (document.rollout) model.unsure.add(document.name);
     }
   } else if (proposal?.type === "delete") {
-    for (const name of proposal.deployments) for (const known of [model.deployments, model.unsure]) known.delete(name);
+    for (const name of proposal.deployments) model.deployments.delete(name);
     for (const name of proposal.devices) Object.assign(model.devices.get(name) ?? {}, { isDeleted: true });
   } else if (proposal?.type === "rollback") model.unsure.add(proposal.deployment);
   else if (proposal?.type === "set") Object.assign(device?.properties ?? {}, proposal.properties);

@@ -15,6 +15,7 @@ const serve = (command) => ["sh", "-c", `trap 'exit 0' TERM; ${command} & wait`]
 const images = {
   "library/nginx:latest": serve("echo hello >/tmp/index.html; httpd -f -h /tmp"),
   "library/busybox:latest": ["sh"],
+  "library/busybox:1.37": ["sh"],
   "library/mariadb:10.6.4-focal": serve("sleep 9999"),
   "library/wordpress:latest": serve("sleep 9999"),
   "library/alpine:latest": ["sh"],

@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import type { HistoryEntry } from "../../core/explain/history.ts";
 import type { DeviceSummary } from "../../core/fleet/summary.ts";
 import { grouped, someOf } from "../../core/text.ts";
 import { call } from "../api.ts";
@@ -75,6 +76,8 @@ export function DeploymentsPage({ deployments, devices, rollouts }: Overview): J
   );
 }
 
+const revises = ({ acts }: HistoryEntry): boolean => acts.some(({ action }) => !action.startsWith("rollout "));
+
 const steering = { running: ["Pause", "Abort"], paused: ["Resume", "Abort"] } as const;
 const actions = { Pause: "pause", Resume: "resume", Abort: "abort" } as const;
 
@@ -135,10 +138,11 @@ export function DeploymentPage({ name, overview }: { name: string; overview: Ove
           kind="Deployment"
           name={name}
           head={head}
-          action={({ change, acts }, index) =>
-            index > 0 &&
-            acts.some(({ action, diff }) => action !== "delete" && diff.length > 0) &&
-            rollBack("Go back to this", `Go back to this revision of ${name}, change ${change}`, change)
+          action={(entry, entries) =>
+            revises(entry) &&
+            entry !== entries.find(revises) &&
+            entry.acts.every(({ action }) => action !== "delete") &&
+            rollBack("Go back to this", `Go back to this revision of ${name}, change ${entry.change}`, entry.change)
           }
         />
         {brief && (

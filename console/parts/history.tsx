@@ -6,7 +6,10 @@ import { usePolled } from "../polling.ts";
 import { Card, Loaded, Time } from "./basics.tsx";
 
 type Subject = { kind: "Deployment" | "Device"; name: string };
-type Props = Subject & { head: number | undefined; action?(entry: HistoryEntry, index: number): JSX.Element | false };
+type Props = Subject & {
+  head: number | undefined;
+  action?(entry: HistoryEntry, entries: HistoryEntry[]): JSX.Element | false;
+};
 
 async function read(subject: Subject, wanted: number, page?: string): Promise<HistoryEntry[]> {
   const { items, next } = await call("query/history", { ...subject, page });
@@ -29,7 +32,7 @@ export function History({ kind, name, head, action }: Props): JSX.Element {
         {(entries) => (
           <ol class="rows">
             {entries.length === 0 && <li class="quiet">No change names it.</li>}
-            {entries.slice(0, wanted).map((entry, index) => (
+            {entries.slice(0, wanted).map((entry) => (
               <li key={entry.change}>
                 <div class="heading">
                   <span>
@@ -38,7 +41,7 @@ export function History({ kind, name, head, action }: Props): JSX.Element {
                       by {entry.by}, <Time at={entry.at} />
                     </span>
                   </span>
-                  {action?.(entry, index)}
+                  {action?.(entry, entries)}
                 </div>
                 {entry.acts.map((act, i) => (
                   <div key={i}>

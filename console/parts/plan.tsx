@@ -21,14 +21,14 @@ export function PlanView({ plan }: { plan: Plan }): JSX.Element {
       )}
       {effects.length > 0 && (
         <Table
-          columns={["Action", "Because of", "Devices"]}
+          columns={["Action", "Devices"]}
           rows={effects.map(({ action, workload, why, devices }, i) => [
             String(i),
             <>
               {action} <strong>{workload}</strong>
               {action === "update" && " in place"}
+              {why.length > 0 && <code class="diff">{why.join("\n")}</code>}
             </>,
-            <code key="why">{why.join("\n")}</code>,
             <DeviceLinks key="devices" names={devices} />,
           ])}
         />

@@ -5,26 +5,31 @@ import { type Condition, conditionFor } from "../conditions.ts";
 import type { ShownRollout } from "../protocol.ts";
 import { Badge } from "./basics.tsx";
 
-function standingOf({ state, wave }: ShownRollout, number: number): [Condition, string] {
+function standingOf({ state, wave, failed }: ShownRollout, number: number): [Condition, string] {
   if (state === "completed" || number < wave) return ["healthy", "done"];
-  return number === wave ? [conditionFor(state), state] : ["stopped", "not begun"];
+  return number === wave ? [failed.length > 0 ? "failing" : conditionFor(state), state] : ["stopped", "not begun"];
 }
+
+const sizeOf = (size = ""): string => (/^\d+$/.test(size) ? plural(Number(size), "device") : size);
 
 /** `sizes` are those of its waves, if they are known. */
 export function RolloutProgress({ rollout, sizes = [] }: { rollout: ShownRollout; sizes?: string[] }): JSX.Element {
   const { state, reason, change, admitted, waves, devices, stalled } = rollout;
+  // The failure that follows it is shown with the others.
+  const headline = rollout.failed.length > 0 ? reason.split(";")[0] : reason;
   return (
     <div class="stack">
       <p>
         <Badge condition={conditionFor(state)}>{state}</Badge> Change {change}, {plural(admitted, "device")} admitted.{" "}
-        {stalled ? "Only a device that comes online can move it on." : reason}
+        {stalled ? "Only a device that comes online can move it on." : headline}
       </p>
       <ol class="waves">
         {Array.from({ length: waves }, (_, i) => {
           const [condition, word] = standingOf(rollout, i + 1);
           return (
             <li key={i} class={condition}>
-              <strong>Wave {i + 1}</strong> {sizes.length === waves && <code>{sizes[i]}</code>}
+              <strong>Wave {i + 1}</strong>
+              {sizes.length === waves && `: ${sizeOf(sizes[i])}`}
               <div>{word}</div>
             </li>
           );

@@ -38,8 +38,7 @@ function adopt(before: Memory | undefined, { id, hash }: Container, { now, boot 
 /** Whatever ends it from here on is the shutdown, and neither a person nor a failure. A start may be under way. */
 export function atShutdown(memory: Memory | undefined, now: number): Memory {
   if (!memory) return { phase: "due", since: now, container: unseen, hash: "", boot: shutdown, ...neverRun };
-  const mayRun = isTracked(memory) && memory.phase !== "stopped" && memory.phase !== "ended";
-  return mayRun ? { ...memory, boot: shutdown } : memory;
+  return isTracked(memory) ? { ...memory, boot: shutdown } : memory;
 }
 
 /** Takes in the starts that have happened since the last look. */

@@ -64,7 +64,7 @@ export function afresh(memory: Tracked): Tracked {
   return { ...memory, crashes: 0, restarts: 0, exit: undefined };
 }
 
-/** In place of the boot id, for a container that was up when the device began to shut down. */
+/** In place of the boot id, once the device has begun to shut down. */
 export const shutdown = "shutdown";
 
 /** A clock that is set back must not stretch a wait. */

@@ -36,7 +36,7 @@ function ofWorkload({ podman, oracle }: Gateway, record: DeviceRecord, placement
   }
   if (row.state === "waiting") {
     const isMet = Object.keys(settings.dependsOn ?? {}).every((other) =>
-      podman.of(other).some((theirs) => isUp(theirs) && !isTroubled(theirs)),
+      podman.of(other).some((theirs) => isUp(theirs) && !isTroubled(theirs) && !isHandingOver(theirs)),
     );
     const awaitsImage = record.target.placements.some(
       ({ resolved }) => "image" in resolved.inputs && isMissing(resolved.inputs.image),

@@ -36,6 +36,12 @@ test.each([
     exited({ stoppedByUser: true }),
     "stopped",
   ],
+  [
+    "a person's start just before a shutdown",
+    atShutdown(memory({ phase: "stopped", startedAt: 1 }), now),
+    exited({ stoppedByUser: true }),
+    "due",
+  ],
   ["a power cut, on podman 4", memory(earlierBoot), container({ state: "created" }), "due"],
   ["a power cut, on podman 5", memory(earlierBoot), container({ state: "exited", ...policy("on-failure") }), "due"],
   ["a power cut under restart: no", memory(earlierBoot), container({ state: "created", ...policy("no") }), "ended"],

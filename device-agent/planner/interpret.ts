@@ -26,18 +26,17 @@ function vanished(memory: Memory | undefined, { now, awaited }: Moment): Memory 
 }
 
 const neverRun = { startedAt: 0, restartCount: 0, crashes: 0, restarts: 0 };
-/** In place of the id of a container that may have been in the making. */
-const unseen = "";
 
 function adopt(before: Memory | undefined, { id, hash }: Container, { now, boot }: Moment): Tracked {
-  if (isTracked(before) && before.container === unseen) return { ...before, container: id, hash };
+  // It was in the making when the device began to shut down.
+  const madeIn = isTracked(before) && before.boot === shutdown ? shutdown : boot;
   const phase = before?.phase === "replacing-stopped" ? "stopped" : "due";
-  return { phase, since: now, container: id, hash, boot, ...neverRun };
+  return { phase, since: now, container: id, hash, boot: madeIn, ...neverRun };
 }
 
 /** Whatever ends it from here on is the shutdown, and neither a person nor a failure. A start may be under way. */
 export function atShutdown(memory: Memory | undefined, now: number): Memory {
-  if (!memory) return { phase: "due", since: now, container: unseen, hash: "", boot: shutdown, ...neverRun };
+  if (!memory) return { phase: "due", since: now, container: "", hash: "", boot: shutdown, ...neverRun };
   return isTracked(memory) ? { ...memory, boot: shutdown } : memory;
 }
 

@@ -27,7 +27,10 @@ export class RestLog {
   ) {
     podman.listeners.add((event, container) => {
       if (event === "start") this.#rests.delete(container.workload);
-      if (event === "create") this.#outdated.delete(container.workload);
+      if (event === "create") {
+        this.#outdated.delete(container.workload);
+        Object.assign(this.#rests.get(container.workload) ?? {}, { always: container.policy.name === "always" });
+      }
       if (event === "cleanup" && !container.stoppedByUser)
         this.#rest(container, "ended", "had ended", sim.scheduler.now - raceMs);
     });

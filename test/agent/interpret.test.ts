@@ -42,6 +42,12 @@ test.each([
     exited({ stoppedByUser: true }),
     "due",
   ],
+  [
+    "a shutdown during a hand-over",
+    atShutdown(memory({ container: "old" }), now),
+    exited({ stoppedByUser: true }),
+    "due",
+  ],
   ["a power cut, on podman 4", memory(earlierBoot), container({ state: "created" }), "due"],
   ["a power cut, on podman 5", memory(earlierBoot), container({ state: "exited", ...policy("on-failure") }), "due"],
   ["a power cut under restart: no", memory(earlierBoot), container({ state: "created", ...policy("no") }), "ended"],

@@ -18,7 +18,7 @@ export type SupervisorParts = Pick<Surroundings, "engine" | "journal" | "host" |
   drainStart: Stored<DrainStart>;
 };
 
-const surveyEveryMs = 120_000;
+const surveyEveryMs = 240_000;
 
 /** Gives each workload a queue, and wakes it when the target, podman or another workload has news for it. */
 export class Supervisor {

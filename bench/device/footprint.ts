@@ -8,7 +8,7 @@ import { drover, Rig } from "./rig.ts";
 
 const restMs = 30_000;
 /** The longest of its periods, which is that of its survey of podman. */
-const watchMs = 120_000;
+const watchMs = 240_000;
 const samples = 8;
 const ticksPerSecond = 100;
 

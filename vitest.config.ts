@@ -19,6 +19,10 @@ const waiting = {
   expect: { poll: { timeout: 60_000, interval: 250 } },
 };
 
+/** With these, the tests take twenty minutes on two cores. */
+const longest = ["control-plane", "faults", "mounts-and-pods", "stopping", "updates"];
+const exclude = process.env.DROVER_TEST_ALL ? [] : longest.map((name) => `test/e2e/${name}.test.ts`);
+
 const projects = [
   {
     name: "unit",
@@ -27,7 +31,13 @@ const projects = [
     testTimeout: 120_000,
   },
   { name: "aws", ...waiting, include: ["test/aws/*.test.ts"], globalSetup: "test/aws/support/global-setup.ts" },
-  { name: "e2e", ...waiting, include: ["test/e2e/*.test.ts"], globalSetup: "test/e2e/support/global-setup.ts" },
+  {
+    name: "e2e",
+    ...waiting,
+    include: ["test/e2e/*.test.ts"],
+    exclude,
+    globalSetup: "test/e2e/support/global-setup.ts",
+  },
 ];
 const localStack = [{ name: "localstack", ...waiting, include: ["test/localstack/*.test.ts"] }];
 

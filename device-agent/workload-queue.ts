@@ -164,7 +164,7 @@ export class WorkloadQueue implements Peer {
     const [container, ...strays] = record.containers;
     const [spec, drain] = [specOf(desired), this.world.drain()];
     if (spec) record.adopt(spec, container?.hash);
-    const { settings } = record;
+    const { settings } = this;
     const mustPull = spec !== undefined && record.obey(spec, !drain, this.#image.ready);
     this.#watchHealth(container);
     this.holds = container && { name: container.name, ports: container.ports, hash: container.hash };

@@ -40,6 +40,7 @@ runScript(async () => {
   // These two need the network, which the tests will not have.
   const triesPackage = filters.length === 0 || filters.includes("package");
   const [env] = await Promise.all([condaTools(), triesPackage && trialInstalls(scratch), checkAll()]);
+  if (filters.length > 0) env.DROVER_TEST_ALL = "1";
   if (triesPackage) env.DROVER_TEST_INSTALLS = scratch;
 
   const report = join(scratch, "report.json");
@@ -52,6 +53,8 @@ runScript(async () => {
 
   const { numPassedTests = 0, numFailedTests = 0, numPendingTests = 0 } = counts;
   console.log(`${numPassedTests} passed, ${numFailedTests} failed, ${numPendingTests} skipped`);
+  if (!(env.DROVER_TEST_ALL || process.env.DROVER_TEST_ALL))
+    console.log('The longest end-to-end tests were left out; "npm run test:all" runs them too.');
   if (failedChecks.length > 0) console.error(`failing: ${failedChecks.join(", ")}`);
   return failedChecks.length > 0 ? 1 : 0;
 });

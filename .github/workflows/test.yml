@@ -19,7 +19,7 @@ jobs:
           node-version: 20
       - uses: mamba-org/setup-micromamba@v2
       # As root, for rootful podman and a network namespace.
-      - run: sudo env "PATH=$PATH" npm test
+      - run: sudo env "PATH=$PATH" npm run test:all
 
   localstack:
     runs-on: ubuntu-24.04-arm

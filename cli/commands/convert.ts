@@ -1,9 +1,12 @@
 import { exitCodes } from "../../core/exit-codes.ts";
 import { type FileOptions, readDocuments } from "../input/read-documents.ts";
 import type { CommonOptions } from "../options.ts";
+import { printValue } from "../output/print.ts";
 import { printDocuments } from "../output/yaml-output.ts";
 
 export async function run(options: CommonOptions & FileOptions): Promise<number> {
-  printDocuments(options.output, await readDocuments(options));
+  const documents = await readDocuments(options);
+  if (options.output === "json") printValue("json", documents, () => []);
+  else printDocuments(documents);
   return exitCodes.done;
 }

@@ -61,7 +61,7 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
     if (sameValue(shown, items)) continue;
     if (redraw) redraw(lines.join("\n"));
     else if ((kind === "deployment" || kind === "drainrule") && output === "yaml")
-      (await import("../output/yaml-output.ts")).printDocuments(output, items);
+      (await import("../output/yaml-output.ts")).printDocuments(items);
     else printValue(output, items, () => lines);
     shown = items;
     if (!watch) break;

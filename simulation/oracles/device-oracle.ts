@@ -1,8 +1,6 @@
 import { sameValue } from "../../core/digest.ts";
 import { isJob } from "../../core/model/policies.ts";
 import type { TargetMessage } from "../../core/protocol/messages.ts";
-import type { Order } from "../../core/target/orders.ts";
-import type { ContainerInputs, Settings } from "../../core/target/spec.ts";
 import type { Holdings } from "../../device-agent/link/conversation.ts";
 import { outgoingSuffix } from "../../device-agent/planner/container.ts";
 import type { Operation } from "../../device-agent/planner/situation.ts";
@@ -11,12 +9,7 @@ import { programOf } from "../device/programs.ts";
 import type { EngineWitness } from "../device/remote-engine.ts";
 import type { Simulation } from "../simulation.ts";
 import { RestLog } from "./rest-log.ts";
-
-export type Wanted = { inputs: ContainerInputs; settings: Settings; order?: Order };
-
-export function wantedOf(target: TargetMessage | undefined, workload: string): Wanted | undefined {
-  return target?.workloads.find(({ name }) => name === workload) as Wanted | undefined;
-}
+import { wantedOf } from "./wanted.ts";
 
 /** A step that was decided just before a target arrived may still be taken. */
 const decisionMs = 1000;

@@ -6,7 +6,7 @@ import { readDevice } from "../../functions/store/devices.ts";
 import { readPositions } from "../../functions/store/fleet.ts";
 import type { Store } from "../../functions/store/store.ts";
 import type { Simulation } from "../simulation.ts";
-import { wantedOf } from "./device-oracle.ts";
+import { wantedOf } from "./wanted.ts";
 
 type Plan = Replies["query/plan"];
 

@@ -2,7 +2,7 @@ import { sameValue } from "../../core/digest.ts";
 import type { TargetMessage } from "../../core/protocol/messages.ts";
 import { type FakeContainer, type FakePodman, restartsByPolicy } from "../device/fake-podman.ts";
 import type { Simulation } from "../simulation.ts";
-import { wantedOf } from "./device-oracle.ts";
+import { wantedOf } from "./wanted.ts";
 
 /** `isCertain` is false where an agent could fairly read it either way. */
 export type Rest = { kind: "stopped" | "ended"; why: string; isCertain: boolean; at: number; always: boolean };

@@ -16,7 +16,11 @@ const Round = fc.record({
   moment: fc.noBias(fc.nat(700)),
 });
 
-test("SIGKILL of the agent at 100 random moments during changes always converges", { timeout: 600_000 }, async () => {
+const kills = process.env.DROVER_TEST_ALL ? 100 : 20;
+
+test(`SIGKILL of the agent at ${kills} random moments during changes always converges`, {
+  timeout: 600_000,
+}, async () => {
   const fleet = await startFleet();
   const client = await Client.open({ context: fleet.env.DROVER_CONTEXT });
   await fleet.apply(deployment("bystander", { bystander: service(plain) }));
@@ -24,7 +28,7 @@ test("SIGKILL of the agent at 100 random moments during changes always converges
   let known = await fleet.runs();
   const touched = new Set();
 
-  for (const [i, { name, version, moment }] of fc.sample(Round, { seed: 3, numRuns: 100 }).entries()) {
+  for (const [i, { name, version, moment }] of fc.sample(Round, { seed: 3, numRuns: kills }).entries()) {
     // 0 is absent. Each round changes something.
     versions[name] = version === versions[name] ? (version + 1) % 4 : version;
     touched.add(`gw-1/${name}`);

@@ -66,6 +66,13 @@ function judgeExit(memory: Tracked, container: Container, now: number): Tracked 
   return enter({ ...exited, crashes: memory.crashes + 1 }, "due", now);
 }
 
+/** A reboot clears podman's count. A failed run that the agent never saw is taken for the last that a limit allowed. */
+function asBeforeReboot(container: Container, known: Tracked): Container {
+  const { policy, startedAt } = container;
+  const limit = policy.name === "on-failure" ? policy.limit : undefined;
+  return { ...container, restartCount: startedAt === known.startedAt ? known.restartCount : (limit ?? 0) };
+}
+
 function afterReboot(memory: Tracked, container: Container, orderly: boolean, now: number): Tracked {
   const { state, finishedAt, startedAt, policy } = container;
   let next = memory.phase === "halting" ? enter(memory, memory.next, now) : memory;
@@ -129,7 +136,7 @@ export function interpret(
   if (memory.phase === "up" && container.restartCount > 0) memory = { ...memory, exit: lastExit ?? memory.exit };
 
   if (container.state === "running") return whileRunning(memory, container, moment);
-  if (known.boot !== boot) return afterReboot(memory, container, known.boot === shutdown, now);
+  if (known.boot !== boot) return afterReboot(memory, asBeforeReboot(container, known), known.boot === shutdown, now);
   if (!isAlive(container)) return container.state === "broken" ? memory : whileDown(memory, container, moment);
   // A person's stop of the container that was just made ready is under way.
   return justHeld && memory.phase === "holding" ? enter(memory, "held", now) : memory;

@@ -57,6 +57,30 @@ test.each([
   ["a power cut, on podman 4", memory(earlierBoot), container({ state: "created" }), "due"],
   ["a power cut, on podman 5", memory(earlierBoot), container({ state: "exited", ...policy("on-failure") }), "due"],
   ["a power cut under restart: no", memory(earlierBoot), container({ state: "created", ...policy("no") }), "ended"],
+  [
+    "the last of on-failure:2, then a power cut",
+    memory({ restartCount: 2, ...earlierBoot }),
+    exited(policy("on-failure", 2)),
+    "ended",
+  ],
+  [
+    "runs of on-failure:2 that the agent never saw, then a power cut",
+    memory({ startedAt: 1, ...earlierBoot }),
+    exited(policy("on-failure", 2)),
+    "ended",
+  ],
+  [
+    "a power cut between two runs of on-failure:2",
+    memory({ restartCount: 1, ...earlierBoot }),
+    exited(policy("on-failure", 2)),
+    "due",
+  ],
+  [
+    "a power cut between two runs with no limit",
+    memory({ startedAt: 1, ...earlierBoot }),
+    exited(policy("on-failure")),
+    "due",
+  ],
   ["a stop, then a reboot", memory({ phase: "stopped", ...earlierBoot }), exited(), "stopped"],
   [
     "a stop, then a reboot, under always",

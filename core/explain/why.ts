@@ -1,4 +1,4 @@
-import { currentStatus, type DeviceRecord, type WorkloadView, workloadViews } from "../fleet/views.ts";
+import { type DeviceRecord, informedStatus, type WorkloadView, workloadViews } from "../fleet/views.ts";
 import { propertiesOf } from "../model/device.ts";
 import type { Deployment } from "../model/documents.ts";
 import { heldDeployments } from "../rollout/hold.ts";
@@ -68,7 +68,7 @@ function candidatesOf({ device, target }: DeviceRecord, catalog: Catalog, worklo
 }
 
 function lastRestartOf(record: DeviceRecord, workload: string): LastRestart | null {
-  const heard = currentStatus(record, workload);
+  const heard = informedStatus(record, workload);
   const move = record.target.moves.findLast((one) => one.workload === workload && one.action !== "update");
   const isOrdered = record.target.placements.some(({ name, order }) => name === workload && order?.stopped);
   if (heard && !isOrdered) {

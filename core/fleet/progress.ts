@@ -2,7 +2,7 @@ import { failuresInARow, isPassing, type WorkloadState } from "../protocol/messa
 import { heldDeployments } from "../rollout/hold.ts";
 import type { Catalog, Listing } from "../target/catalog.ts";
 import { standing, type WorkloadStatus } from "./status.ts";
-import { currentStatus, type DeviceRecord, isOnline, workloadView } from "./views.ts";
+import { currentStatus, type DeviceRecord, informedStatus, isOnline, workloadView } from "./views.ts";
 import { type Watch, watchedWorkloads } from "./watch.ts";
 
 export type Verdict = "pending" | "done" | "stopped" | "failed" | "blocked" | "superseded" | "offline" | "draining";
@@ -48,8 +48,9 @@ function verdictOfReport(record: DeviceRecord, workload: string, judging: Judgin
   const needed = subject && subject.type !== "command" ? target.revision : movedIn;
   if (!status.report || status.report.revision < needed) return "pending";
   const placement = target.placements.find(({ name }) => name === workload);
+  // A drain, a stop and a start are about whichever container is there.
   const heard = placement
-    ? currentStatus(record, workload)
+    ? (subject ? informedStatus : currentStatus)(record, workload)
     : status.report.workloads.find(({ name }) => name === workload);
 
   if (subject?.type === "drain") return verdictOfDrain(heard);

@@ -61,7 +61,8 @@ export function withReport(status: Status, report: ReportMessage, now: number): 
   const known = new Map(stored?.workloads.map((row) => [row.name, row]));
   const workloads = report.workloads.map((row) => {
     const old = known.get(row.name);
-    const unchanged = old?.hash === row.hash && old.state === row.state && old.run === row.run;
+    const unchanged =
+      old?.hash === row.hash && old.outdated === row.outdated && old.state === row.state && old.run === row.run;
     return { ...row, since: unchanged ? old.since : now };
   });
   const { seq, revision, digest } = report;

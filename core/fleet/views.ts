@@ -67,10 +67,17 @@ export function isOnline({ device, status }: DeviceRecord): boolean {
   return device.enrolment !== undefined && status.presence?.online === true;
 }
 
-/** What the device says of the workload as its target now has it; nothing while it speaks of older inputs. */
-export function currentStatus({ target, status }: DeviceRecord, workload: string): WorkloadStatus | undefined {
+/** What the device says of the workload, knowing its present inputs. During a drain that may be of an old container. */
+export function informedStatus({ target, status }: DeviceRecord, workload: string): WorkloadStatus | undefined {
   const placement = target.placements.find(({ name }) => name === workload);
-  return status.report?.workloads.find(({ name, hash }) => name === workload && hash === placement?.resolved.hash);
+  const row = status.report?.workloads.find(({ name, hash }) => name === workload && hash === placement?.resolved.hash);
+  return row?.outdated && !target.drain ? undefined : row;
+}
+
+/** What the device says of the workload as its target now has it; nothing while it speaks of older inputs. */
+export function currentStatus(record: DeviceRecord, workload: string): WorkloadStatus | undefined {
+  const row = informedStatus(record, workload);
+  return row?.outdated ? undefined : row;
 }
 
 export function workloadView(record: DeviceRecord, workload: string): WorkloadView {
@@ -78,11 +85,11 @@ export function workloadView(record: DeviceRecord, workload: string): WorkloadVi
   const placement = target.placements.find(({ name }) => name === workload);
   const block = target.blocks.find((candidate) => candidate.workload === workload);
   const reported = status.report?.workloads.find(({ name }) => name === workload);
-  const current = currentStatus(record, workload);
   const online = isOnline(record);
   const lastMove = target.moves.findLast((move) => move.workload === workload);
   const departing = !placement && reported !== undefined;
-  const heard = departing && standing(status.report, target) === "current" ? reported : current;
+  const heard =
+    departing && standing(status.report, target) === "current" ? reported : informedStatus(record, workload);
   const unheard = online ? "" : device.enrolment ? "the device is offline" : "the device is not enrolled";
   return {
     device: device.name,

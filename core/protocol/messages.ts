@@ -106,8 +106,10 @@ export const unhealthyExit = "failed its health check";
 
 export const WorkloadReport = z.object({
   name: token,
-  /** The inputs that the state is about. */
+  /** The inputs that the state is about, or that the device is to catch up with. */
   hash: token,
+  /** The state is that of a container with older inputs, which a draining device does not replace. */
+  outdated: z.boolean().optional(),
   state: WorkloadState.catch("pending"),
   reason: z.string().optional(),
   /** Of the image that runs. */

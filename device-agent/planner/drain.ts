@@ -27,19 +27,25 @@ function withHold(plan: Plan, drain: Status["drain"]): Plan {
   return { ...plan, status: { ...plan.status, drain, reason: why } };
 }
 
+/** Nothing, if there is no run to speak of. */
+function drainOfRun(situation: Situation, drain: Draining): Plan | undefined {
+  const { container, memory, settings } = situation;
+  if (!container || !isTracked(memory))
+    return memory?.phase === "cleared" ? { status: endedStatus(memory.hash, memory.exit) } : undefined;
+  if (container.startedAt === 0) return undefined;
+  const plan = supervise(container, memory, "start", situation);
+  const hold = holdOfJob(container, memory, situation, drain);
+  if (hold) return withHold(plan, hold);
+  const stillToStop = settings.drain !== "keep" && isAlive(container);
+  return stillToStop ? { ...plan, status: { ...plan.status, drain: "waiting" } } : plan;
+}
+
 /** A draining device creates and replaces nothing. It stops its services, and lets its jobs run to their end. */
 export function whileDraining(hash: string, situation: Situation, drain: Draining): Plan {
-  const { container, memory, settings } = situation;
-  if (!container || !isTracked(memory)) {
-    return { status: memory?.phase === "cleared" ? endedStatus(hash, memory.exit) : drainedStatus(hash) };
-  }
-  if (container.startedAt === 0) return { status: drainedStatus(hash) };
-  const plan = supervise(container, memory, "start", situation);
-  const status = { ...plan.status, hash };
-  const hold = holdOfJob(container, memory, situation, drain);
-  if (hold) return withHold({ ...plan, status }, hold);
-  const stillToStop = settings.drain !== "keep" && isAlive(container);
-  return { ...plan, status: stillToStop ? { ...status, drain: "waiting" } : status };
+  const plan = drainOfRun(situation, drain) ?? { status: drainedStatus(hash) };
+  if (plan.status.hash === hash) return plan;
+  const reason = plan.status.reason ?? "keeps its old inputs until the device is undrained";
+  return { ...plan, status: { ...plan.status, hash, outdated: true, reason } };
 }
 
 function holdsUp({ settings, alive, status }: Peer): boolean {

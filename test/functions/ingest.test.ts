@@ -101,3 +101,34 @@ test.each([
   const { drain } = await world.call("query/device", { name: "gw-1" });
   expect(drain).toBe(operations.length > 0 ? "drained" : "draining");
 });
+
+test("what a draining device says of an old container is not taken for word of the new one", async () => {
+  const world = await makeWorld();
+  await world.simulate(["gw-1"]);
+  const withImage = (image) => deployment("d", { app: { image, drain: "keep" } });
+  const verdictsOf = async ({ watch }) =>
+    (await world.all("query/progress", { watch, settleMs: 0 })).flatMap(({ workloads }) => workloads);
+  await world.apply(withImage("r.test/app:1"));
+  await world.converge();
+  await world.setOnline("gw-1", false);
+  const update = await world.apply(withImage("r.test/app:2"));
+  const drain = await world.change({ type: "drain", device: "gw-1" });
+  await world.drain();
+  await world.setOnline("gw-1", true);
+  await world.converge();
+  expect(await verdictsOf(drain)).toMatchObject([
+    { verdict: "done", state: "running", reason: expect.stringContaining("old inputs") },
+  ]);
+  const { workloads } = await world.call("query/device", { name: "gw-1" });
+  expect(workloads).toMatchObject([{ state: "running", reported: { current: false } }]);
+
+  // The link is lost, and nobody knows yet.
+  world.simulated.get("gw-1").agent.closed("cut");
+  await world.change({ type: "undrain", device: "gw-1" });
+  expect(await verdictsOf(update)).toMatchObject([{ verdict: "pending" }]);
+  await world.drain();
+  expect(await verdictsOf(update)).toMatchObject([{ verdict: "pending", state: "pending" }]);
+  await world.setOnline("gw-1", true);
+  await world.converge();
+  expect(await verdictsOf(update)).toMatchObject([{ verdict: "done", state: "running", reason: "" }]);
+});

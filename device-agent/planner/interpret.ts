@@ -66,19 +66,25 @@ function judgeExit(memory: Tracked, container: Container, now: number): Tracked 
   return enter({ ...exited, crashes: memory.crashes + 1 }, "due", now);
 }
 
+/** Whether its last run ended before a reboot, and not by it. The clock may have been set since the run before. */
+function hadExited({ state, startedAt, finishedAt }: Container, known: Tracked): boolean {
+  if (state !== "exited" || finishedAt === known.finishedAt) return false;
+  return (startedAt === known.startedAt && known.finishedAt !== undefined) || finishedAt > startedAt - startLagMs;
+}
+
 /** A reboot clears podman's count. A failed run that the agent never saw is taken for the last that a limit allowed. */
-function asBeforeReboot(container: Container, known: Tracked): Container {
+function exitBeforeReboot(container: Container, known: Tracked): Container | undefined {
+  if (known.boot === shutdown || !hadExited(container, known)) return undefined;
   const { policy, startedAt } = container;
   const limit = policy.name === "on-failure" ? policy.limit : undefined;
   return { ...container, restartCount: startedAt === known.startedAt ? known.restartCount : (limit ?? 0) };
 }
 
-function afterReboot(memory: Tracked, container: Container, orderly: boolean, now: number): Tracked {
-  const { state, finishedAt, startedAt, policy } = container;
+/** `exited` is the container as it was before the reboot, if it had exited by then. */
+function afterReboot(memory: Tracked, { policy }: Container, now: number, exited?: Container): Tracked {
   let next = memory.phase === "halting" ? enter(memory, memory.next, now) : memory;
   if (memory.phase === "up") {
-    const hadExited = !orderly && state === "exited" && finishedAt > startedAt - startLagMs;
-    if (hadExited) next = judgeExit(memory, container, now);
+    if (exited) next = judgeExit(memory, exited, now);
     else next = enter({ ...memory, exit: "reboot" }, policy.name === "no" ? "ended" : "due", now);
   }
   const stays = next.phase === "ended" || (next.phase === "stopped" && policy.name !== "always");
@@ -103,7 +109,7 @@ function whileDown(memory: Tracked, container: Container, moment: Moment): Track
   switch (memory.phase) {
     case "up":
       // Podman's run-time state was cleared under it, which is what a reboot does.
-      if (container.state !== "exited" || container.finishedAt === 0) return afterReboot(memory, container, true, now);
+      if (container.state !== "exited" || container.finishedAt === 0) return afterReboot(memory, container, now);
       return judgeExit(memory, container, now);
     case "halting":
       return container.state === "ready" && memory.next !== "holding" ? memory : enter(memory, memory.next, now);
@@ -133,10 +139,11 @@ export function interpret(
   if (before?.phase === "removing" && before.container === container.id) return before;
   const known = isTracked(before) && before.container === container.id ? before : adopt(before, container, moment);
   let memory: Tracked = { ...countRuns(known, container, now), boot };
+  if (container.state !== "dying") memory = { ...memory, finishedAt: container.finishedAt };
   if (memory.phase === "up" && container.restartCount > 0) memory = { ...memory, exit: lastExit ?? memory.exit };
 
   if (container.state === "running") return whileRunning(memory, container, moment);
-  if (known.boot !== boot) return afterReboot(memory, asBeforeReboot(container, known), known.boot === shutdown, now);
+  if (known.boot !== boot) return afterReboot(memory, container, now, exitBeforeReboot(container, known));
   if (!isAlive(container)) return container.state === "broken" ? memory : whileDown(memory, container, moment);
   // A person's stop of the container that was just made ready is under way.
   return justHeld && memory.phase === "holding" ? enter(memory, "held", now) : memory;

@@ -13,6 +13,8 @@ const Runs = z.object({
   /** As podman last gave them, to tell a new run from one that is known. */
   startedAt: z.number(),
   restartCount: z.number(),
+  /** Of the last exit that has been dealt with. */
+  finishedAt: z.number().optional(),
   /** Exits in a row with no long run between them. */
   crashes: z.number(),
   /** All restarts since it was last started afresh, which podman forgets at each back-off. */

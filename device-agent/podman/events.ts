@@ -65,7 +65,7 @@ export async function* watchEvents(
 }
 
 /**
- * For a podman that does not record who stopped a container, and one that is down although its policy would restart
+ * For a podman that may not say who stopped a container, and one that is down although its policy would restart
  * it. Either a person stopped it, or podman tried a restart that failed. Only the second leaves a `restart` event.
  */
 export async function wasStoppedByUser({ id, exitCode, startedAt }: Container): Promise<boolean> {

@@ -37,14 +37,16 @@ function seemsLost({ state, pids }: Inspection): boolean {
 
 /** Podman's inspection, completed with what it does not know or does not say. */
 export class Inspector {
-  readonly #recordsStops: boolean;
+  /** Podman 4.3 does not say who stopped a container, and later ones forget it at a reboot until 5.8. */
+  readonly #remembersStops: boolean;
   readonly #verdicts = new LRUCache<string, boolean>({ max: 1000 });
 
   constructor(
     version: string,
     private readonly storage?: Storage,
   ) {
-    this.#recordsStops = Number.parseInt(version, 10) >= 5;
+    const [major = 0, minor = 0] = version.split(".").map((part) => Number.parseInt(part, 10));
+    this.#remembersStops = major > 5 || (major === 5 && minor >= 8);
   }
 
   async inspect(ids: readonly string[]): Promise<Container[]> {
@@ -64,7 +66,9 @@ export class Inspector {
   }
 
   async #withStopper(one: Inspection): Promise<Inspection> {
-    if (this.#recordsStops || one.stoppedByUser || one.state !== "exited" || !policyWouldRestart(one)) return one;
+    // Podman 5 calls a run that a power cut ended "exited" too.
+    const hasEnded = one.state === "exited" && one.finishedAt !== 0;
+    if (this.#remembersStops || one.stoppedByUser || !hasEnded || !policyWouldRestart(one)) return one;
     const key = `${one.id} ${one.finishedAt}`;
     const stoppedByUser = this.#verdicts.get(key) ?? (await wasStoppedByUser(one));
     this.#verdicts.set(key, stoppedByUser);

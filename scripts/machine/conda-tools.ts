@@ -4,9 +4,10 @@ import { join, resolve } from "node:path";
 import { execa } from "execa";
 import { findProgram } from "./packages.ts";
 
-/** Podman has a prefix of its own, as its `bin` goes on the agent's PATH. */
+/** Each podman has a prefix of its own, as its `bin` goes on the agent's PATH. */
 const prefixes = {
   DROVER_TEST_PODMAN5: ["podman=5"],
+  DROVER_TEST_PODMAN55: ["podman=5.5"],
   DROVER_TEST_TOOLS: ["moto=5", "flask", "flask-cors", "cfn-lint", "actionlint"],
 };
 

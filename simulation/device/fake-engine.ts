@@ -16,8 +16,10 @@ export function fakeEngine(podman: FakePodman, secretOf: (version: string) => st
   const { machine } = podman;
 
   function inspected({ inputs: _, secrets: _s, runs: _r, ...container }: FakeContainer): Container {
-    // Podman 4 does not say who stopped a container, so the driver goes by its being down against its policy.
-    if (podman.version === 4) container.stoppedByUser = container.state === "exited" && restartsByPolicy(container);
+    // Where podman may not say who stopped a container, the driver goes by its being down against its policy.
+    const seemsStopped = container.state === "exited" && container.finishedAt !== 0 && restartsByPolicy(container);
+    if (podman.version === 4.3) container.stoppedByUser = seemsStopped;
+    if (podman.version === 5.5) container.stoppedByUser ||= seemsStopped;
     return container;
   }
 

@@ -6,6 +6,9 @@ import { programOf } from "./programs.ts";
 export type FakeContainer = Container & { inputs: ContainerInputs; secrets: Record<string, string>; runs: number };
 export type PodmanEvent = "create" | "rename" | "init" | "start" | "restart" | "died" | "cleanup" | "remove";
 
+/** 4.3 does not record who stopped a container, and 5.5 forgets it at a reboot. */
+export const fakeVersions = [4.3, 5.5, 5.8] as const;
+
 /** What podman runs on. `pause` takes some time between its two bounds. */
 export type Machine = { now(): number; pause(leastMs: number, mostMs: number): Promise<void> };
 
@@ -30,7 +33,7 @@ export class FakePodman {
 
   constructor(
     readonly machine: Machine,
-    readonly version: 4 | 5,
+    readonly version: (typeof fakeVersions)[number],
   ) {}
 
   of(workload: string): FakeContainer[] {
@@ -79,7 +82,7 @@ export class FakePodman {
   async stop(id: string, timeoutMs: number): Promise<void> {
     const container = this.containers.get(id);
     if (!container) return;
-    if (this.version === 5) container.stoppedByUser = true;
+    if (this.version > 5) container.stoppedByUser = true;
     if (container.state === "ready") {
       Object.assign(container, { state: "exited", stoppedByUser: true, exitCode: 137, finishedAt: this.machine.now() });
       this.#emit("died", container);
@@ -127,8 +130,9 @@ export class FakePodman {
   /** What podman finds after a reboot. */
   losePower(): void {
     for (const container of this.containers.values()) {
-      if (container.state !== "exited") container.state = "created";
+      if (container.state !== "exited") container.state = this.version > 5 && isUp(container) ? "exited" : "created";
       container.restartCount = 0;
+      if (this.version < 5.8) container.stoppedByUser = false;
     }
   }
 

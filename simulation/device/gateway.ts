@@ -6,7 +6,7 @@ import type { Broker } from "../cloud/broker.ts";
 import { DeviceOracle } from "../oracles/device-oracle.ts";
 import { type Process, processNamed } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
-import { FakePodman } from "./fake-podman.ts";
+import { FakePodman, fakeVersions } from "./fake-podman.ts";
 import { remoteEngine } from "./remote-engine.ts";
 import { Uplink } from "./uplink.ts";
 
@@ -32,7 +32,7 @@ export class Gateway {
   ) {
     const { scheduler, random } = sim;
     const pause = (least: number, most: number): Promise<void> => scheduler.sleep(random.spread(least || 1, most || 1));
-    this.podman = new FakePodman({ now: () => sim.time() + this.clockErrorMs, pause }, random.pick([4, 5] as const));
+    this.podman = new FakePodman({ now: () => sim.time() + this.clockErrorMs, pause }, random.pick(fakeVersions));
     this.podman.listeners.add((event, { id, workload, hash, inputs, exitCode }) =>
       sim.trace?.(`${event} ${workload}@${hash.slice(0, 4)} ${id} ${event === "died" ? exitCode : inputs.image}`),
     );

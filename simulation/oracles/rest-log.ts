@@ -69,7 +69,7 @@ export class RestLog {
 
   /** `began` is when the person gave the command. */
   stoppedByHand(container: FakeContainer, began: number): void {
-    const isKnown = this.podman.version === 5 || restartsByPolicy(container);
+    const isKnown = this.podman.version > 5 || restartsByPolicy(container);
     if (container.state !== "exited" || !this.podman.containers.has(container.id)) return;
     this.#rest(container, isKnown ? "stopped" : "ended", "a person had stopped", began);
   }
@@ -84,6 +84,12 @@ export class RestLog {
   /** `isUnseen` is for an orderly shutdown, which takes the blame for whatever the agent had not yet seen stop. */
   rebooted(isUnseen: (workload: string) => boolean): void {
     for (const [workload, { always }] of this.#rests) if (always || isUnseen(workload)) this.#doubt(workload);
+    // After a reboot, podman 5.5 shows an exit that it had yet to act on just as it shows a person's stop.
+    for (const container of this.podman.version === 5.5 ? this.podman.containers.values() : []) {
+      if (container.state !== "dying") continue;
+      this.#rest(container, "stopped", "was between two runs");
+      this.#doubt(container.workload);
+    }
   }
 
   /** With the agent's state goes its knowledge of who stopped what, and of which orders it has carried out. */

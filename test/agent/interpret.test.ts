@@ -81,6 +81,18 @@ test.each([
     exited(policy("on-failure")),
     "due",
   ],
+  [
+    "a power cut on podman 5, of a run begun after the clock was set back",
+    interpret(memory(), container({ finishedAt: now + 9000 }), { now, boot: "earlier" }),
+    exited({ finishedAt: now + 9000, exitCode: 0, ...policy("on-failure") }),
+    "due",
+  ],
+  [
+    "a stop after the clock was set back, then a power cut",
+    interpret(memory(), container(), { now, boot: "earlier" }),
+    exited({ finishedAt: 5, stoppedByUser: true }),
+    "stopped",
+  ],
   ["a stop, then a reboot", memory({ phase: "stopped", ...earlierBoot }), exited(), "stopped"],
   [
     "a stop, then a reboot, under always",

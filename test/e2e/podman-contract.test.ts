@@ -2,16 +2,16 @@ import { setTimeout as delay } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { desiredOf } from "../../device-agent/planner/desired.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
-import { FakePodman } from "../../simulation/device/fake-podman.ts";
+import { FakePodman, fakeVersions } from "../../simulation/device/fake-podman.ts";
 import { realEngine } from "./support/engine.ts";
-import { podmans } from "./support/podman-sandbox.ts";
+import { rebootedPodmans } from "./support/podman-sandbox.ts";
 
 /** Ends on SIGTERM, and with code 3 on SIGUSR2. */
 const command = ["sh", "-c", "trap 'exit 0' TERM; trap 'exit 3' USR2; echo ready; sleep 9999 & wait"];
 const image = "docker.io/test/app:1";
 
 async function real(prefix) {
-  const { engine, podman, version } = await realEngine(prefix);
+  const { engine, podman, powerOff, version } = await realEngine(prefix);
   const starts = new Map();
   return {
     major: Number.parseInt(version, 10),
@@ -22,22 +22,24 @@ async function real(prefix) {
     },
     crash: async (id) => process.kill(Number(await podman("inspect", "--format={{.State.Pid}}", id)), "SIGUSR2"),
     stopByHand: (id) => podman("stop", id),
+    powerOff,
   };
 }
 
 function fake(version) {
   const podman = new FakePodman({ now: Date.now, pause: () => delay(1) }, version);
   return {
-    major: version,
+    major: Math.floor(version),
     engine: fakeEngine(podman, () => {}),
     ready() {},
     crash: (id) => podman.exit(id, 3),
     stopByHand: (id) => podman.stop(id, 10_000),
+    powerOff: () => podman.losePower(),
   };
 }
 
 /** What the agent relies on, and what the simulation therefore takes podman to do. */
-async function contract({ engine, major, ready, crash, stopByHand }) {
+async function contract({ engine, major, ready, crash, stopByHand, powerOff }) {
   const specOf = (name, inputs) =>
     desiredOf("gw", { name, hash: "h1", needs: [], inputs: { image, command, ...inputs }, settings: {} });
   const look = async (id) => (await engine.inspect([id]))[0];
@@ -86,10 +88,22 @@ async function contract({ engine, major, ready, crash, stopByHand }) {
 
   await act("remove", a);
   expect(await engine.inspect([a, b])).toMatchObject([{ id: b }]);
+
+  // A power cut clears the count, and gives a run that it cuts off no end. A stop from before it still shows.
+  const c = await engine.perform("c", { type: "run", spec: specOf("c", quiet) });
+  await ready(c);
+  await crash(c);
+  await becomes(c, { state: "running", restartCount: 1 });
+  const { startedAt, finishedAt } = await look(c);
+  await stopByHand(b);
+  await powerOff();
+  const cutOff = { state: major === 5 ? "exited" : "created", restartCount: 0, exitCode: 0 };
+  expect(await look(c)).toMatchObject({ ...cutOff, startedAt, finishedAt });
+  expect(await look(b)).toMatchObject({ state: "exited", stoppedByUser: true });
 }
 
-test.each([4, 5])("the simulation's podman %i keeps the contract", (major) => contract(fake(major)));
+test.each(fakeVersions)("the simulation's podman %s keeps the contract", (version) => contract(fake(version)));
 
-for (const { title, prefix, missing } of podmans) {
+for (const { title, prefix, missing } of rebootedPodmans) {
   test.skipIf(missing)(`${title} keeps the contract`, async () => contract(await real(prefix)));
 }

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
-import { script, service, startFleet } from "./support/fleet.ts";
-import { longTestPodmans } from "./support/podman-sandbox.ts";
+import { probe, script, service, startFleet, untilEnd } from "./support/fleet.ts";
+import { longTestPodmans, rebootedPodmans } from "./support/podman-sandbox.ts";
 
 const policies = ["no", "on-failure", "always", "unless-stopped"];
 const stoppers = ["drover", "podman"];
@@ -65,33 +65,6 @@ describe.for(longTestPodmans("newer"))("on $title", ({ prefix, missing }) => {
     expect(await holds(() => "running")).toEqual(replaced);
   });
 
-  it("after a reboot, what ran starts again in order, and what had ended or was stopped does not", async () => {
-    const fleet = await startFleet(["gw-1"], { prefix });
-    const plain = { networks: ["none"] };
-    await fleet.apply(
-      deployment("d", {
-        db: service({ ...plain, healthcheck: { command: ["true"] } }),
-        api: service({ ...plain, dependsOn: { db: "healthy", job: "succeeded" }, restart: "on-failure" }),
-        app: service({ ...plain, dependsOn: { api: "running" }, restart: "always" }),
-        job: script("true", { ...plain, restart: "on-failure" }),
-        once: service({ ...plain, restart: "no" }),
-        quiet: service(plain),
-      }),
-    );
-    await fleet.kill("gw-1");
-    await fleet.podman("stop", "drover.gw-1.quiet");
-    await fleet.reboot("gw-1");
-    await expect.poll(fleet.states).toEqual({
-      "gw-1/db": "running",
-      "gw-1/api": "running",
-      "gw-1/app": "running",
-      "gw-1/job": "succeeded",
-      "gw-1/once": "failed",
-      "gw-1/quiet": "stopped",
-    });
-    expect(await fleet.order("start")).toEqual(["db", "api", "app"]);
-  });
-
   it.for(["before", "after"])(
     "an orderly shutdown is no person's stop, if the agent ends %s the containers",
     async (when) => {
@@ -110,6 +83,44 @@ describe.for(longTestPodmans("newer"))("on $title", ({ prefix, missing }) => {
       fleet.shim("systemctl", "echo running");
       await fleet.reboot("gw-1");
       await expect.poll(fleet.runs).toMatchObject({ "gw-1/a": { state: "running" }, "gw-1/b": { state: "running" } });
+    },
+  );
+});
+
+describe.for(rebootedPodmans)("on $title", ({ prefix, missing }) => {
+  test.skipIf(missing)(
+    "after a reboot, what ran starts again in order, and what had ended or was stopped does not",
+    async () => {
+      const fleet = await startFleet(["gw-1"], { prefix });
+      const plain = { networks: ["none"] };
+      const spent = probe(fleet, "spent", untilEnd, { ...plain, restart: "on-failure:1" });
+      await fleet.apply(
+        deployment("d", {
+          db: service({ ...plain, healthcheck: { command: ["true"] } }),
+          api: service({ ...plain, dependsOn: { db: "healthy", job: "succeeded" }, restart: "on-failure" }),
+          app: service({ ...plain, dependsOn: { api: "running" }, restart: "always" }),
+          job: script("true", { ...plain, restart: "on-failure" }),
+          spent: spent.workload,
+          once: service({ ...plain, restart: "no" }),
+          quiet: service(plain),
+        }),
+      );
+      await fleet.kill("gw-1");
+      await fleet.podman("stop", "drover.gw-1.quiet");
+      spent.put("end", "3");
+      await expect.poll(async () => [spent.starts(), (await fleet.runs())["gw-1/spent"].state]).toEqual([2, "exited"]);
+      await fleet.reboot("gw-1");
+      await expect.poll(fleet.states).toEqual({
+        "gw-1/db": "running",
+        "gw-1/api": "running",
+        "gw-1/app": "running",
+        "gw-1/job": "succeeded",
+        // Before 5.8, podman cannot tell this from a person's stop.
+        "gw-1/spent": expect.stringMatching(/failed|stopped/),
+        "gw-1/once": "failed",
+        "gw-1/quiet": "stopped",
+      });
+      expect(await fleet.order("start")).toEqual(["db", "api", "app"]);
     },
   );
 });

@@ -7,7 +7,7 @@ import { FakePodman } from "../../simulation/device/fake-podman.ts";
 /** The real agent on the simulation's podman, in a hurry and with its state in memory. It is yet to be given a link. */
 export function simulatedDevice(name, facts = {}) {
   const inMemory = (value) => new Stored(value, async () => {});
-  const podman = new FakePodman({ now: Date.now, pause: (leastMs) => delay(leastMs / 10) }, 5);
+  const podman = new FakePodman({ now: Date.now, pause: (leastMs) => delay(leastMs / 10) }, 5.8);
   const engine = fakeEngine(podman, (version) => device.target.secrets?.[version]);
   /** `operations` has each as `type workload`. */
   const device = { name, podman, operations: [], facts };

@@ -11,7 +11,7 @@ import { podmanSandbox } from "./podman-sandbox.ts";
 export async function realEngine(prefix, storage) {
   const { settings, registryPort } = inject("machine");
   const folder = mkdtempSync(join(tmpdir(), "drv-"));
-  const { env, podman, clear } = podmanSandbox(folder, settings, registryPort, prefix);
+  const { env, podman, powerOff, clear } = podmanSandbox(folder, settings, registryPort, prefix);
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   onTestFinished(async () => {
     await clear();
@@ -21,5 +21,5 @@ export async function realEngine(prefix, storage) {
   const version = (await podman("--version")).split(" ").at(-1);
   const ledger = new Stored(emptyLedger, async () => {});
   const parts = { device: "gw", version, folder, ledger, log() {}, secrets: () => {}, logins: {} };
-  return { engine: podmanEngine(parts, storage), podman, version };
+  return { engine: podmanEngine(parts, storage), podman, powerOff, version };
 }

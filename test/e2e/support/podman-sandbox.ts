@@ -12,6 +12,14 @@ export const podmans = [
   { title: "podman 5", prefix: newerPrefix, missing: !newerPrefix },
 ];
 
+const forgetfulPrefix = process.env.DROVER_TEST_PODMAN55;
+
+/** Podman 5.5 differs from the others in what it knows after a reboot. */
+export const rebootedPodmans = [
+  ...podmans,
+  { title: "podman 5.5", prefix: forgetfulPrefix, missing: !forgetfulPrefix },
+];
+
 /** `npm run test:all` runs a long test on both, and `npm test` on the one that it names, if that is installed. */
 export function longTestPodmans(usual: "system" | "newer") {
   return process.env.DROVER_TEST_ALL ? podmans : [podmans[Number(usual === "newer" && Boolean(newerPrefix))]];

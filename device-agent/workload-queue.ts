@@ -223,9 +223,9 @@ export class WorkloadQueue implements Peer {
     const { engine, observer, log } = this.world;
     const creates = operation.type === "run" || operation.type === "create";
     this.record.memory = intent ?? this.record.memory;
+    if (creates) this.record.noteCreate();
     await this.record.store();
     log(`${this.name}: ${operation.type}`);
-    if (creates) this.record.noteExit(undefined);
     const id = await observer.during(operation, engine.perform(this.name, operation));
     this.record.justHeld = operation.type === "hold";
     if (id) observer.note({ id, workload: this.name });

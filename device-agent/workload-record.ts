@@ -35,6 +35,12 @@ export class WorkloadRecord {
     if (!byAgent || !code) this.#lastExit = code;
   }
 
+  /** The runs before it no longer count, and a record of them would hide a shutdown that meets the create. */
+  noteCreate(): void {
+    this.#lastExit = undefined;
+    if (this.memory?.phase === "cleared") this.memory = undefined;
+  }
+
   /** Throws if podman cannot be asked. */
   async look(desired: () => Desired | undefined): Promise<void> {
     const { observer, host, drain, shuttingDown } = this.world;

@@ -30,9 +30,20 @@ function vanished(memory: Memory | undefined, { now, awaited }: Moment): Memory 
 
 const neverRun = { startedAt: 0, restartCount: 0, crashes: 0, restarts: 0 };
 
-function adopt(before: Memory | undefined, { id, hash }: Container, { now, boot }: Moment): Tracked {
-  // It was in the making when the device began to shut down.
-  const madeIn = isTracked(before) && before.boot === shutdown ? shutdown : boot;
+/**
+ * Podman 5 calls a run that a power cut ended "exited", with code 0 and the end of the run before it. The times are
+ * compared last, as the clock may have been set in between.
+ */
+function hasExited({ state, exitCode, startedAt, finishedAt }: Container, known?: Tracked): boolean {
+  if (state !== "exited" || finishedAt === known?.finishedAt) return false;
+  const wasSeenRunning = known?.finishedAt !== undefined && startedAt === known.startedAt;
+  return wasSeenRunning || exitCode !== 0 || finishedAt > startedAt - startLagMs;
+}
+
+function adopt(before: Memory | undefined, container: Container, { now, boot }: Moment): Tracked {
+  const { id, hash, state } = container;
+  const wasInTheMaking = isTracked(before) && before.boot === shutdown;
+  const madeIn = wasInTheMaking || (state === "exited" && !hasExited(container)) ? shutdown : boot;
   const phase = before?.phase === "replacing-stopped" ? "stopped" : "due";
   return { phase, since: now, container: id, hash, boot: madeIn, ...neverRun };
 }
@@ -66,15 +77,9 @@ function judgeExit(memory: Tracked, container: Container, now: number): Tracked 
   return enter({ ...exited, crashes: memory.crashes + 1 }, "due", now);
 }
 
-/** Whether its last run ended before a reboot, and not by it. The clock may have been set since the run before. */
-function hadExited({ state, startedAt, finishedAt }: Container, known: Tracked): boolean {
-  if (state !== "exited" || finishedAt === known.finishedAt) return false;
-  return (startedAt === known.startedAt && known.finishedAt !== undefined) || finishedAt > startedAt - startLagMs;
-}
-
 /** A reboot clears podman's count. A failed run that the agent never saw is taken for the last that a limit allowed. */
 function exitBeforeReboot(container: Container, known: Tracked): Container | undefined {
-  if (known.boot === shutdown || !hadExited(container, known)) return undefined;
+  if (known.boot === shutdown || !hasExited(container, known)) return undefined;
   const { policy, startedAt } = container;
   const limit = policy.name === "on-failure" ? policy.limit : undefined;
   return { ...container, restartCount: startedAt === known.startedAt ? known.restartCount : (limit ?? 0) };
@@ -139,7 +144,8 @@ export function interpret(
   if (before?.phase === "removing" && before.container === container.id) return before;
   const known = isTracked(before) && before.container === container.id ? before : adopt(before, container, moment);
   let memory: Tracked = { ...countRuns(known, container, now), boot };
-  if (container.state !== "dying") memory = { ...memory, finishedAt: container.finishedAt };
+  if (container.state !== "dying" && container.state !== "stopping")
+    memory = { ...memory, finishedAt: container.finishedAt };
   if (memory.phase === "up" && container.restartCount > 0) memory = { ...memory, exit: lastExit ?? memory.exit };
 
   if (container.state === "running") return whileRunning(memory, container, moment);

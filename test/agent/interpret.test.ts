@@ -93,6 +93,18 @@ test.each([
     exited({ finishedAt: 5, stoppedByUser: true }),
     "stopped",
   ],
+  [
+    "a power cut on podman 5, with the agent's state lost",
+    undefined,
+    exited({ finishedAt: now - 9000, exitCode: 0, ...policy("on-failure") }),
+    "due",
+  ],
+  [
+    "a very short run that seems to end before it began",
+    undefined,
+    exited({ finishedAt: now - 300, ...policy("no") }),
+    "ended",
+  ],
   ["a stop, then a reboot", memory({ phase: "stopped", ...earlierBoot }), exited(), "stopped"],
   [
     "a stop, then a reboot, under always",

@@ -61,7 +61,9 @@ export class Agent implements Listener {
   holdings(): Holdings {
     const workloads = this.#supervisor.rows();
     const isFull = workloads.some(({ state, reason = "" }) => state === "retrying" && isDiskFull(reason));
-    return { ...this.#held, workloads, problems: [...(isFull ? ["the disk is full"] : []), ...this.parts.problems()] };
+    const { listingProblem } = this.#supervisor;
+    const problems = [isFull ? "the disk is full" : [], listingProblem ?? [], this.parts.problems()].flat();
+    return { ...this.#held, workloads, problems, unlisted: listingProblem === undefined ? undefined : true };
   }
 
   snapshot(): Snapshot {

@@ -22,6 +22,8 @@ const surveyEveryMs = 240_000;
 
 /** Gives each workload a queue, and wakes it when the target, podman or another workload has news for it. */
 export class Supervisor {
+  /** Why there has been no listing yet. Until one succeeds, containers that the journal lacks go unseen. */
+  listingProblem: string | undefined;
   readonly #queues = new Map<string, WorkloadQueue>();
   readonly #closing = new AbortController();
   readonly #drain: DrainClock;
@@ -65,7 +67,7 @@ export class Supervisor {
     if (this.#surveys) return;
     this.#surveys = setInterval(() => this.#survey(), surveyEveryMs);
     void this.#watch();
-    await this.#survey();
+    await this.#surveyFirst(1);
   }
 
   rows(): WorkloadReport[] {
@@ -116,15 +118,27 @@ export class Supervisor {
     });
   }
 
-  /** The safety net for events that were missed. */
-  async #survey(): Promise<void> {
+  /** Resolves after one try, and goes on until one succeeds. */
+  async #surveyFirst(tries: number): Promise<void> {
+    this.listingProblem = await this.#survey();
+    this.onChange();
+    if (this.listingProblem === undefined) return;
+    const pause = delay(backoff(tries, 500, 60_000), undefined, { signal: this.#closing.signal });
+    pause.then(() => this.#surveyFirst(tries + 1)).catch(() => {});
+  }
+
+  /** The safety net for events that were missed. Says why it failed, if it did. */
+  async #survey(): Promise<string | undefined> {
     try {
       const names = await this.#world.observer.survey();
-      if (this.#closing.signal.aborted) return;
+      if (this.#closing.signal.aborted) return undefined;
       for (const name of names) if (!this.#queues.has(name)) this.#queue(name).markPending();
       for (const queue of this.#queues.values()) queue.wake("look");
+      return undefined;
     } catch (error) {
-      this.parts.log(`could not list containers: ${messageOf(error)}`);
+      const problem = `could not list containers: ${messageOf(error)}`;
+      this.parts.log(problem);
+      return problem;
     }
   }
 

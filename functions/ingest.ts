@@ -76,6 +76,7 @@ async function acknowledge(
   { device, target, status }: StoredRecord,
   report: StoredReport,
 ): Promise<void> {
+  if (report.unlisted) return;
   // The target, because it is written and sent before the device is.
   if (target.drain?.retire && report.workloads.length === 0) await finishRetirement(services, device.name);
   if (report.workloads.some(({ state }) => isPassing(state))) return;

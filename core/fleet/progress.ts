@@ -53,6 +53,7 @@ function verdictOfReport(record: DeviceRecord, workload: string, judging: Judgin
     ? (subject ? informedStatus : currentStatus)(record, workload)
     : status.report.workloads.find(({ name }) => name === workload);
 
+  if (!heard && status.report.unlisted) return "pending";
   if (subject?.type === "drain") return verdictOfDrain(heard);
   if (!heard) return placement ? "pending" : "done";
   if (!placement) return keepsFailing(heard) || heard.drain === "failed" ? "failed" : "pending";

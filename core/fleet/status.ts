@@ -15,6 +15,7 @@ export type StoredReport = {
   at: number;
   workloads: WorkloadStatus[];
   problems?: string[];
+  unlisted?: boolean;
 };
 
 /** What the control plane has heard from a device, and of it. */
@@ -65,9 +66,9 @@ export function withReport(status: Status, report: ReportMessage, now: number): 
       old?.hash === row.hash && old.outdated === row.outdated && old.state === row.state && old.run === row.run;
     return { ...row, since: unchanged ? old.since : now };
   });
-  const { seq, revision, digest } = report;
+  const { seq, revision, digest, unlisted } = report;
   const problems = report.problems?.slice(0, 10);
-  return { ...status, report: { epoch: grant.epoch, seq, revision, digest, at: now, workloads, problems } };
+  return { ...status, report: { epoch: grant.epoch, seq, revision, digest, at: now, workloads, problems, unlisted } };
 }
 
 type Revision = { revision: number; digest: string };

@@ -147,6 +147,8 @@ export const ReportMessage = z.object({
   machine: token.optional(),
   /** What is wrong with the device itself. */
   problems: z.array(z.string()).optional(),
+  /** The agent has yet to get a listing from podman, so there may be containers that have no row. */
+  unlisted: z.boolean().optional(),
   workloads: z.array(WorkloadReport),
 });
 export type ReportMessage = z.infer<typeof ReportMessage>;

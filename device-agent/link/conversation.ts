@@ -4,7 +4,7 @@ import { encodeReport } from "../../core/protocol/encode.ts";
 import { type AnswerMessage, protocolVersion, type ReportMessage } from "../../core/protocol/messages.ts";
 import { reportDelay } from "./report-delay.ts";
 
-export type Holdings = Pick<ReportMessage, "revision" | "digest" | "workloads"> & { problems: string[] };
+export type Holdings = Pick<ReportMessage, "revision" | "digest" | "workloads" | "unlisted"> & { problems: string[] };
 
 /**
  * When a fleet reconnects at once, answers are late and not lost, and asking again only makes them later. A device with

@@ -13,11 +13,11 @@ export type Moment = {
   awaited?: boolean;
 };
 
-/** Podman notes a start after the fact, so a very short run can seem to end before it began. */
-const startLagMs = 50;
+/** Podman notes a start after the fact, so a very short run can seem to end before it began. A restart takes longer. */
+export const startLagMs = 50;
 
 /** The stop that begins a back-off comes within this of the intent, which each try renews. */
-const ownStopMs = 5000;
+export const ownStopMs = 5000;
 
 function vanished(memory: Memory | undefined, { now, awaited }: Moment): Memory | undefined {
   if (memory?.phase === "removing") return memory.keepStopped ? { phase: "replacing-stopped" } : undefined;

@@ -114,7 +114,7 @@ export class FakePodman {
     if (container?.state !== "running" && container?.state !== "stopping") return;
     this.#emit("died", Object.assign(container, { state: "dying", exitCode, finishedAt: this.machine.now() }));
     const { runs } = container;
-    void this.machine.pause(20, 150).then(() => container.runs === runs && this.cleanup(id));
+    void this.machine.pause(60, 150).then(() => container.runs === runs && this.cleanup(id));
   }
 
   cleanup(id: string): void {

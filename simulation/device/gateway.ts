@@ -118,7 +118,7 @@ export class Gateway {
     const agent = new Agent({
       device: name,
       engine: remoteEngine(sim, { podman, boot, witness: oracle, secretOf, mayDie: (when) => this.#mayDie(when) }),
-      journal: this.#open<Entries>("journal", {}),
+      journal: this.#open<Entries>("journal", {}, (entries) => oracle.rests.journalWritten(entries)),
       drainStart: this.#open<DrainStart>("drain", null),
       host: {
         boot: boot.id,

@@ -1,6 +1,8 @@
 import { sameValue } from "../../core/digest.ts";
 import type { TargetMessage } from "../../core/protocol/messages.ts";
+import { ownStopMs } from "../../device-agent/planner/interpret.ts";
 import type { Operation } from "../../device-agent/planner/situation.ts";
+import type { Entries } from "../../device-agent/state/journal.ts";
 import { type FakeContainer, type FakePodman, restartsByPolicy } from "../device/fake-podman.ts";
 import type { Simulation } from "../simulation.ts";
 import { wantedOf } from "./wanted.ts";
@@ -22,6 +24,8 @@ export class RestLog {
   readonly #outdated = new Set<string>();
   /** Workloads that the agent has set out to stop. Whoever then stops one, it looks like the agent's doing. */
   readonly #halting = new Set<string>();
+  /** Containers whose last run a `podman stop` ended, whoever gave it. Podman itself may have forgotten. */
+  readonly #stopped = new WeakSet<FakeContainer>();
   #target: TargetMessage | undefined;
 
   constructor(
@@ -29,6 +33,8 @@ export class RestLog {
     private readonly podman: FakePodman,
   ) {
     podman.listeners.add((event, container) => {
+      if (container.stoppedByUser) this.#stopped.add(container);
+      else this.#stopped.delete(container);
       if (event === "start") this.#rests.delete(container.workload);
       if (event === "create") {
         this.#outdated.delete(container.workload);
@@ -67,6 +73,14 @@ export class RestLog {
     return () => this.#busyUntil.set(workload, scheduler.now);
   }
 
+  /** An agent that dies after it has stored its intent to stop a container cannot know whether it did. */
+  journalWritten(entries: Entries): void {
+    for (const [workload, { memory }] of Object.entries(entries)) {
+      if (memory?.phase === "halting") this.#halting.add(workload);
+      if (memory?.phase === "holding") this.#busyUntil.set(workload, this.sim.scheduler.now + ownStopMs);
+    }
+  }
+
   /** `began` is when the person gave the command. */
   stoppedByHand(container: FakeContainer, began: number): void {
     const isKnown = this.podman.version > 5 || restartsByPolicy(container);
@@ -95,7 +109,8 @@ export class RestLog {
   /** With the agent's state goes its knowledge of who stopped what, and of which orders it has carried out. */
   stateLost(): void {
     for (const container of this.podman.containers.values())
-      if (container.stoppedByUser) this.#rest(container, "stopped", "the agent may have stopped");
+      if (container.stoppedByUser || this.#stopped.has(container))
+        this.#rest(container, "stopped", "the agent may have stopped");
     for (const workload of this.#rests.keys()) this.#doubt(workload);
     for (const { name } of this.#target?.workloads ?? []) this.#owed.add(name);
   }

@@ -1,6 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { desiredOf } from "../../device-agent/planner/desired.ts";
+import { startLagMs } from "../../device-agent/planner/interpret.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman, fakeVersions } from "../../simulation/device/fake-podman.ts";
 import { realEngine } from "./support/engine.ts";
@@ -27,7 +28,7 @@ async function real(prefix) {
 }
 
 function fake(version) {
-  const podman = new FakePodman({ now: Date.now, pause: () => delay(1) }, version);
+  const podman = new FakePodman({ now: Date.now, pause: (leastMs) => delay(leastMs) }, version);
   return {
     major: Math.floor(version),
     engine: fakeEngine(podman, () => {}),
@@ -95,6 +96,7 @@ async function contract({ engine, major, ready, crash, stopByHand, powerOff }) {
   await crash(c);
   await becomes(c, { state: "running", restartCount: 1 });
   const { startedAt, finishedAt } = await look(c);
+  expect(startedAt - finishedAt).toBeGreaterThanOrEqual(startLagMs);
   await stopByHand(b);
   await powerOff();
   const cutOff = { state: major === 5 ? "exited" : "created", restartCount: 0, exitCode: 0 };

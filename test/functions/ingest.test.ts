@@ -132,3 +132,21 @@ test("what a draining device says of an old container is not taken for word of t
   await world.converge();
   expect(await verdictsOf(update)).toMatchObject([{ verdict: "done", state: "running", reason: "" }]);
 });
+
+test("a device that cannot list its containers is not taken to have none", async () => {
+  const world = await makeWorld();
+  await world.online("gw-1");
+  await world.apply(deployment("d", { app: { image: "r.test/app:1" } }));
+  await world.drain();
+  await world.acknowledge("gw-1");
+  const { watch } = await world.change({ type: "delete", deployments: [], devices: ["gw-1"] });
+  await world.drain();
+  const { revision, digest } = world.targetOf("gw-1");
+  await world.report("gw-1", { revision, digest, unlisted: true });
+  await world.drain();
+  const progress = await world.all("query/progress", { watch, settleMs: 0 });
+  expect([progress, world.active.size]).toMatchObject([[{ workloads: [{ verdict: "pending" }] }], 1]);
+  await world.report("gw-1", { revision, digest });
+  await world.drain();
+  expect(world.active.size).toBe(0);
+});

@@ -1,0 +1,59 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { expect, onTestFinished, test } from "vitest";
+import { Agent } from "../../device-agent/agent.ts";
+import { Stored } from "../../device-agent/state/stored.ts";
+import { fakeEngine } from "../../simulation/device/fake-engine.ts";
+import { FakePodman } from "../../simulation/device/fake-podman.ts";
+
+const inputs = { image: "r.test/service:1", restart: "on-failure" };
+const target = { revision: 1, digest: "d", workloads: [{ name: "a", hash: "h2", needs: [], inputs, settings: {} }] };
+const inMemory = (value) => new Stored(value, async () => {});
+const newPodman = () => new FakePodman({ now: Date.now, pause: () => delay(1) }, 5.8);
+
+function agentOn(podman, { journal = inMemory({}), engine, host } = {}) {
+  const agent = new Agent({
+    device: "gw",
+    engine: { ...fakeEngine(podman, () => {}), ...engine },
+    journal,
+    drainStart: inMemory(null),
+    host: { boot: "boot", now: Date.now, uptimeMs: () => 0, isShuttingDown: async () => false, ...host },
+    ...{ problems: () => [], onChange() {}, log() {} },
+  });
+  onTestFinished(() => agent.close());
+  return agent;
+}
+
+test.each([
+  ["a new workload", undefined],
+  ["the successor of a job that was removed by hand", { phase: "cleared", hash: "h1", exit: 0 }],
+])("a shutdown that begins while %s is being created does not end it for good", async (_, memory) => {
+  const podman = newPodman();
+  const journal = inMemory({ a: { memory, settings: {} } });
+  const first = agentOn(podman, { journal, host: { boot: "earlier", isShuttingDown: async () => true } });
+  const closed = new Promise((resolve) =>
+    podman.listeners.add((event) => event === "create" && resolve(first.close())),
+  );
+  await first.resume(target);
+  await closed;
+  await podman.stop("c1", 1000);
+  podman.losePower();
+
+  await agentOn(podman, { journal }).resume(target);
+  await expect.poll(() => podman.of("a")).toMatchObject([{ state: "running", runs: 2 }]);
+});
+
+test("an agent with no state whose first listing fails says so, and soon lists again", async () => {
+  const podman = newPodman();
+  const earlier = agentOn(podman);
+  await earlier.resume(target);
+  await expect.poll(() => podman.of("a")).toMatchObject([{ state: "running" }]);
+  await earlier.close();
+
+  const failures = [new Error("database is locked")];
+  const list = () => (failures.length > 0 ? Promise.reject(failures.pop()) : fakeEngine(podman).list());
+  const agent = agentOn(podman, { engine: { list } });
+  await agent.resume({ revision: 2, digest: "e", workloads: [] });
+  expect(agent.holdings()).toMatchObject({ unlisted: true, problems: [expect.stringContaining("database is locked")] });
+  await expect.poll(() => podman.of("a"), { timeout: 30_000 }).toEqual([]);
+  expect(agent.holdings()).toMatchObject({ unlisted: undefined, problems: [] });
+});

@@ -1,3 +1,4 @@
+import { AnswerMessage, decode } from "../../core/protocol/messages.ts";
 import { thingName, topicsOf } from "../../core/protocol/topics.ts";
 import type { IngestEvent } from "../../functions/ingest.ts";
 import type { Process } from "../scheduler.ts";
@@ -13,7 +14,7 @@ export type Session = { send(payload: string): void; close(): void };
 /** IoT Core and its two rules. Messages can be lost; they and presence events can come twice, late and out of order. */
 export class Broker {
   readonly revoked = new Set<string>();
-  /** The devices whose latest report got lost. */
+  /** The devices whose latest report got lost, or the answer that asked for it again. */
   readonly unheard = new Set<string>();
   readonly #sessions = new Map<string, Session & { socket: Socket }>();
   readonly #versions = new Map<string, number>();
@@ -59,6 +60,7 @@ export class Broker {
     const isLost = !socket || this.sim.strikes("lost");
     this.sim.trace?.(`to ${device}${isLost ? ", lost" : ""}: ${summaryOf(payload)}`);
     if (!isLost) this.#carry(() => socket.receive(payload), socket.owner);
+    else if (socket && decode(AnswerMessage, payload)?.current === false) this.unheard.add(device);
   }
 
   #report(device: string, text: string): void {

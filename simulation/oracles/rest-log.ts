@@ -26,6 +26,7 @@ export class RestLog {
   readonly #halting = new Set<string>();
   /** Containers whose last run a `podman stop` ended, whoever gave it. Podman itself may have forgotten. */
   readonly #stopped = new WeakSet<FakeContainer>();
+  #journal: Entries = {};
   #target: TargetMessage | undefined;
 
   constructor(
@@ -75,6 +76,7 @@ export class RestLog {
 
   /** An agent that dies after it has stored its intent to stop a container cannot know whether it did. */
   journalWritten(entries: Entries): void {
+    this.#journal = entries;
     for (const [workload, { memory }] of Object.entries(entries)) {
       if (memory?.phase === "halting") this.#halting.add(workload);
       if (memory?.phase === "holding") this.#busyUntil.set(workload, this.sim.scheduler.now + ownStopMs);
@@ -98,12 +100,8 @@ export class RestLog {
   /** `isUnseen` is for an orderly shutdown, which takes the blame for whatever the agent had not yet seen stop. */
   rebooted(isUnseen: (workload: string) => boolean): void {
     for (const [workload, { always }] of this.#rests) if (always || isUnseen(workload)) this.#doubt(workload);
-    // After a reboot, podman 5.5 shows an exit that it had yet to act on just as it shows a person's stop.
-    for (const container of this.podman.version === 5.5 ? this.podman.containers.values() : []) {
-      if (container.state !== "dying") continue;
-      this.#rest(container, "stopped", "was between two runs");
-      this.#doubt(container.workload);
-    }
+    if (this.podman.version === 5.5)
+      for (const container of this.podman.containers.values()) this.#forgotten(container);
   }
 
   /** With the agent's state goes its knowledge of who stopped what, and of which orders it has carried out. */
@@ -126,6 +124,14 @@ export class RestLog {
       const endsRest = isChanged && this.#rests.get(name)?.kind === "ended";
       if (this.#owed.has(name) || endsRest) this.#doubt(name);
     }
+  }
+
+  /** Podman 5.5 forgets at a reboot who stopped a container, and what it had yet to restart. */
+  #forgotten(container: FakeContainer): void {
+    const { workload, state } = container;
+    if (state === "dying") this.#rest(container, "stopped", "was between two runs");
+    const readsAsExit = !restartsByPolicy(container) && this.#journal[workload]?.memory?.phase !== "stopped";
+    if (state === "dying" || (container.stoppedByUser && readsAsExit)) this.#doubt(workload);
   }
 
   #doubt(workload: string): void {

@@ -1,4 +1,4 @@
-import { limits } from "../core/limits.ts";
+import { inputLimit, limits } from "../core/limits.ts";
 import type { Upload } from "./protocol.ts";
 
 export async function uploadOf(path: string, content: Blob, document: boolean): Promise<Upload> {
@@ -33,7 +33,7 @@ export async function droppedFiles({ items }: DataTransfer): Promise<Found[]> {
 /** YAML and JSON at the top are taken for documents, and the rest for what those name. */
 export async function uploadsOf(files: Found[]): Promise<Upload[]> {
   if (files.reduce((sum, [, { size }]) => sum + size, 0) > limits.inputBytes)
-    throw new Error("the files are over the limit of 4 MiB");
+    throw new Error(`the files are over the limit of ${inputLimit}`);
   const isDocument = (path: string): boolean =>
     /^([^/]+\/)?[^./][^/]*\.(ya?ml|json)$/.test(path) && !path.endsWith("hzn.json");
   return Promise.all(files.map(([path, file]) => uploadOf(path, file, isDocument(path))));

@@ -17,6 +17,9 @@ export const limits = {
   messageBytes: 120_000,
 } as const;
 
+/** For messages. */
+export const inputLimit = `${limits.inputBytes / KiB / KiB} MiB`;
+
 /** In UTF-8. Most text is ASCII, and need not be encoded. */
 export function byteLength(text: string): number {
   return /^[ -~]*$/.test(text) ? text.length : new TextEncoder().encode(text).length;

@@ -11,9 +11,9 @@ const keyOf = ({ pk, sk }: Attributes = {}): Key => ({ pk: pk?.S ?? "", sk: sk?.
 function coverOf(input: QueryInput & Partial<BatchGetItemInput>): Read["covers"] {
   const named = Object.values(input.RequestItems ?? {}).flatMap(({ Keys = [] }) => Keys.map(keyOf));
   if (named.length > 0) return (key) => named.some(({ pk, sk }) => pk === key.pk && sk === key.sk);
-  const [pk, first = "", last = ""] = [":pk", ":first", ":last"].map(
-    (name) => input.ExpressionAttributeValues?.[name]?.S,
-  );
+  const [pk, first, last] = [":pk", ":first", ":last"].map((name) => input.ExpressionAttributeValues?.[name]?.S);
+  // A query of another shape is forgotten at every write.
+  if (pk === undefined || first === undefined || last === undefined) return () => true;
   return (key) => key.pk === pk && key.sk >= first && key.sk <= last;
 }
 

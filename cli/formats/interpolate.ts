@@ -1,6 +1,6 @@
 import { parseEnv } from "node:util";
 import { Refusal } from "../../core/errors.ts";
-import { limits } from "../../core/limits.ts";
+import { inputLimit, limits } from "../../core/limits.ts";
 import { isRecord, mapValues, own } from "../../core/records.ts";
 import { type Disk, readTextIfThere } from "../input/read-files.ts";
 import type { Place } from "./format.ts";
@@ -38,7 +38,7 @@ export function interpolate(text: string, variables: Variables, unset: (name: st
     if (!isSet && !operator) unset(name);
     result +=
       operator === (isSet ? "+" : "-") ? interpolate(rest, variables, unset) : operator === "+" ? "" : (value ?? "");
-    if (result.length > limits.inputBytes) throw new Refusal("its variables expand past the limit of 4 MiB");
+    if (result.length > limits.inputBytes) throw new Refusal(`its variables expand past the limit of ${inputLimit}`);
   }
   return result + text.slice(done);
 }

@@ -133,8 +133,9 @@ export async function readSampleDevice(path: string): Promise<z.infer<typeof Sam
     .filter(({ value }) => !isRecord(value) || value.kind !== "Deployment");
   const [source] = devices;
   if (!source || devices.length > 1) throw new Refusal(`${path}: must hold one Device, and holds ${devices.length}`);
-  const { foreign } = await import("../formats/foreign.ts");
-  const isPolicy = foreign.horizon.recognises(source.value);
+  const isPolicy =
+    !drover.recognises(source.value) &&
+    (await import("../formats/foreign.ts")).foreign.horizon.recognises(source.value);
   const value = isPolicy ? (await convert(files, { device: ["node"] })).documents[0] : source.value;
   const reading = new Reading();
   return reading.at(source).parse(SampleDevice, value) ?? refuse(reading.problems);

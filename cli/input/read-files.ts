@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../core/errors.ts";
-import { limits } from "../../core/limits.ts";
+import { inputLimit, limits } from "../../core/limits.ts";
 
 /** Where a reader finds the files that a document names, or that lie beside it. Node's `fs` is one. */
 export type Disk = {
@@ -62,7 +62,7 @@ export function readTextIfThere(path: string, disk: Disk): string | undefined {
     const failure = error as NodeJS.ErrnoException;
     return failure.code === "ENOENT" ? undefined : unreadable(path)(failure);
   }
-  if (!bytes) throw new Refusal(`${path}: the input is over the limit of 4 MiB per command`);
+  if (!bytes) throw new Refusal(`${path}: the input is over the limit of ${inputLimit} per command`);
   return decodeText(path, bytes);
 }
 
@@ -76,7 +76,8 @@ export async function readFiles(paths: readonly string[]): Promise<TextFile[]> {
       const chunks: Buffer[] = [];
       for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
         total += chunk.length;
-        if (total > limits.inputBytes) throw new Refusal(`${name}: the input is over the limit of 4 MiB per command`);
+        if (total > limits.inputBytes)
+          throw new Refusal(`${name}: the input is over the limit of ${inputLimit} per command`);
         chunks.push(chunk);
       }
       return Buffer.concat(chunks);

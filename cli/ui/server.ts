@@ -8,7 +8,7 @@ import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { HTTPException } from "hono/http-exception";
 import { Refusal, Unreachable } from "../../core/errors.ts";
-import { limits } from "../../core/limits.ts";
+import { inputLimit, limits } from "../../core/limits.ts";
 import { own } from "../../core/records.ts";
 import type { Transport } from "../transport.ts";
 import { Access, ownPageOnly } from "./access.ts";
@@ -36,7 +36,7 @@ async function consoleApp(transport: Transport, assets: string, access: Access):
 
   const answers = answersFor(transport);
   const tooLarge = (): never => {
-    throw new Refusal("the input is over the limit of 4 MiB");
+    throw new Refusal(`the input is over the limit of ${inputLimit}`);
   };
   app.post("/session", (c) => c.json({ token: access.redeem(c.req.header("authorization")) }));
   app.use("/api/*", (c, next) => {

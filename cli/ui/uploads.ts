@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import type { ApplyOptions, Upload } from "../../console/protocol.ts";
 import { Refusal } from "../../core/errors.ts";
-import { limits } from "../../core/limits.ts";
+import { inputLimit, limits } from "../../core/limits.ts";
 import { isRecord, sortedUnique } from "../../core/records.ts";
 import { compose } from "../formats/compose/reader.ts";
 import { parseYaml } from "../input/parse-yaml.ts";
@@ -43,7 +43,7 @@ export async function readUploads(uploads: readonly Upload[], options: ApplyOpti
     return { name: resolve("/", path), bytes: Buffer.from(data, "base64"), document };
   });
   if (files.reduce((sum, { bytes }) => sum + bytes.length, 0) > limits.inputBytes)
-    throw new Refusal("the input is over the limit of 4 MiB");
+    throw new Refusal(`the input is over the limit of ${inputLimit}`);
   if (!files.some(({ document }) => document)) throw new Refusal("none of the files is marked as a document");
 
   const disk = diskOf(new Map(files.map(({ name, bytes }) => [name, bytes])));

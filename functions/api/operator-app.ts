@@ -2,7 +2,7 @@ import type { Context, Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
 import type * as z from "zod";
 import { type Replies, type RequestOf, type Route, requests } from "../../core/api.ts";
-import { limits } from "../../core/limits.ts";
+import { inputLimit, limits } from "../../core/limits.ts";
 import { encodeToken } from "../../core/protocol/enrolment.ts";
 import { readLogs } from "../logs.ts";
 import { viewRollouts } from "../rollouts.ts";
@@ -60,7 +60,7 @@ export function operatorApp(services: Services, front: Front): Hono {
   };
 
   // JSON can be somewhat longer than the YAML that the limit is set for.
-  const app = jsonApp(services.log, { bytes: limits.inputBytes * 1.25, name: "4 MiB" });
+  const app = jsonApp(services.log, { bytes: limits.inputBytes * 1.25, name: inputLimit });
   const serve = <R extends Route>(route: R): void => {
     app.post(`/v1/${route}`, async (c) => {
       const by = front.caller(c);

@@ -15,7 +15,7 @@ async function real(prefix) {
   const { engine, podman, powerOff, version } = await realEngine(prefix);
   const starts = new Map();
   return {
-    major: Number.parseInt(version, 10),
+    version,
     engine,
     async ready(id) {
       starts.set(id, (starts.get(id) ?? 0) + 1);
@@ -30,7 +30,7 @@ async function real(prefix) {
 function fake(version) {
   const podman = new FakePodman({ now: Date.now, pause: (leastMs) => delay(leastMs) }, version);
   return {
-    major: Math.floor(version),
+    version: `${version}.0`,
     engine: fakeEngine(podman, () => {}),
     ready() {},
     crash: (id) => podman.exit(id, 3),
@@ -40,7 +40,7 @@ function fake(version) {
 }
 
 /** What the agent relies on, and what the simulation therefore takes podman to do. */
-async function contract({ engine, major, ready, crash, stopByHand, powerOff }) {
+async function contract({ engine, version, ready, crash, stopByHand, powerOff }) {
   const specOf = (name, inputs) =>
     desiredOf("gw", { name, hash: "h1", needs: [], inputs: { image, command, ...inputs }, settings: {} });
   const look = async (id) => (await engine.inspect([id]))[0];
@@ -72,9 +72,9 @@ async function contract({ engine, major, ready, crash, stopByHand, powerOff }) {
   await ready(a);
   expect(await look(a)).toMatchObject({ state: "running", restartCount: 0 });
 
-  // Podman 4 cannot tell a stop from an exit that the policy would have left alone.
+  // Podman 4.3 cannot tell a stop from an exit that the policy would have left alone.
   await stopByHand(a);
-  await becomes(a, { state: "exited", exitCode: 0, stoppedByUser: major === 5 });
+  await becomes(a, { state: "exited", exitCode: 0, stoppedByUser: !/^4\.[0-6]\./.test(version) });
 
   const b = await engine.perform("b", { type: "run", spec: specOf("b", quiet) });
   await ready(b);
@@ -99,7 +99,7 @@ async function contract({ engine, major, ready, crash, stopByHand, powerOff }) {
   expect(startedAt - finishedAt).toBeGreaterThanOrEqual(startLagMs);
   await stopByHand(b);
   await powerOff();
-  const cutOff = { state: major === 5 ? "exited" : "created", restartCount: 0, exitCode: 0 };
+  const cutOff = { state: version.startsWith("4.") ? "created" : "exited", restartCount: 0, exitCode: 0 };
   expect(await look(c)).toMatchObject({ ...cutOff, startedAt, finishedAt });
   expect(await look(b)).toMatchObject({ state: "exited", stoppedByUser: true });
 }

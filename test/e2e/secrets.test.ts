@@ -52,7 +52,7 @@ describe.for(longTestPodmans("system"))("on $title", ({ prefix, missing }) => {
       { workload: "file", action: "replace", fields: ["files./run/key"] },
     ]);
     const inspected = await fleet.podman("inspect", "drover.gw-1.env", "drover.gw-1.file");
-    const masks = !/ 4\.3\./.test(await fleet.podman("--version"));
+    const masks = !/ 4\./.test(await fleet.podman("--version"));
     expect([inspected.includes("hunter2"), inspected.includes("k3y-material")]).toEqual([!masks, false]);
     for (const folder of [join(fleet.folder, "data"), fleet.stateOf("gw-2")])
       expect(filesWith(folder, token)).toEqual([]);

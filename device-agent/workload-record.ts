@@ -18,6 +18,7 @@ export class WorkloadRecord {
   /** The id of the last action that was carried out. Undefined for a workload that the journal does not know. */
   #action: number | undefined;
   #lastExit: number | undefined;
+  #lastBoot: string | undefined;
 
   constructor(
     private readonly name: string,
@@ -27,6 +28,7 @@ export class WorkloadRecord {
     this.memory = entry?.memory;
     this.settings = entry?.settings ?? {};
     this.#action = entry?.action;
+    this.#lastBoot = entry?.boot;
   }
 
   noteExit(code: number | undefined): void {
@@ -56,12 +58,14 @@ export class WorkloadRecord {
     this.memory = interpret(this.memory, container, {
       now: host.now(),
       boot: host.boot,
+      lastBoot: this.#lastBoot,
       lastExit: this.#lastExit,
       justHeld: this.justHeld,
       hasHealthcheck: healthcheckOf(desired(), container?.hash) !== undefined,
       awaited: drain() !== undefined && isJob(this.settings.drain),
     });
     this.justHeld = false;
+    this.#lastBoot = host.boot;
   }
 
   /**
@@ -94,7 +98,7 @@ export class WorkloadRecord {
 
   store(): Promise<void> {
     const { journal } = this.world;
-    const entry = { memory: this.memory, settings: this.settings, action: this.#action };
+    const entry = { memory: this.memory, settings: this.settings, action: this.#action, boot: this.#lastBoot };
     if (sameValue(entry, own(journal.value, this.name))) return journal.flushed();
     return journal.set({ ...journal.value, [this.name]: entry });
   }

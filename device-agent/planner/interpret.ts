@@ -4,6 +4,8 @@ import { afresh, elapsed, enter, isTracked, longRunMs, type Memory, shutdown, ty
 export type Moment = {
   now: number;
   boot: string;
+  /** In which the workload was last looked at, if that is known. */
+  lastBoot?: string;
   /** From podman's events: a container that has been restarted no longer shows it. */
   lastExit?: number;
   /** The agent has just left it ready to start. */
@@ -40,10 +42,11 @@ function hasExited({ state, exitCode, startedAt, finishedAt }: Container, known?
   return wasSeenRunning || exitCode !== 0 || finishedAt > startedAt - startLagMs;
 }
 
-function adopt(before: Memory | undefined, container: Container, { now, boot }: Moment): Tracked {
+function adopt(before: Memory | undefined, container: Container, { now, boot, lastBoot }: Moment): Tracked {
   const { id, hash, state } = container;
   const wasInTheMaking = isTracked(before) && before.boot === shutdown;
-  const madeIn = wasInTheMaking || (state === "exited" && !hasExited(container)) ? shutdown : boot;
+  const seemsCutOff = lastBoot === undefined && state === "exited" && !hasExited(container);
+  const madeIn = wasInTheMaking || seemsCutOff ? shutdown : (lastBoot ?? boot);
   const phase = before?.phase === "replacing-stopped" ? "stopped" : "due";
   return { phase, since: now, container: id, hash, boot: madeIn, ...neverRun };
 }

@@ -3,10 +3,15 @@ import { Settings } from "../../core/target/spec.ts";
 import { Memory } from "../planner/memory.ts";
 import type { Stored } from "./stored.ts";
 
-/** What is remembered of every workload. `action` is the id of the last one that was carried out. */
+/** What is remembered of every workload. `action` is the id of the last one carried out, `boot` that of the last look. */
 export const Entries = z.record(
   z.string(),
-  z.object({ memory: Memory.optional(), settings: Settings, action: z.number().optional() }),
+  z.object({
+    memory: Memory.optional(),
+    settings: Settings,
+    action: z.number().optional(),
+    boot: z.string().optional(),
+  }),
 );
 export type Entries = z.infer<typeof Entries>;
 export type Journal = Stored<Entries>;

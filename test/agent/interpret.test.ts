@@ -120,6 +120,15 @@ test.each([
   expect(interpret(before, seen, { now, boot: "boot" })?.phase).toBe(phase);
 });
 
+test.each([
+  ["in this boot, however late podman noted its start", "boot", { finishedAt: now - 900, exitCode: 0 }, "ended"],
+  ["before a reboot, in its second run", "earlier", { finishedAt: now - 900, exitCode: 0 }, "due"],
+  ["before a reboot, after its last run", "earlier", {}, "ended"],
+])("a job that is first seen exited, and was made %s", (_, lastBoot, fields, phase) => {
+  const seen = exited({ ...fields, ...policy("on-failure", 2) });
+  expect(interpret(undefined, seen, { now, boot: "boot", lastBoot }).phase).toBe(phase);
+});
+
 test("restarts are counted across podman's resets, and a long run ends the loop but not the count", () => {
   const looks = [
     container({ startedAt: now - 90, restartCount: 4 }),

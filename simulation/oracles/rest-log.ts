@@ -78,7 +78,7 @@ export class RestLog {
   journalWritten(entries: Entries): void {
     this.#journal = entries;
     for (const [workload, { memory }] of Object.entries(entries)) {
-      if (memory?.phase === "halting") this.#halting.add(workload);
+      if (memory?.phase === "halting" || memory?.phase === "removing") this.#halting.add(workload);
       if (memory?.phase === "holding") this.#busyUntil.set(workload, this.sim.scheduler.now + ownStopMs);
     }
   }
@@ -100,14 +100,13 @@ export class RestLog {
   /** `isUnseen` is for an orderly shutdown, which takes the blame for whatever the agent had not yet seen stop. */
   rebooted(isUnseen: (workload: string) => boolean): void {
     for (const [workload, { always }] of this.#rests) if (always || isUnseen(workload)) this.#doubt(workload);
-    if (this.podman.version === 5.5)
-      for (const container of this.podman.containers.values()) this.#forgotten(container);
+    for (const container of this.podman.containers.values()) this.#outlast(container);
   }
 
   /** With the agent's state goes its knowledge of who stopped what, and of which orders it has carried out. */
   stateLost(): void {
     for (const container of this.podman.containers.values())
-      if (container.stoppedByUser || this.#stopped.has(container))
+      if (container.stoppedByUser || this.#stopped.has(container) || this.#halting.has(container.workload))
         this.#rest(container, "stopped", "the agent may have stopped");
     for (const workload of this.#rests.keys()) this.#doubt(workload);
     for (const { name } of this.#target?.workloads ?? []) this.#owed.add(name);
@@ -126,12 +125,17 @@ export class RestLog {
     }
   }
 
-  /** Podman 5.5 forgets at a reboot who stopped a container, and what it had yet to restart. */
-  #forgotten(container: FakeContainer): void {
-    const { workload, state } = container;
-    if (state === "dying") this.#rest(container, "stopped", "was between two runs");
-    const readsAsExit = !restartsByPolicy(container) && this.#journal[workload]?.memory?.phase !== "stopped";
-    if (state === "dying" || (container.stoppedByUser && readsAsExit)) this.#doubt(workload);
+  /** Podman 5 keeps an exit through a reboot, but 5.5 not who caused it, or that a restart was to follow. */
+  #outlast(container: FakeContainer): void {
+    const { workload, state, stoppedByUser } = container;
+    const forgets = this.podman.version === 5.5;
+    const restarts = restartsByPolicy(container);
+    if (state === "dying" && this.podman.version > 5 && (forgets || !restarts)) {
+      this.#rest(container, restarts ? "stopped" : "ended", "had just exited");
+      this.#doubt(workload);
+    }
+    const wasSeen = this.#journal[workload]?.memory?.phase === "stopped";
+    if (forgets && stoppedByUser && !restarts && !wasSeen) this.#doubt(workload);
   }
 
   #doubt(workload: string): void {

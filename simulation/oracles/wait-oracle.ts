@@ -18,7 +18,9 @@ export function checkOutcome(sim: Simulation, command: Command, gateways: readon
     for (const { workload, verdict, state } of rows) {
       const action = moves.find((move) => move.workload === workload)?.action;
       if (verdict !== "done" || !action) continue;
-      if (action === "remove" && !oracle.wasEmptySince(workload, began))
+      // A later change can spare a device before a rollout has reached it.
+      const isSpared = state !== "removed" && plan?.staged.length !== 0;
+      if (action === "remove" && !isSpared && !oracle.wasEmptySince(workload, began))
         sim.fail("waits", `change ${change} called ${workload} removed from ${name}, where it has been all along`);
       const image = proposal.type === "apply" && (proposal.documents[0] as Deployment).workloads[workload]?.image;
       if (image && state === "running" && plan?.staged.length === 0 && !oracle.hasRun(workload, image))

@@ -105,9 +105,13 @@ export class RestLog {
 
   /** With the agent's state goes its knowledge of who stopped what, and of which orders it has carried out. */
   stateLost(): void {
-    for (const container of this.podman.containers.values())
-      if (container.stoppedByUser || this.#stopped.has(container) || this.#halting.has(container.workload))
+    for (const container of this.podman.containers.values()) {
+      const { workload, stoppedByUser, startedAt, finishedAt } = container;
+      // After the clock was set back, a run that a power cut ends seems to have had an end of its own.
+      const seemsStopped = finishedAt > startedAt && !this.#rests.has(workload);
+      if (stoppedByUser || seemsStopped || this.#stopped.has(container) || this.#halting.has(workload))
         this.#rest(container, "stopped", "the agent may have stopped");
+    }
     for (const workload of this.#rests.keys()) this.#doubt(workload);
     for (const { name } of this.#target?.workloads ?? []) this.#owed.add(name);
   }

@@ -30,10 +30,10 @@ function ofWorkload({ podman, oracle }: Gateway, record: DeviceRecord, placement
   if (!("image" in inputs) || isTroubled({ inputs }) || containers.some(isTroubled)) return undefined;
   if (isPassing(row.state) || row.state === "retrying") return ["convergence", `is ${row.state}: ${row.reason}`];
   if (record.target.drain) {
-    // An outdated container is drained by a definition that is no longer in the target.
     const isOutdated = !containers.some((one) => sameValue(one.inputs, inputs));
     if (row.state === "running" && isOutdated !== Boolean(row.outdated))
       return ["convergence", "is reported with other inputs than it has"];
+    // An outdated container is drained by a definition that is no longer in the target.
     const mayRun = settings.drain === "keep" || !sameValue(container?.inputs, inputs);
     return isRunning && !mayRun ? ["drains", "still runs on a draining device"] : undefined;
   }

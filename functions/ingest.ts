@@ -20,7 +20,7 @@ import { answerLogin } from "./logins.ts";
 import { storeChunk } from "./logs.ts";
 import { sendMessage, sendTarget } from "./send.ts";
 import type { Services } from "./services.ts";
-import { readDevice, type StoredRecord } from "./store/devices.ts";
+import { glanceAtDevice, readDevice, type StoredRecord } from "./store/devices.ts";
 import { keys, shardOf } from "./store/keys.ts";
 import type { Mark, Open } from "./store/shard-items.ts";
 
@@ -89,7 +89,8 @@ async function acknowledge(
 }
 
 async function ingestReport(services: Services, name: string, report: ReportMessage): Promise<void> {
-  const record = await readDevice(services.store, name);
+  // Only a device that asks is sent a target, or told that it is current.
+  const record = await (report.sync ? readDevice : glanceAtDevice)(services.store, name);
   // Silence leaves a device running what it has, where an empty target would stop it all.
   if (!record.device.enrolment) return;
   const status = await storeReport(services, record, report);

@@ -1,12 +1,10 @@
 import type { AttributeValue, BatchGetItemInput, QueryInput } from "@aws-sdk/client-dynamodb";
 import { LRUCache } from "lru-cache";
-import type { Key } from "../functions/store/table.ts";
+import { type Key, keyOf } from "../functions/store/table.ts";
 import type { Database } from "./database.ts";
 
 type Attributes = Record<string, AttributeValue>;
 type Read = { covers(key: Key): boolean; reply: Promise<object> };
-
-const keyOf = ({ pk, sk }: Attributes = {}): Key => ({ pk: pk?.S ?? "", sk: sk?.S ?? "" });
 
 function coverOf(input: QueryInput & Partial<BatchGetItemInput>): Read["covers"] {
   const named = Object.values(input.RequestItems ?? {}).flatMap(({ Keys = [] }) => Keys.map(keyOf));

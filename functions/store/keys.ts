@@ -12,7 +12,8 @@ export function shardOf(device: string): number {
   return last.shard;
 }
 
-export type DevicePart = "device" | "status" | "target";
+export const deviceParts = ["device", "status", "target"] as const;
+export type DevicePart = (typeof deviceParts)[number];
 
 const partition = (shard: number): string => `shard#${String(shard).padStart(2, "0")}`;
 const inShard = (device: string, sk: string): Key => ({ pk: partition(shardOf(device)), sk });

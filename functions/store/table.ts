@@ -7,10 +7,10 @@ import {
   PutItemCommand,
   QueryCommand,
 } from "@aws-sdk/client-dynamodb";
+import DataLoader from "dataloader";
 import { LRUCache } from "lru-cache";
 import { backoff } from "../../core/backoff.ts";
 import { digestOfText } from "../../core/digest.ts";
-import { chunks } from "../../core/records.ts";
 
 export type Key = { pk: string; sk: string };
 
@@ -31,11 +31,18 @@ const inlineBytes = 200_000;
 const batchAttempts = 8;
 
 const attributesOf = ({ pk, sk }: Key): Attributes => ({ pk: { S: pk }, sk: { S: sk } });
+export const keyOf = ({ pk, sk }: Attributes = {}): Key => ({ pk: pk?.S ?? "", sk: sk?.S ?? "" });
 const idOf = ({ pk, sk }: Key): string => `${pk}\n${sk}`;
 
 /** All of Drover's use of DynamoDB: JSON bodies of any size, consistent reads, and single-item conditional writes. */
 export class Table {
   readonly #overflows = new LRUCache<string, string>({ maxSize: 32_000_000, sizeCalculation: (text) => text.length });
+  /** Keys that are asked for in one turn of the event loop, as by the events of a queue's batch, share a request. */
+  readonly #batches = new DataLoader((keys: readonly Key[]) => this.#fetch(keys), {
+    cache: false,
+    maxBatchSize: 100,
+    batchScheduleFn: (send) => setImmediate(send),
+  });
 
   constructor(
     private readonly client: TableClient,
@@ -46,23 +53,9 @@ export class Table {
     return (await this.getMany<T>([key]))[0];
   }
 
-  /** Answers in the order of `keys`. */
-  async getMany<T>(keys: readonly Key[]): Promise<(Item<T> | undefined)[]> {
-    const found = new Map<string, Item<T>>();
-    for (const batch of chunks([...new Map(keys.map((key) => [idOf(key), key])).values()], 100)) {
-      let left = batch.map(attributesOf);
-      for (let fruitless = 0; left.length > 0; ) {
-        if (fruitless >= batchAttempts) throw new Error(`DynamoDB keeps leaving ${left.length} keys unprocessed`);
-        if (fruitless > 0) await delay(Math.random() * backoff(fruitless, 25, 1000));
-        const request = { [this.name]: { Keys: left, ConsistentRead: true } };
-        const reply = await this.client.send(new BatchGetItemCommand({ RequestItems: request }));
-        for (const item of await this.#decode<T>(reply.Responses?.[this.name])) found.set(idOf(item.key), item);
-        const unprocessed = reply.UnprocessedKeys?.[this.name]?.Keys ?? [];
-        fruitless = unprocessed.length < left.length ? 0 : fruitless + 1;
-        left = unprocessed;
-      }
-    }
-    return keys.map((key) => found.get(idOf(key)));
+  /** Answers in the order of `keys`, but reads them in any. */
+  getMany<T>(keys: readonly Key[]): Promise<(Item<T> | undefined)[]> {
+    return Promise.all(keys.map((key) => this.#batches.load(key).then((item) => item && this.#decode<T>(item))));
   }
 
   /** One page, of the items after the sort key `after`. There may be more if `last` is given. */
@@ -77,7 +70,8 @@ export class Table {
         Limit: limit,
       }),
     );
-    return { items: await this.#decode<T>(reply.Items), last: reply.LastEvaluatedKey?.sk?.S };
+    const items = await Promise.all(reply.Items?.map((item) => this.#decode<T>(item)) ?? []);
+    return { items, last: reply.LastEvaluatedKey?.sk?.S };
   }
 
   async all<T>(range: Range): Promise<Item<T>[]> {
@@ -131,6 +125,22 @@ export class Table {
     return this.#deleteIf(key, "ranked <= :given", { N: String(rank) });
   }
 
+  async #fetch(keys: readonly Key[]): Promise<(Attributes | undefined)[]> {
+    const found = new Map<string, Attributes>();
+    let left = [...new Map(keys.map((key) => [idOf(key), attributesOf(key)])).values()];
+    for (let fruitless = 0; left.length > 0; ) {
+      if (fruitless >= batchAttempts) throw new Error(`DynamoDB keeps leaving ${left.length} keys unprocessed`);
+      if (fruitless > 0) await delay(Math.random() * backoff(fruitless, 25, 1000));
+      const request = { [this.name]: { Keys: left, ConsistentRead: true } };
+      const reply = await this.client.send(new BatchGetItemCommand({ RequestItems: request }));
+      for (const item of reply.Responses?.[this.name] ?? []) found.set(idOf(keyOf(item)), item);
+      const unprocessed = reply.UnprocessedKeys?.[this.name]?.Keys ?? [];
+      fruitless = unprocessed.length < left.length ? 0 : fruitless + 1;
+      left = unprocessed;
+    }
+    return keys.map((key) => found.get(idOf(key)));
+  }
+
   async #deleteIf(key: Key, condition: string, given: AttributeValue): Promise<void> {
     const command = new DeleteItemCommand({
       TableName: this.name,
@@ -167,17 +177,13 @@ export class Table {
     return text;
   }
 
-  #decode<T>(items: readonly Attributes[] = []): Promise<Item<T>[]> {
-    return Promise.all(
-      items.map(async (item) => {
-        const key = { pk: item.pk?.S ?? "", sk: item.sk?.S ?? "" };
-        if (Number(item.format?.N) !== tableFormat) {
-          throw new Error(`${key.pk} ${key.sk} has format ${item.format?.N}, which needs a newer release of Drover`);
-        }
-        const tag = item.tag?.S ?? "";
-        return { key, tag, body: JSON.parse(item.body?.S ?? (await this.#overflow(tag))) as T };
-      }),
-    );
+  async #decode<T>(item: Attributes): Promise<Item<T>> {
+    const key = keyOf(item);
+    if (Number(item.format?.N) !== tableFormat) {
+      throw new Error(`${key.pk} ${key.sk} has format ${item.format?.N}, which needs a newer release of Drover`);
+    }
+    const tag = item.tag?.S ?? "";
+    return { key, tag, body: JSON.parse(item.body?.S ?? (await this.#overflow(tag))) as T };
   }
 }
 

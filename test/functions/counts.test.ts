@@ -32,6 +32,17 @@ test("a changed device costs four writes and one message, acknowledgement includ
   expect(names.filter((name) => writesOf(name).length > 0)).toEqual(["gw-3"]);
 });
 
+test("acknowledgements that arrive together share one read", async () => {
+  const world = await makeWorld();
+  await world.online(...names);
+  await world.apply(deployment("all", { app: { image: "r.test/app:1" } }));
+  await world.drain();
+  world.calls.length = 0;
+  await Promise.all(names.map((name) => world.acknowledge(name)));
+  expect(world.calls.map(({ name }) => name).filter((name) => !/Put|Delete/.test(name))).toEqual(["BatchGetItem"]);
+  expect((await world.all("query/devices")).map(({ inSync }) => inSync)).toEqual(names.map(() => true));
+});
+
 test("a fleet that reconnects is sent no target and restarts nothing, and then costs a sweep no write", async () => {
   const { world, writesOf } = await fleet();
   for (const name of names) await world.setOnline(name, false);

@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { noTarget } from "../../core/change/fold.ts";
+import { keys } from "../../functions/store/keys.ts";
 import { deployment } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
 
@@ -17,6 +19,37 @@ test("a device that is behind gets the target again when it asks", async () => {
   world.sent.length = 0;
   await world.report("gw-1", { sync: true });
   expect(world.sent).toMatchObject([{ type: "target" }, { type: "answer", current: false }]);
+});
+
+test("a device whose item cannot be read does not fail the reports that arrive with its own", async () => {
+  const world = await makeWorld();
+  await world.online("gw-1", "gw-2");
+  const { pk, sk } = keys.part("gw-1", "status");
+  await world.database("PutItem", { TableName: "drover", Item: { pk: { S: pk }, sk: { S: sk }, format: { N: "99" } } });
+  const results = await Promise.allSettled(["gw-1", "gw-2"].map((name) => world.acknowledge(name)));
+  expect(results).toMatchObject([
+    { reason: { message: expect.stringContaining("format 99") } },
+    { status: "fulfilled" },
+  ]);
+});
+
+test("a device that asks while it is being enrolled is not told that the target from before is current", async () => {
+  const world = await makeWorld();
+  await world.online("gw-1");
+  const { database } = world;
+  // A batch may read its keys in any order, and this one sees the device of now with no target yet.
+  world.database = async (name, input) => {
+    const reply = await database(name, input);
+    for (const items of Object.values(reply.Responses ?? {}))
+      reply.Responses = { drover: items.filter(({ sk }) => !sk.S.endsWith("#target")) };
+    return reply;
+  };
+  world.sent.length = 0;
+  await world.report("gw-1", { sync: true, digest: noTarget.digest });
+  expect(world.sent).toMatchObject([
+    { type: "target", revision: 1 },
+    { type: "answer", current: false },
+  ]);
 });
 
 test.each([

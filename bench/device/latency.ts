@@ -43,7 +43,7 @@ export const oneWorkload = (): Promise<void> =>
   Rig.use(async (rig) => {
     await rig.startAgent();
     const file = await rig.deployment(1);
-    const { podman, nomad, apply, settled } = await interleaved(9, {
+    const { podman, nomad, apply, settled } = await interleaved(21, {
       podman: byHand(rig, podmanRun),
       nomad: await startNomad(rig),
       apply: applying(file, "--settle", "0s"),
@@ -61,7 +61,7 @@ export const twentyWorkloads = (): Promise<void> =>
     const twenty = Array.from({ length: 20 }, (_, i) => `w${i}`);
     const services = Object.fromEntries(twenty.map((name) => [name, { image }]));
     const composeFile = await rig.file("compose.yaml", JSON.stringify({ services }));
-    const { podman, compose, apply } = await interleaved(5, {
+    const { podman, compose, apply } = await interleaved(7, {
       podman: byHand(rig, () => pLimit(4).map(twenty, podmanRun)),
       compose: byHand(rig, async () => {
         await run("podman-compose", "-f", composeFile, "up", "-d");

@@ -30,6 +30,7 @@ export const requests = {
     devices: selection.devices,
     watch: Watch,
     settleMs: z.number().min(0),
+    hold: z.strictObject({ writes: z.int(), ms: z.int().min(0).max(10_000) }).optional(),
   }),
   "query/why": z.strictObject({ device: Name, workload: Name }),
   "query/history": z.strictObject({
@@ -100,8 +101,8 @@ export type Replies = {
     /** The deployments that would go in waves. */
     staged: string[];
   };
-  /** `reconciled` says that every shard has finished the change. */
-  "query/progress": Page<DeviceProgress> & { reconciled: boolean };
+  /** `reconciled` says that every shard has finished the change. With `writes`, the next request may ask for a `hold`. */
+  "query/progress": Page<DeviceProgress> & { reconciled: boolean; writes?: number };
   "query/logs": { chunks: LogChunk[]; offline: boolean };
   changes: Watched;
   tokens: TokenView & { token: string };

@@ -3,7 +3,7 @@ import { listDevices } from "../functions/api/queries.ts";
 import { type IngestEvent, ingest } from "../functions/ingest.ts";
 import { reconcile } from "../functions/reconcile.ts";
 import type { Log, Services } from "../functions/services.ts";
-import type { Store } from "../functions/store/store.ts";
+import { shards } from "../functions/store/keys.ts";
 import { type LocalBroker, startBroker } from "./broker.ts";
 import { Certificates } from "./certificates.ts";
 import type { DataFolder, Settings } from "./data-folder.ts";
@@ -13,19 +13,19 @@ import { fileVault } from "./vault.ts";
 const stack = "local";
 
 export async function localServices(
-  store: Store,
+  table: Pick<Services, "store" | "writes">,
   folder: DataFolder,
   { authority, ports, initialised }: Settings,
   host: string,
   log: Log,
 ): Promise<Services & { broker: LocalBroker }> {
-  const shards = new OrderedQueue<number>(4, log, (shard) => reconcile(services, shard, () => true));
+  const nudges = new OrderedQueue<number>(shards.length, log, (shard) => reconcile(services, shard, () => true));
   const events = new OrderedQueue<IngestEvent>(16, log, (event) => ingest(services, event));
   const certificates = new Certificates(folder.certificates, authority);
   const broker = await startBroker(stack, certificates, (thing, event) => events.send(thing, event));
   const services: Services & { broker: LocalBroker } = {
     stack,
-    store,
+    ...table,
     broker,
     log,
     now: Date.now,
@@ -33,7 +33,7 @@ export async function localServices(
     ecrLogin: async () => undefined,
     queue: {
       async nudge(numbers) {
-        for (const shard of numbers) shards.send(String(shard), shard);
+        for (const shard of numbers) nudges.send(String(shard), shard);
       },
     },
     registry: {

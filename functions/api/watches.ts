@@ -46,11 +46,12 @@ export async function watchChange(
 }
 
 export async function readProgress(
-  { store, now }: Services,
-  { watch, devices, settleMs, page }: RequestOf<"query/progress">,
+  { store, writes, now }: Services,
+  { watch, devices, settleMs, page, hold }: RequestOf<"query/progress">,
 ): Promise<Replies["query/progress"]> {
-  // Taken before the read, so that a slow read cannot make a workload look settled.
-  const asOf = now();
+  if (hold && page === undefined) await writes?.beyond(hold.writes, hold.ms);
+  // Taken before the read, so that a slow read cannot make a workload look settled, nor a write look seen.
+  const [asOf, seen] = [now(), writes?.count()];
   const fleet = await Fleet.read(store);
   const { listings } = await catalogAt(store, fleet.head, watch.change);
   const applied = listings.filter(({ deployment }) => watch.deployments.includes(deployment.name));
@@ -58,5 +59,5 @@ export async function readProgress(
     const row = deviceProgress(record, { watch, applied, catalog: fleet.catalog, settleMs, now: asOf });
     return row ? [row] : [];
   });
-  return { ...progress, reconciled: fleet.hasReconciled(watch.change) };
+  return { ...progress, reconciled: fleet.hasReconciled(watch.change), writes: seen };
 }

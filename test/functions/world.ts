@@ -11,11 +11,12 @@ import { reconcile } from "../../functions/reconcile.ts";
 import { Fleet } from "../../functions/store/fleet.ts";
 import { openStore } from "../../functions/store/store.ts";
 import { clientOf, createTable, openDatabase, tableName } from "../../local/database.ts";
+import { watchingWrites } from "../../local/write-watch.ts";
 import { simulatedDevice } from "../support/simulated-device.ts";
 
 /** The handlers on dynalite in memory, with a queue, broker, registry and clock that the test drives. */
 export async function makeWorld() {
-  const database = openDatabase();
+  const { database, writes } = watchingWrites(openDatabase());
   await createTable(clientOf(database));
   const joiner = new PartJoiner();
   const world = {
@@ -41,6 +42,7 @@ export async function makeWorld() {
   const services = {
     stack: "test",
     store: openStore(client, tableName),
+    writes,
     now: () => world.clock,
     log: { warn() {}, error() {} },
     queue: {

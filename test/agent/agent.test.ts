@@ -1,24 +1,15 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { Agent } from "../../device-agent/agent.ts";
-import { Stored } from "../../device-agent/state/stored.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman } from "../../simulation/device/fake-podman.ts";
+import { agentWith, inMemory } from "../support/simulated-device.ts";
 
 const inputs = { image: "r.test/service:1", restart: "on-failure" };
 const target = { revision: 1, digest: "d", workloads: [{ name: "a", hash: "h2", needs: [], inputs, settings: {} }] };
-const inMemory = (value) => new Stored(value, async () => {});
 const newPodman = () => new FakePodman({ now: Date.now, pause: () => delay(1) }, 5.8);
 
-function agentOn(podman, { journal = inMemory({}), engine, host } = {}) {
-  const agent = new Agent({
-    device: "gw",
-    engine: { ...fakeEngine(podman, () => {}), ...engine },
-    journal,
-    drainStart: inMemory(null),
-    host: { boot: "boot", now: Date.now, uptimeMs: () => 0, isShuttingDown: async () => false, ...host },
-    ...{ problems: () => [], onChange() {}, log() {} },
-  });
+function agentOn(podman, { engine, ...parts } = {}) {
+  const agent = agentWith({ device: "gw", engine: { ...fakeEngine(podman, () => {}), ...engine }, ...parts });
   onTestFinished(() => agent.close());
   return agent;
 }

@@ -157,6 +157,24 @@ test("a listing that fails is not taken for no containers, and a stop that hangs
   expect((await fleet.runs())["gw-1/a"]).toEqual(a);
 });
 
+test("a device that has lost its journal and cannot list is not forgotten while its containers run", async () => {
+  const fleet = await startFleet();
+  await fleet.apply(deployment("d", { a: service() }));
+  await fleet.kill("gw-1");
+  for (const file of ["workloads.json", "target.json"]) rmSync(join(fleet.stateOf("gw-1"), file));
+  const broken = join(fleet.folder, "broken");
+  writeFileSync(broken, "");
+  fleet.shim("podman", `[ $1 = ps -a -e '${broken}' ] && { echo "Error: locked" >&2; exit 125; }; exec podman "$@"`);
+  await fleet.ok("delete", "device", "gw-1", "--no-wait");
+  await fleet.startAgent("gw-1");
+  await fleet.inSync();
+  expect((await fleet.drover("delete", "device", "gw-1", "--timeout", "1s")).exitCode).toBe(4);
+  expect(await fleet.runs()).toMatchObject({ "gw-1/a": { state: "running" } });
+  rmSync(broken);
+  await expect.poll(() => fleet.device("gw-1")).toBeUndefined();
+  expect(await fleet.runs()).toEqual({});
+});
+
 test.skipIf(!isRoot)("a name that only podman's storage knows is freed", async () => {
   const fleet = await startFleet([]);
   await fleet.podman("create", "--name=drover.gw-1.a", "docker.io/test/app:1");

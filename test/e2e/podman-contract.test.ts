@@ -5,7 +5,7 @@ import { startLagMs } from "../../device-agent/planner/interpret.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman, fakeVersions } from "../../simulation/device/fake-podman.ts";
 import { realEngine } from "./support/engine.ts";
-import { rebootedPodmans } from "./support/podman-sandbox.ts";
+import { rebootedPodmans, recordsStops } from "./support/podman-sandbox.ts";
 
 /** Ends on SIGTERM, and with code 3 on SIGUSR2. */
 const command = ["sh", "-c", "trap 'exit 0' TERM; trap 'exit 3' USR2; echo ready; sleep 9999 & wait"];
@@ -74,7 +74,7 @@ async function contract({ engine, version, ready, crash, stopByHand, powerOff })
 
   // Podman 4.3 cannot tell a stop from an exit that the policy would have left alone.
   await stopByHand(a);
-  await becomes(a, { state: "exited", exitCode: 0, stoppedByUser: !/^4\.[0-6]\./.test(version) });
+  await becomes(a, { state: "exited", exitCode: 0, stoppedByUser: recordsStops(version) });
 
   const b = await engine.perform("b", { type: "run", spec: specOf("b", quiet) });
   await ready(b);

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
 import { probe, script, service, startFleet, untilEnd } from "./support/fleet.ts";
-import { longTestPodmans, rebootedPodmans } from "./support/podman-sandbox.ts";
+import { longTestPodmans, rebootedPodmans, recordsStops, remembersStops } from "./support/podman-sandbox.ts";
 
 const policies = ["no", "on-failure", "always", "unless-stopped"];
 const stoppers = ["drover", "podman"];
@@ -19,11 +19,11 @@ describe.for(longTestPodmans("newer"))("on $title", ({ prefix, missing }) => {
 
   it("every cell of the stopping table holds, for every restart policy", async () => {
     const fleet = await startFleet(["gw-1"], { prefix });
-    const recordsStops = !/ 4\.[0-6]\./.test(await fleet.podman("--version"));
+    const version = await fleet.podmanVersion();
     const nameOf = ({ name }) => `drover.gw-1.${name}`;
     const [byDrover, byPodman] = stoppers.map((stopper) => cells.filter(({ by }) => by === stopper));
     /** Where podman does not record it, a stop that the policy would not undo reads as an exit. */
-    const readsAsExit = ({ by, policy }) => by === "podman" && policy === "no" && !recordsStops;
+    const readsAsExit = ({ by, policy }) => by === "podman" && policy === "no" && !recordsStops(version);
     const table = (state) => Object.fromEntries(cells.map((cell) => [`gw-1/${cell.name}`, state(cell)]));
     const stopped = (cell) => (readsAsExit(cell) ? "failed" : "stopped");
 
@@ -116,7 +116,7 @@ describe.for(rebootedPodmans)("on $title", ({ prefix, missing }) => {
         "gw-1/app": "running",
         "gw-1/job": "succeeded",
         // Before 5.8, podman cannot tell this from a person's stop.
-        "gw-1/spent": expect.stringMatching(/failed|stopped/),
+        "gw-1/spent": remembersStops(await fleet.podmanVersion()) ? "failed" : expect.stringMatching(/failed|stopped/),
         "gw-1/once": "failed",
         "gw-1/quiet": "stopped",
       });

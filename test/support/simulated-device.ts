@@ -4,9 +4,31 @@ import { Stored } from "../../device-agent/state/stored.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman } from "../../simulation/device/fake-podman.ts";
 
-/** The real agent on the simulation's podman, in a hurry and with its state in memory. It is yet to be given a link. */
+export const inMemory = (value) => new Stored(value, async () => {});
+
+/** The real agent with its state in memory, but for the parts that are given. It is yet to be given a link. */
+export function agentWith({ device, host, ...parts }) {
+  return new Agent({
+    device,
+    journal: inMemory({}),
+    drainStart: inMemory(null),
+    host: {
+      boot: "boot",
+      now: Date.now,
+      uptimeMs: () => performance.now(),
+      isShuttingDown: async () => false,
+      ...host,
+    },
+    machine: device,
+    problems: () => [],
+    onChange() {},
+    log() {},
+    ...parts,
+  });
+}
+
+/** Such an agent on the simulation's podman, in a hurry. */
 export function simulatedDevice(name, facts = {}) {
-  const inMemory = (value) => new Stored(value, async () => {});
   const podman = new FakePodman({ now: Date.now, pause: (leastMs) => delay(leastMs / 10) }, 5.8);
   const engine = fakeEngine(podman, (version) => device.target.secrets?.[version]);
   /** `operations` has each as `type workload`. */
@@ -15,20 +37,13 @@ export function simulatedDevice(name, facts = {}) {
     device.operations.push(`${operation.type} ${workload}`);
     return engine.perform(workload, operation);
   };
-  device.agent = new Agent({
+  device.agent = agentWith({
     device: name,
     engine: { ...engine, perform },
-    journal: inMemory({}),
-    drainStart: inMemory(null),
-    host: { boot: "boot", now: Date.now, uptimeMs: () => performance.now(), isShuttingDown: async () => false },
     facts,
-    machine: name,
     async storeTarget(target) {
       device.target = target;
     },
-    problems: () => [],
-    onChange() {},
-    log() {},
   });
   return device;
 }

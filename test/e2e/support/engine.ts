@@ -11,14 +11,14 @@ import { podmanSandbox } from "./podman-sandbox.ts";
 export async function realEngine(prefix, storage) {
   const { settings, registryPort } = inject("machine");
   const folder = mkdtempSync(join(tmpdir(), "drv-"));
-  const { env, podman, powerOff, clear } = podmanSandbox(folder, settings, registryPort, prefix);
+  const { env, podman, podmanVersion, powerOff, clear } = podmanSandbox(folder, settings, registryPort, prefix);
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   onTestFinished(async () => {
     await clear();
     vi.unstubAllEnvs();
     rmSync(folder, { recursive: true, force: true });
   });
-  const version = (await podman("--version")).split(" ").at(-1);
+  const version = await podmanVersion();
   const ledger = new Stored(emptyLedger, async () => {});
   const parts = { device: "gw", version, folder, ledger, log() {}, secrets: () => {}, logins: {} };
   return { engine: podmanEngine(parts, storage), podman, powerOff, version };

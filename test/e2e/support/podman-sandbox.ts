@@ -25,6 +25,12 @@ export function longTestPodmans(usual: "system" | "newer") {
   return process.env.DROVER_TEST_ALL ? podmans : [podmans[Number(usual === "newer" && Boolean(newerPrefix))]];
 }
 
+const isFrom = (version, least) => version.localeCompare(least, "en", { numeric: true }) >= 0;
+
+/** What a podman knows of a person's stop: at all, and after a reboot. */
+export const recordsStops = (version) => isFrom(version, "4.7");
+export const remembersStops = (version) => isFrom(version, "5.8");
+
 function settingsFor(prefix) {
   if (!prefix) return {};
   const helpers = [
@@ -90,6 +96,7 @@ export function podmanSandbox(folder, machineSettings, registryPort, prefix) {
     PATH: prefix ? `${prefix}/bin${delimiter}${process.env.PATH}` : process.env.PATH,
   };
   const podman = async (...args) => (await execa("podman", args, { env })).stdout;
+  const podmanVersion = async () => (await podman("--version")).split(" ").at(-1);
 
   /** Drover's containers, by `device/workload`. Two for one workload are an error. */
   async function containers() {
@@ -151,5 +158,5 @@ export function podmanSandbox(folder, machineSettings, registryPort, prefix) {
     await unmountAll();
   }
 
-  return { env, run, podman, containers, runs, events, order, powerOff, clear };
+  return { env, run, podman, podmanVersion, containers, runs, events, order, powerOff, clear };
 }

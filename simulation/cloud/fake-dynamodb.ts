@@ -32,10 +32,10 @@ export class FakeDynamoDB {
 
   constructor(private readonly onPut: (pk: string, item: Item) => void = () => {}) {}
 
-  /** DynamoDB may always give less than was asked for, and `most` makes it. */
-  execute(command: unknown, most = Number.POSITIVE_INFINITY): object {
+  /** DynamoDB may always give less than was asked for, and `most` makes it. A batch may be read in any order. */
+  execute(command: unknown, most = Number.POSITIVE_INFINITY, backwards = false): object {
     if (command instanceof QueryCommand) return this.#query(command.input, most);
-    if (command instanceof BatchGetItemCommand) return this.#batchGet(command.input, most);
+    if (command instanceof BatchGetItemCommand) return this.#batchGet(command.input, most, backwards);
     if (command instanceof PutItemCommand) return this.#put(command.input);
     if (!(command instanceof DeleteItemCommand)) throw new Error("the fake table does not know this command");
     const [pk, sk] = keyOf(command.input.Key);
@@ -72,9 +72,10 @@ export class FakeDynamoDB {
     return {};
   }
 
-  #batchGet({ RequestItems = {} }: BatchGetItemInput, most: number): object {
-    const [table = "", { Keys: keys = [], ConsistentRead } = {}] = Object.entries(RequestItems)[0] ?? [];
+  #batchGet({ RequestItems = {} }: BatchGetItemInput, most: number, backwards: boolean): object {
+    const [table = "", { Keys: asked = [], ConsistentRead } = {}] = Object.entries(RequestItems)[0] ?? [];
     if (!ConsistentRead) throw new Error("the fake table has only consistent reads");
+    const keys = backwards ? asked.toReversed() : asked;
     if (keys.length > 100) throw awsError("ValidationException");
     const items = keys
       .slice(0, most)

@@ -25,7 +25,9 @@ const notSimulated = (): Promise<never> => Promise.reject(new Error("certificate
 export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
   const send = (command: object): Promise<object> =>
     call(command.constructor.name, () =>
-      aws.table.execute(command, sim.strikes("shortRead") ? sim.random.between(1, 4) : undefined),
+      sim.strikes("shortRead")
+        ? aws.table.execute(command, sim.random.between(1, 4), sim.random.chance(0.5))
+        : aws.table.execute(command),
     );
   const log = (message: string, { error }: Record<string, unknown>): void => {
     sim.trace?.(`${message}: ${messageOf(error)}`);

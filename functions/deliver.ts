@@ -39,7 +39,7 @@ export async function deliver(services: Services, { stored, next, released, repe
   const revised = target.revision !== stored.target.revision;
   if (revised && device.enrolment) {
     const open: Open = { revision: target.revision, resends: 0, dueAt: services.now() + firstResendMs };
-    await store.table.put(keys.open(device.name), open, open.revision);
+    await store.table.putAmongOthers(keys.open(device.name), open, open.revision);
   }
   if (target !== stored.target) await write("target", toStored(target, next.targetAt));
   if (device.enrolment && (revised || (repeated && standing(stored.status.report, target) !== "current"))) {

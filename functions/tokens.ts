@@ -4,9 +4,10 @@ import { Refusal } from "../core/errors.ts";
 import type { Properties } from "../core/model/properties.ts";
 import { tokenDigestOf, tokenIdLength } from "../core/protocol/enrolment.ts";
 import type { Services } from "./services.ts";
+import type { Key } from "./store/attributes.ts";
 import { Fleet } from "./store/fleet.ts";
 import { keys, ranges } from "./store/keys.ts";
-import type { Item, Key } from "./store/table.ts";
+import type { Item } from "./store/table.ts";
 
 /** An enrolment that holds a use and has not finished, so that trying again takes no second one. */
 export type Claim = { name: string; key: string };

@@ -14,6 +14,7 @@ export class Reconciliation extends Construct {
     // It queues the rest of a long shard for itself, which loop detection would end after 16 turns.
     const reconcile = new DroverFunction(this, "reconcile", shared, { recursiveLoop: RecursiveLoop.ALLOW });
     shared.reconcileQueue.feed(reconcile, 4);
+    reconcile.allow(["dynamodb:BatchWriteItem"], shared.table.tableArn);
     reconcile.allow(["iot:UpdateCertificate"], iotArn(this, "cert", "*"));
     reconcile.allow(["iot:DeleteConnection"], iotArn(this, "client", thingName(Stack.of(this).stackName, "*")));
 

@@ -1,9 +1,8 @@
-import type { AttributeValue, BatchGetItemInput, QueryInput } from "@aws-sdk/client-dynamodb";
+import type { BatchGetItemInput, QueryInput } from "@aws-sdk/client-dynamodb";
 import { LRUCache } from "lru-cache";
-import { type Key, keyOf } from "../functions/store/table.ts";
-import type { Database } from "./database.ts";
+import { type Key, keyOf } from "../functions/store/attributes.ts";
+import { type Database, writtenBy } from "./database.ts";
 
-type Attributes = Record<string, AttributeValue>;
 type Read = { covers(key: Key): boolean; reply: Promise<object> };
 
 function coverOf(input: QueryInput & Partial<BatchGetItemInput>): Read["covers"] {
@@ -21,15 +20,14 @@ function coverOf(input: QueryInput & Partial<BatchGetItemInput>): Read["covers"]
  */
 export function rememberingReads(database: Database): Database {
   const reads = new LRUCache<string, Read>({ max: 128 });
-  const writing = new Set<Key>();
+  const writing = new Set<Key[]>();
 
   return (action, input) => {
-    if (action === "PutItem" || action === "DeleteItem") {
-      const { Item, Key: deleted } = input as { Item?: Attributes; Key?: Attributes };
-      const key = keyOf(Item ?? deleted);
-      for (const [id, { covers }] of [...reads]) if (covers(key)) reads.delete(id);
-      writing.add(key);
-      return database(action, input).finally(() => writing.delete(key));
+    const keys = writtenBy(action, input).map(keyOf);
+    if (keys.length > 0) {
+      for (const [id, { covers }] of [...reads]) if (keys.some(covers)) reads.delete(id);
+      writing.add(keys);
+      return database(action, input).finally(() => writing.delete(keys));
     }
     if (action !== "Query" && action !== "BatchGetItem") return database(action, input);
 
@@ -38,7 +36,7 @@ export function rememberingReads(database: Database): Database {
     if (known) return known.reply;
     const read = { covers: coverOf(input as QueryInput), reply: database(action, input) };
     // During a write it may see either value.
-    if (![...writing].some(read.covers)) reads.set(id, read);
+    if (![...writing].flat().some(read.covers)) reads.set(id, read);
     read.reply.catch(() => reads.delete(id));
     return read.reply;
   };

@@ -1,6 +1,6 @@
 import { EventEmitter, once } from "node:events";
 import type { Writes } from "../functions/services.ts";
-import type { Database } from "./database.ts";
+import { type Database, writtenBy } from "./database.ts";
 
 /** Counts the writes to a table whose only writer is this process. */
 export function watchingWrites(database: Database): { database: Database; writes: Writes } {
@@ -13,7 +13,7 @@ export function watchingWrites(database: Database): { database: Database; writes
   return {
     database(action, input) {
       const reply = database(action, input);
-      return action === "PutItem" || action === "DeleteItem" ? reply.finally(announce) : reply;
+      return writtenBy(action, input).length > 0 ? reply.finally(announce) : reply;
     },
     writes: {
       count: () => count,

@@ -1,8 +1,9 @@
 import type { AttributeValue, DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import { writtenBy } from "../../local/database.ts";
 
 type Item = Record<string, AttributeValue>;
 type Output = { Items?: Item[]; Responses?: Record<string, Item[]> };
-type Input = { Item?: Item; RequestItems?: Record<string, { Keys: Item[] }> };
+type Input = { RequestItems?: Record<string, { Keys: Item[] }> };
 
 export const noUsage = {
   writes: 0,
@@ -21,17 +22,16 @@ const bytesOf = (item: Item = {}): number =>
   Object.entries(item).reduce((sum, [name, { S, N }]) => sum + Buffer.byteLength(name + (S ?? N)), 0);
 const units = (bytes: number, step: number): number => Math.max(Math.ceil(bytes / step), 1);
 
-/** Counts calls, and the units that DynamoDB would bill for them. Every read is a consistent one. */
+/** Counts items written, calls that read, and the units that DynamoDB would bill for them. Every read is a consistent one. */
 export function meter(client: DynamoDBClient, usage: Usage): void {
   client.middlewareStack.add(
     (next, { commandName = "" }) =>
       async (args) => {
+        const written = writtenBy(commandName.replace(/Command$/, ""), args.input as object);
+        usage.writes += written.length;
+        for (const item of written) usage.writeUnits += units(bytesOf(item), 1024);
+        if (written.length > 0) return next(args);
         const input = args.input as Input;
-        if (/^(Put|Delete)/.test(commandName)) {
-          usage.writes++;
-          usage.writeUnits += units(bytesOf(input.Item), 1024);
-          return next(args);
-        }
         const result = await next(args);
         const { Items, Responses = {} } = result.output as Output;
         const found = Object.values(Responses).flat();

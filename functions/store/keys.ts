@@ -1,5 +1,6 @@
 import { digestOfText } from "../../core/digest.ts";
-import type { Key, Range } from "./table.ts";
+import type { Key } from "./attributes.ts";
+import type { Range } from "./table.ts";
 
 export const shards: readonly number[] = Array.from({ length: 16 }, (_, shard) => shard);
 

@@ -1,5 +1,6 @@
+import type { TableClient } from "./attributes.ts";
 import { Catalogs } from "./catalogs.ts";
-import { Table, type TableClient } from "./table.ts";
+import { Table } from "./table.ts";
 
 export type Store = { table: Table; catalogs: Catalogs };
 

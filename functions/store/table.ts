@@ -1,18 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
-import {
-  type AttributeValue,
-  BatchGetItemCommand,
-  DeleteItemCommand,
-  type DynamoDBClient,
-  PutItemCommand,
-  QueryCommand,
-} from "@aws-sdk/client-dynamodb";
-import DataLoader from "dataloader";
+import { type AttributeValue, DeleteItemCommand, PutItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
 import { LRUCache } from "lru-cache";
 import { backoff } from "../../core/backoff.ts";
 import { digestOfText } from "../../core/digest.ts";
-
-export type Key = { pk: string; sk: string };
+import { type Attributes, attributesOf, type Key, keyOf, type TableClient } from "./attributes.ts";
+import { Batches } from "./batches.ts";
 
 /** `tag` is the digest of the body, and what a conditional write names. */
 export type Item<T> = { key: Key; body: T; tag: string };
@@ -20,34 +12,22 @@ export type Item<T> = { key: Key; body: T; tag: string };
 /** Sort keys from `first` to `last`, both included. */
 export type Range = { pk: string; first: string; last: string };
 
-export type TableClient = Pick<DynamoDBClient, "send">;
-
-type Attributes = Record<string, AttributeValue>;
-
 export const tableFormat = 1;
 
 /** Well under DynamoDB's 400 KB, so that the three items of a device fit into one page of a query. */
 const inlineBytes = 200_000;
-const batchAttempts = 8;
-
-const attributesOf = ({ pk, sk }: Key): Attributes => ({ pk: { S: pk }, sk: { S: sk } });
-export const keyOf = ({ pk, sk }: Attributes = {}): Key => ({ pk: pk?.S ?? "", sk: sk?.S ?? "" });
-const idOf = ({ pk, sk }: Key): string => `${pk}\n${sk}`;
 
 /** All of Drover's use of DynamoDB: JSON bodies of any size, consistent reads, and single-item conditional writes. */
 export class Table {
   readonly #overflows = new LRUCache<string, string>({ maxSize: 32_000_000, sizeCalculation: (text) => text.length });
-  /** Keys that are asked for in one turn of the event loop, as by the events of a queue's batch, share a request. */
-  readonly #batches = new DataLoader((keys: readonly Key[]) => this.#fetch(keys), {
-    cache: false,
-    maxBatchSize: 100,
-    batchScheduleFn: (send) => setImmediate(send),
-  });
+  readonly #batches: Batches;
 
   constructor(
     private readonly client: TableClient,
     private readonly name: string,
-  ) {}
+  ) {
+    this.#batches = new Batches(client, name);
+  }
 
   async get<T>(key: Key): Promise<Item<T> | undefined> {
     return (await this.getMany<T>([key]))[0];
@@ -55,7 +35,7 @@ export class Table {
 
   /** Answers in the order of `keys`, but reads them in any. */
   getMany<T>(keys: readonly Key[]): Promise<(Item<T> | undefined)[]> {
-    return Promise.all(keys.map((key) => this.#batches.load(key).then((item) => item && this.#decode<T>(item))));
+    return Promise.all(keys.map((key) => this.#batches.get(key).then((item) => item && this.#decode<T>(item))));
   }
 
   /** One page, of the items after the sort key `after`. There may be more if `last` is given. */
@@ -88,6 +68,11 @@ export class Table {
   /** For items that never change, or whose last writer may win. `rank` is for `deleteUpTo`. */
   async put(key: Key, body: unknown, rank?: number): Promise<void> {
     await this.client.send(new PutItemCommand({ TableName: this.name, Item: await this.#encode(key, body, rank) }));
+  }
+
+  /** A `put` that shares its request with others. They may fail together, and are not written atomically. */
+  async putAmongOthers(key: Key, body: unknown, rank?: number): Promise<void> {
+    await this.#batches.put(await this.#encode(key, body, rank));
   }
 
   /** Writes only over the item with this tag, or with none only where there is no item. Gives the new tag if it did. */
@@ -123,22 +108,6 @@ export class Table {
   /** Needs no read first. Leaves an item that was written with a higher rank, or with none. */
   deleteUpTo(key: Key, rank: number): Promise<void> {
     return this.#deleteIf(key, "ranked <= :given", { N: String(rank) });
-  }
-
-  async #fetch(keys: readonly Key[]): Promise<(Attributes | undefined)[]> {
-    const found = new Map<string, Attributes>();
-    let left = [...new Map(keys.map((key) => [idOf(key), attributesOf(key)])).values()];
-    for (let fruitless = 0; left.length > 0; ) {
-      if (fruitless >= batchAttempts) throw new Error(`DynamoDB keeps leaving ${left.length} keys unprocessed`);
-      if (fruitless > 0) await delay(Math.random() * backoff(fruitless, 25, 1000));
-      const request = { [this.name]: { Keys: left, ConsistentRead: true } };
-      const reply = await this.client.send(new BatchGetItemCommand({ RequestItems: request }));
-      for (const item of reply.Responses?.[this.name] ?? []) found.set(idOf(keyOf(item)), item);
-      const unprocessed = reply.UnprocessedKeys?.[this.name]?.Keys ?? [];
-      fruitless = unprocessed.length < left.length ? 0 : fruitless + 1;
-      left = unprocessed;
-    }
-    return keys.map((key) => found.get(idOf(key)));
   }
 
   async #deleteIf(key: Key, condition: string, given: AttributeValue): Promise<void> {

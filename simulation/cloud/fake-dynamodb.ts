@@ -2,6 +2,8 @@ import {
   type AttributeValue,
   BatchGetItemCommand,
   type BatchGetItemInput,
+  BatchWriteItemCommand,
+  type BatchWriteItemInput,
   DeleteItemCommand,
   PutItemCommand,
   type PutItemInput,
@@ -32,10 +34,11 @@ export class FakeDynamoDB {
 
   constructor(private readonly onPut: (pk: string, item: Item) => void = () => {}) {}
 
-  /** DynamoDB may always give less than was asked for, and `most` makes it. A batch may be read in any order. */
+  /** DynamoDB may always do less than was asked for, and `most` makes it. A batch may be done in any order. */
   execute(command: unknown, most = Number.POSITIVE_INFINITY, backwards = false): object {
     if (command instanceof QueryCommand) return this.#query(command.input, most);
     if (command instanceof BatchGetItemCommand) return this.#batchGet(command.input, most, backwards);
+    if (command instanceof BatchWriteItemCommand) return this.#batchWrite(command.input, most, backwards);
     if (command instanceof PutItemCommand) return this.#put(command.input);
     if (!(command instanceof DeleteItemCommand)) throw new Error("the fake table does not know this command");
     const [pk, sk] = keyOf(command.input.Key);
@@ -70,6 +73,18 @@ export class FakeDynamoDB {
     // The SDK repeats a request whose answer was lost.
     if (before !== item) this.onPut(pk, item);
     return {};
+  }
+
+  #batchWrite({ RequestItems = {} }: BatchWriteItemInput, most: number, backwards: boolean): object {
+    const [table = "", asked = []] = Object.entries(RequestItems)[0] ?? [];
+    const named = new Set(asked.map(({ PutRequest }) => keyOf(PutRequest?.Item).join("\n")));
+    if (asked.length > 25 || named.size < asked.length) throw awsError("ValidationException");
+    const requests = backwards ? asked.toReversed() : asked;
+    for (const { PutRequest } of requests.slice(0, most)) {
+      if (!PutRequest) throw new Error("the fake table deletes nothing in a batch");
+      this.#put({ TableName: table, ...PutRequest });
+    }
+    return { UnprocessedItems: requests.length > most ? { [table]: requests.slice(most) } : {} };
   }
 
   #batchGet({ RequestItems = {} }: BatchGetItemInput, most: number, backwards: boolean): object {

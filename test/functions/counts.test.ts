@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { shardOf } from "../../functions/store/keys.ts";
 import { sweep } from "../../functions/sweep.ts";
 import { deployment } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
@@ -14,8 +15,7 @@ async function fleet() {
   world.calls.length = world.sent.length = 0;
   const writesOf = (device) =>
     world.calls
-      .filter(({ name }) => /Put|Delete/.test(name))
-      .map(({ name, input }) => [name, (input.Item ?? input.Key).sk.S.split("#")])
+      .flatMap(({ name, written }) => written.map(({ sk }) => [name, sk.S.split("#")]))
       .filter(([, parts]) => parts.includes(device))
       .map(([name, parts]) => `${name} ${parts.filter((part) => part !== device).at(-1)}`);
   return { world, writesOf };
@@ -27,9 +27,21 @@ test("a changed device costs four writes and one message, acknowledgement includ
   await world.converge();
   await expect
     .poll(() => writesOf("gw-3"))
-    .toEqual(["PutItem open", "PutItem target", "PutItem status", "DeleteItem open"]);
+    .toEqual(["BatchWriteItem open", "PutItem target", "PutItem status", "DeleteItem open"]);
   expect(world.sent).toMatchObject([{ device: "gw-3", type: "target" }]);
   expect(names.filter((name) => writesOf(name).length > 0)).toEqual(["gw-3"]);
+});
+
+test("the open items of a shard's devices share one write", async () => {
+  const world = await makeWorld();
+  const many = Array.from({ length: 40 }, (_, i) => `gw-${i}`);
+  await world.online(...many);
+  world.calls.length = 0;
+  await world.apply(deployment("all", { app: { image: "r.test/app:1" } }));
+  await world.drain();
+  const batches = world.calls.filter(({ name }) => name === "BatchWriteItem");
+  expect(batches).toHaveLength(new Set(many.map(shardOf)).size);
+  expect(batches.flatMap(({ written }) => written)).toHaveLength(many.length);
 });
 
 test("acknowledgements that arrive together share one read", async () => {
@@ -39,7 +51,7 @@ test("acknowledgements that arrive together share one read", async () => {
   await world.drain();
   world.calls.length = 0;
   await Promise.all(names.map((name) => world.acknowledge(name)));
-  expect(world.calls.map(({ name }) => name).filter((name) => !/Put|Delete/.test(name))).toEqual(["BatchGetItem"]);
+  expect(world.calls.filter(({ written }) => written.length === 0).map(({ name }) => name)).toEqual(["BatchGetItem"]);
   expect((await world.all("query/devices")).map(({ inSync }) => inSync)).toEqual(names.map(() => true));
 });
 
@@ -57,5 +69,5 @@ test("a fleet that reconnects is sent no target and restarts nothing, and then c
   world.calls.length = world.sent.length = 0;
   world.clock += 3_600_000;
   await sweep(world.services);
-  expect([world.sent, world.calls.filter(({ name }) => /Put|Delete/.test(name))]).toEqual([[], []]);
+  expect([world.sent, world.calls.flatMap(({ written }) => written)]).toEqual([[], []]);
 });

@@ -6,7 +6,7 @@ import { makeWorld } from "./world.ts";
 const app = (image, fields) => deployment("d", { a: { image } }, fields);
 const imagesSent = (world, device) => world.targetOf(device).workloads.map(({ inputs }) => inputs.image);
 const writesOf = (world, sortKey) =>
-  world.calls.filter(({ name, input }) => name === "PutItem" && sortKey.test(input.Item.sk.S));
+  world.calls.flatMap(({ written }) => written).filter(({ sk }) => sortKey.test(sk.S));
 
 test("a device whose target does not change costs no write and no message", async () => {
   const world = await makeWorld();
@@ -24,7 +24,7 @@ test("a device whose target does not change costs no write and no message", asyn
   expect(world.sent.map(({ device }) => device)).toEqual(["gw-2"]);
 });
 
-test("every read is consistent, and every write is of one item", async () => {
+test("every read is consistent, and every write but that of open items is of one item", async () => {
   const world = await makeWorld();
   await world.online("gw-1");
   const { watch } = await world.apply(app("x"));
@@ -35,8 +35,10 @@ test("every read is consistent, and every write is of one item", async () => {
   await sweep(world.services);
 
   expect(new Set(world.calls.map(({ name }) => name))).toEqual(
-    new Set(["BatchGetItem", "Query", "PutItem", "DeleteItem"]),
+    new Set(["BatchGetItem", "Query", "PutItem", "DeleteItem", "BatchWriteItem"]),
   );
+  const batched = world.calls.filter(({ name }) => name === "BatchWriteItem").flatMap(({ written }) => written);
+  expect(new Set(batched.map(({ sk }) => sk.S))).toEqual(new Set(["open#gw-1"]));
   const reads = world.calls
     .filter(({ name }) => /Get|Query/.test(name))
     .map(({ input }) => input.RequestItems?.drover ?? input);
@@ -77,7 +79,7 @@ test("a fleet of several pages a shard is reconciled in turns, and listed whole"
   }
   await world.apply(app("x"));
   await world.drain(() => false);
-  expect(writesOf(world, /cursor/).some(({ input }) => input.Item.body.S.includes("partial"))).toBe(true);
+  expect(writesOf(world, /cursor/).some(({ body }) => body.S.includes("partial"))).toBe(true);
   expect(writesOf(world, /#target$/)).toHaveLength(400);
   expect(new Set((await world.all("query/devices")).map(({ name }) => name)).size).toBe(400);
 });

@@ -10,7 +10,7 @@ import { ingest } from "../../functions/ingest.ts";
 import { reconcile } from "../../functions/reconcile.ts";
 import { Fleet } from "../../functions/store/fleet.ts";
 import { openStore } from "../../functions/store/store.ts";
-import { clientOf, createTable, openDatabase, tableName } from "../../local/database.ts";
+import { clientOf, createTable, openDatabase, tableName, writtenBy } from "../../local/database.ts";
 import { watchingWrites } from "../../local/write-watch.ts";
 import { simulatedDevice } from "../support/simulated-device.ts";
 
@@ -34,8 +34,9 @@ export async function makeWorld() {
     beforeEffect: () => {},
   };
   const client = clientOf((name, input) => {
-    world.calls.push({ name, input });
-    if (/Put|Delete/.test(name)) world.beforeEffect();
+    const written = writtenBy(name, input);
+    world.calls.push({ name, input, written });
+    if (written.length > 0) world.beforeEffect();
     return world.database(name, input);
   });
 

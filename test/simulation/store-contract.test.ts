@@ -1,4 +1,4 @@
-import { BatchGetItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
+import { BatchGetItemCommand, BatchWriteItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test } from "vitest";
 import { dynaliteOverHttp } from "../../bench/fleet/dynalite.ts";
 import { Table } from "../../functions/store/table.ts";
@@ -63,7 +63,7 @@ describe.each([
     const range = { pk: "p", first: "a", last: "c" };
     const read = async () => [(await table.all(range)).map(({ body }) => body), (await table.get(key("c")))?.body];
     for (let turn = 0; turn < 20; turn++) {
-      const writing = table.put(key("c"), turn);
+      const writing = table[turn % 2 ? "put" : "putAmongOthers"](key("c"), turn);
       for (let tick = 0; tick < turn % 5; tick++) await new Promise(setImmediate);
       await Promise.all([read(), writing]);
       expect(await read()).toEqual([[turn], turn]);
@@ -90,14 +90,22 @@ describe.each([
     expect(bodies).toEqual(keys.map((_, i) => ([0, 99, 129].includes(i) ? i : undefined)));
   });
 
-  test("an item over 400 KB and a batch over a hundred keys are refused, and a large body goes in slices", async () => {
+  test("puts among others all land, past 25 of them, and the last for a key stands", async () => {
+    const table = await openTable();
+    const keys = Array.from({ length: 60 }, (_, i) => key(`k${i}`));
+    await Promise.all([keys[0], ...keys].map((each, i) => table.putAmongOthers(each, i)));
+    expect((await table.getMany(keys)).map((item) => item?.body)).toEqual(keys.map((_, i) => i + 1));
+  });
+
+  test("an item over 400 KB, a batch over a hundred keys and a repeated key are refused, and a large body goes in slices", async () => {
     const client = await open();
     const attributes = (sk) => ({ pk: { S: "p" }, sk: { S: sk } });
     const body = "x".repeat(420_000);
     const put = new PutItemCommand({ TableName: tableName, Item: { ...attributes("a"), body: { S: body } } });
     const Keys = Array.from({ length: 101 }, (_, i) => attributes(`k${i}`));
     const batch = new BatchGetItemCommand({ RequestItems: { [tableName]: { Keys, ConsistentRead: true } } });
-    for (const command of [put, batch])
+    const twice = Array(2).fill({ PutRequest: { Item: attributes("a") } });
+    for (const command of [put, batch, new BatchWriteItemCommand({ RequestItems: { [tableName]: twice } })])
       await expect(client.send(command)).rejects.toMatchObject({ name: "ValidationException" });
     await new Table(client, tableName).put(key("a"), body);
     expect((await new Table(client, tableName).get(key("a"))).body).toBe(body);

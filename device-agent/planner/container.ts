@@ -30,6 +30,10 @@ export type Container = Claims & {
   /** Podman's own restarts since the last `start` or `init`. */
   restartCount: number;
   stoppedByUser: boolean;
+  /** Podman itself says so, where `stoppedByUser` may have been inferred. */
+  stopRecorded: boolean;
+  /** It has been set up to run since the device booted, whatever the clock says. */
+  ranThisBoot: boolean;
   /** It has its lock file. */
   locked: boolean;
   imageIds: readonly string[];

@@ -36,10 +36,10 @@ const neverRun = { startedAt: 0, restartCount: 0, crashes: 0, restarts: 0 };
  * Podman 5 calls a run that a power cut ended "exited", with code 0 and the end of the run before it. The times are
  * compared last, as the clock may have been set in between.
  */
-function hasExited({ state, exitCode, startedAt, finishedAt }: Container, known?: Tracked): boolean {
+function hasExited({ state, exitCode, startedAt, finishedAt, stopRecorded }: Container, known?: Tracked): boolean {
   if (state !== "exited" || finishedAt === known?.finishedAt) return false;
   const wasSeenRunning = known?.finishedAt !== undefined && startedAt === known.startedAt;
-  return wasSeenRunning || exitCode !== 0 || finishedAt > startedAt - startLagMs;
+  return wasSeenRunning || stopRecorded || exitCode !== 0 || finishedAt > startedAt - startLagMs;
 }
 
 function adopt(before: Memory | undefined, container: Container, { now, boot, lastBoot }: Moment): Tracked {
@@ -142,7 +142,7 @@ export function interpret(
   container: Container | undefined,
   moment: Moment,
 ): Memory | undefined {
-  const { now, boot, lastExit, justHeld } = moment;
+  const { now, boot, lastBoot, lastExit, justHeld } = moment;
   if (!container) return vanished(before, moment);
   if (before?.phase === "removing" && before.container === container.id) return before;
   const known = isTracked(before) && before.container === container.id ? before : adopt(before, container, moment);
@@ -152,7 +152,10 @@ export function interpret(
   if (memory.phase === "up" && container.restartCount > 0) memory = { ...memory, exit: lastExit ?? memory.exit };
 
   if (container.state === "running") return whileRunning(memory, container, moment);
-  if (known.boot !== boot) return afterReboot(memory, container, now, exitBeforeReboot(container, known));
+  // Someone has started it since the reboot, which therefore is not what ended it.
+  const ranSince = container.ranThisBoot && lastBoot !== boot && container.startedAt !== known.startedAt;
+  if (known.boot !== boot && !(ranSince && memory.phase === "up"))
+    return afterReboot(memory, container, now, exitBeforeReboot(container, known));
   if (!isAlive(container)) return container.state === "broken" ? memory : whileDown(memory, container, moment);
   // A person's stop of the container that was just made ready is under way.
   return justHeld && memory.phase === "holding" ? enter(memory, "held", now) : memory;

@@ -13,6 +13,7 @@ const Output = z.object({
   Name: z.string(),
   Pod: z.string().optional(),
   StaticDir: z.string().optional(),
+  HostnamePath: z.string().optional(),
   Created: Time,
   Image: z.string(),
   ImageDigest: z.string().optional(),
@@ -73,28 +74,46 @@ export function parseInspections(output: string): Inspection[] {
   return z
     .array(Output)
     .parse(JSON.parse(output))
-    .map(({ Id, Name, Pod, StaticDir, Created, Image, ImageDigest, RestartCount, State, Config, HostConfig }) => ({
-      id: Id,
-      members: [Id],
-      // A pod that the workload's podmanArgs put it in is someone else's.
-      ...(Pod && Config.Labels?.[labels.kube] ? { pods: [Pod], kube: kubeOf(Config.Labels) } : { pods: [] }),
-      pids: [State.Pid ?? 0, State.ConmonPid ?? 0].filter((pid) => pid > 0),
-      folder: StaticDir,
-      createdAt: Created,
-      imageIds: [Image],
-      locked: false,
-      name: Name,
-      workload: Config.Labels?.[labels.workload] ?? "",
-      hash: Config.Labels?.[labels.hash] ?? "",
-      state: states[State.Status] ?? "created",
-      policy: policyOf(HostConfig.RestartPolicy),
-      ports: portsOf(HostConfig.PortBindings ?? {}),
-      startedAt: State.StartedAt,
-      finishedAt: State.FinishedAt,
-      exitCode: State.ExitCode,
-      outOfMemory: State.OOMKilled,
-      restartCount: RestartCount,
-      stoppedByUser: State.StoppedByUser ?? false,
-      digest: ImageDigest || undefined,
-    }));
+    .map(
+      ({
+        Id,
+        Name,
+        Pod,
+        StaticDir,
+        Created,
+        Image,
+        ImageDigest,
+        RestartCount,
+        State,
+        Config,
+        HostConfig,
+        HostnamePath,
+      }) => ({
+        id: Id,
+        members: [Id],
+        // A pod that the workload's podmanArgs put it in is someone else's.
+        ...(Pod && Config.Labels?.[labels.kube] ? { pods: [Pod], kube: kubeOf(Config.Labels) } : { pods: [] }),
+        pids: [State.Pid ?? 0, State.ConmonPid ?? 0].filter((pid) => pid > 0),
+        folder: StaticDir,
+        createdAt: Created,
+        imageIds: [Image],
+        locked: false,
+        name: Name,
+        workload: Config.Labels?.[labels.workload] ?? "",
+        hash: Config.Labels?.[labels.hash] ?? "",
+        state: states[State.Status] ?? "created",
+        policy: policyOf(HostConfig.RestartPolicy),
+        ports: portsOf(HostConfig.PortBindings ?? {}),
+        startedAt: State.StartedAt,
+        finishedAt: State.FinishedAt,
+        exitCode: State.ExitCode,
+        outOfMemory: State.OOMKilled,
+        restartCount: RestartCount,
+        stoppedByUser: State.StoppedByUser ?? false,
+        stopRecorded: State.StoppedByUser ?? false,
+        // Podman makes this file for the first run, and forgets it at a reboot.
+        ranThisBoot: Boolean(HostnamePath),
+        digest: ImageDigest || undefined,
+      }),
+    );
 }

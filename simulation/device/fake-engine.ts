@@ -18,6 +18,7 @@ export function fakeEngine(podman: FakePodman, secretOf: (version: string) => st
   function inspected({ inputs: _, secrets: _s, runs: _r, ...container }: FakeContainer): Container {
     // Where podman may not say who stopped a container, the driver goes by its being down against its policy.
     const seemsStopped = container.state === "exited" && container.finishedAt !== 0 && restartsByPolicy(container);
+    container.stopRecorded = podman.version > 5 && container.stoppedByUser;
     if (podman.version === 4.3) container.stoppedByUser = seemsStopped;
     if (podman.version === 5.5) container.stoppedByUser ||= seemsStopped;
     return container;

@@ -50,6 +50,7 @@ export class FakePodman {
       ...{ id, members: [id], pods: [], imageIds: [image], digest: `sha256:${image}`, policy: policyOf(restart) },
       ...{ state: "created", createdAt: this.machine.now(), startedAt: 0, finishedAt: 0, runs: 0, restartCount: 0 },
       ...{ exitCode: 0, outOfMemory: false, stoppedByUser: false, locked: false },
+      ...{ stopRecorded: false, ranThisBoot: false },
     };
     this.containers.set(id, container);
     this.#emit("create", container);
@@ -68,7 +69,13 @@ export class FakePodman {
     this.#checkPorts(container);
     this.#emit(
       "init",
-      Object.assign(container, { state: "ready", exitCode: 0, restartCount: 0, stoppedByUser: false }),
+      Object.assign(container, {
+        state: "ready",
+        exitCode: 0,
+        restartCount: 0,
+        stoppedByUser: false,
+        ranThisBoot: true,
+      }),
     );
   }
 
@@ -132,6 +139,7 @@ export class FakePodman {
     for (const container of this.containers.values()) {
       if (container.state !== "exited") container.state = this.version > 5 && isUp(container) ? "exited" : "created";
       container.restartCount = 0;
+      container.ranThisBoot = false;
       if (this.version < 5.8) container.stoppedByUser = false;
     }
   }

@@ -19,6 +19,8 @@ export const container = (fields = {}) => ({
   outOfMemory: false,
   restartCount: 0,
   stoppedByUser: false,
+  stopRecorded: false,
+  ranThisBoot: false,
   locked: false,
   imageIds: ["i1"],
   ...fields,

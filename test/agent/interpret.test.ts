@@ -113,6 +113,18 @@ test.each([
     "due",
   ],
   ["a stop by the shutdown", memory({ boot: "shutdown" }), exited({ stoppedByUser: true }), "due"],
+  [
+    "an unseen restart, a clock set back, a person's stop and a power cut",
+    memory({ startedAt: 1, ...earlierBoot }),
+    exited({ finishedAt: 5, exitCode: 0, stoppedByUser: true, stopRecorded: true }),
+    "stopped",
+  ],
+  [
+    "an unseen restart and a power cut, where a stop is only inferred",
+    memory({ startedAt: 1, ...earlierBoot }),
+    exited({ finishedAt: 5, exitCode: 0, stoppedByUser: true }),
+    "due",
+  ],
   ["a service removed by hand", memory(), undefined, undefined],
   ["an ended job removed by hand", memory({ phase: "ended", exit: 0 }), undefined, "cleared"],
   ["a running job removed by force", memory({ phase: "ended", exit: 137 }), undefined, undefined],
@@ -127,6 +139,16 @@ test.each([
 ])("a job that is first seen exited, and was made %s", (_, lastBoot, fields, phase) => {
   const seen = exited({ ...fields, ...policy("on-failure", 2) });
   expect(interpret(undefined, seen, { now, boot: "boot", lastBoot }).phase).toBe(phase);
+});
+
+test.each([
+  ["after a shutdown", "shutdown", "earlier", { stoppedByUser: true }, "stopped"],
+  ["after a power cut, under always", "earlier", "earlier", { stoppedByUser: true, ...policy("always") }, "stopped"],
+  ["after a shutdown, to its end", "shutdown", "earlier", { exitCode: 0, ...policy("on-failure") }, "ended"],
+  ["before a shutdown that led to no new boot", "shutdown", "boot", { stoppedByUser: true }, "due"],
+])("a container that ran in this boot without the agent, %s", (_, boot, lastBoot, fields, phase) => {
+  const seen = exited({ ...fields, ranThisBoot: true });
+  expect(interpret(memory({ boot, startedAt: 1 }), seen, { now, boot: "boot", lastBoot }).phase).toBe(phase);
 });
 
 test("restarts are counted across podman's resets, and a long run ends the loop but not the count", () => {

@@ -5,7 +5,7 @@ import { startLagMs } from "../../device-agent/planner/interpret.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman, fakeVersions } from "../../simulation/device/fake-podman.ts";
 import { realEngine } from "./support/engine.ts";
-import { rebootedPodmans, recordsStops } from "./support/podman-sandbox.ts";
+import { rebootedPodmans, recordsStops, remembersStops } from "./support/podman-sandbox.ts";
 
 /** Ends on SIGTERM, and with code 3 on SIGUSR2. */
 const command = ["sh", "-c", "trap 'exit 0' TERM; trap 'exit 3' USR2; echo ready; sleep 9999 & wait"];
@@ -100,8 +100,14 @@ async function contract({ engine, version, ready, crash, stopByHand, powerOff })
   await stopByHand(b);
   await powerOff();
   const cutOff = { state: version.startsWith("4.") ? "created" : "exited", restartCount: 0, exitCode: 0 };
-  expect(await look(c)).toMatchObject({ ...cutOff, startedAt, finishedAt });
-  expect(await look(b)).toMatchObject({ state: "exited", stoppedByUser: true });
+  expect(await look(c)).toMatchObject({ ...cutOff, startedAt, finishedAt, stopRecorded: false, ranThisBoot: false });
+  const stopped = { state: "exited", stoppedByUser: true };
+  expect(await look(b)).toMatchObject({ ...stopped, stopRecorded: remembersStops(version), ranThisBoot: false });
+
+  // A run since the boot shows, also once it is over.
+  await act("start", b);
+  await stopByHand(b);
+  await becomes(b, { ...stopped, ranThisBoot: true });
 }
 
 test.each(fakeVersions)("the simulation's podman %s keeps the contract", (version) => contract(fake(version)));

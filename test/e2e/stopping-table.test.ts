@@ -123,4 +123,15 @@ describe.for(rebootedPodmans)("on $title", ({ prefix, missing }) => {
       expect(await fleet.order("start")).toEqual(["db", "api", "app"]);
     },
   );
+
+  test.skipIf(missing)("a start and a stop by hand between a boot and the agent's start stand", async () => {
+    const fleet = await startFleet(["gw-1"], { prefix });
+    await fleet.apply(deployment("d", { a: service({ networks: ["none"], restart: "always" }) }));
+    await fleet.reboot("gw-1", async () => {
+      await fleet.podman("start", "drover.gw-1.a");
+      await fleet.podman("stop", "--time=1", "drover.gw-1.a");
+    });
+    await expect.poll(fleet.states).toEqual({ "gw-1/a": "stopped" });
+    expect(await fleet.order("start")).toEqual(["a"]);
+  });
 });

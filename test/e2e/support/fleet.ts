@@ -129,12 +129,13 @@ export async function startFleet(devices = ["gw-1"], { prefix, programs = builtP
     },
 
     /** A power cut. To the agent, a state directory from another boot is the same as a new boot id. */
-    async reboot(device) {
+    async reboot(device, beforeAgent) {
       await fleet.kill(device);
       await sandbox.powerOff();
       const boot = readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
       const path = join(fleet.stateOf(device), "workloads.json");
       writeFileSync(path, readFileSync(path, "utf8").replaceAll(boot, "an-earlier-boot"));
+      await beforeAgent?.();
       await fleet.startAgent(device);
     },
 

@@ -1,7 +1,7 @@
-import type { AttributeValue, DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import type { Attributes as Item } from "../../functions/store/attributes.ts";
 import { writtenBy } from "../../local/database.ts";
 
-type Item = Record<string, AttributeValue>;
 type Output = { Items?: Item[]; Responses?: Record<string, Item[]> };
 type Input = { RequestItems?: Record<string, { Keys: Item[] }> };
 
@@ -22,7 +22,7 @@ const bytesOf = (item: Item = {}): number =>
   Object.entries(item).reduce((sum, [name, { S, N }]) => sum + Buffer.byteLength(name + (S ?? N)), 0);
 const units = (bytes: number, step: number): number => Math.max(Math.ceil(bytes / step), 1);
 
-/** Counts items written, calls that read, and the units that DynamoDB would bill for them. Every read is a consistent one. */
+/** Counts items written, calls that read, and the units that DynamoDB would bill. Every read is consistent. */
 export function meter(client: DynamoDBClient, usage: Usage): void {
   client.middlewareStack.add(
     (next, { commandName = "" }) =>

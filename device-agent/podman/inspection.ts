@@ -69,51 +69,38 @@ function kubeOf(own: Record<string, string>): Inspected["kube"] {
   return { name: own[labels.kube] ?? "", members: own[labels.members]?.split(" ") ?? [] };
 }
 
+function inspectionOf(output: Output): Inspection {
+  const { Id, Pod, State, Config, HostConfig } = output;
+  return {
+    id: Id,
+    members: [Id],
+    // A pod that the workload's podmanArgs put it in is someone else's.
+    ...(Pod && Config.Labels?.[labels.kube] ? { pods: [Pod], kube: kubeOf(Config.Labels) } : { pods: [] }),
+    pids: [State.Pid ?? 0, State.ConmonPid ?? 0].filter((pid) => pid > 0),
+    folder: output.StaticDir,
+    createdAt: output.Created,
+    imageIds: [output.Image],
+    locked: false,
+    name: output.Name,
+    workload: Config.Labels?.[labels.workload] ?? "",
+    hash: Config.Labels?.[labels.hash] ?? "",
+    state: states[State.Status] ?? "created",
+    policy: policyOf(HostConfig.RestartPolicy),
+    ports: portsOf(HostConfig.PortBindings ?? {}),
+    startedAt: State.StartedAt,
+    finishedAt: State.FinishedAt,
+    exitCode: State.ExitCode,
+    outOfMemory: State.OOMKilled,
+    restartCount: output.RestartCount,
+    stoppedByUser: State.StoppedByUser ?? false,
+    stopRecorded: State.StoppedByUser ?? false,
+    // Podman makes this file for the first run, and forgets it at a reboot.
+    ranThisBoot: Boolean(output.HostnamePath),
+    digest: output.ImageDigest || undefined,
+  };
+}
+
 /** Reads the output of `podman container inspect`. */
 export function parseInspections(output: string): Inspection[] {
-  return z
-    .array(Output)
-    .parse(JSON.parse(output))
-    .map(
-      ({
-        Id,
-        Name,
-        Pod,
-        StaticDir,
-        Created,
-        Image,
-        ImageDigest,
-        RestartCount,
-        State,
-        Config,
-        HostConfig,
-        HostnamePath,
-      }) => ({
-        id: Id,
-        members: [Id],
-        // A pod that the workload's podmanArgs put it in is someone else's.
-        ...(Pod && Config.Labels?.[labels.kube] ? { pods: [Pod], kube: kubeOf(Config.Labels) } : { pods: [] }),
-        pids: [State.Pid ?? 0, State.ConmonPid ?? 0].filter((pid) => pid > 0),
-        folder: StaticDir,
-        createdAt: Created,
-        imageIds: [Image],
-        locked: false,
-        name: Name,
-        workload: Config.Labels?.[labels.workload] ?? "",
-        hash: Config.Labels?.[labels.hash] ?? "",
-        state: states[State.Status] ?? "created",
-        policy: policyOf(HostConfig.RestartPolicy),
-        ports: portsOf(HostConfig.PortBindings ?? {}),
-        startedAt: State.StartedAt,
-        finishedAt: State.FinishedAt,
-        exitCode: State.ExitCode,
-        outOfMemory: State.OOMKilled,
-        restartCount: RestartCount,
-        stoppedByUser: State.StoppedByUser ?? false,
-        stopRecorded: State.StoppedByUser ?? false,
-        // Podman makes this file for the first run, and forgets it at a reboot.
-        ranThisBoot: Boolean(HostnamePath),
-        digest: ImageDigest || undefined,
-      }),
-    );
+  return z.array(Output).parse(JSON.parse(output)).map(inspectionOf);
 }

@@ -17,7 +17,7 @@ export const tableFormat = 1;
 /** Well under DynamoDB's 400 KB, so that the three items of a device fit into one page of a query. */
 const inlineBytes = 200_000;
 
-/** All of Drover's use of DynamoDB: JSON bodies of any size, consistent reads, and single-item conditional writes. */
+/** Drover's use of DynamoDB: JSON bodies of any size, consistent reads, and writes that are atomic for one item. */
 export class Table {
   readonly #overflows = new LRUCache<string, string>({ maxSize: 32_000_000, sizeCalculation: (text) => text.length });
   readonly #batches: Batches;

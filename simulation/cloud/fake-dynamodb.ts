@@ -1,5 +1,4 @@
 import {
-  type AttributeValue,
   BatchGetItemCommand,
   type BatchGetItemInput,
   BatchWriteItemCommand,
@@ -10,8 +9,8 @@ import {
   QueryCommand,
   type QueryInput,
 } from "@aws-sdk/client-dynamodb";
+import type { Attributes as Item } from "../../functions/store/attributes.ts";
 
-type Item = Record<string, AttributeValue>;
 type Condition = Pick<PutItemInput, "ConditionExpression" | "ExpressionAttributeValues">;
 export type Backup = ReadonlyMap<string, ReadonlyMap<string, Item>>;
 

@@ -95,8 +95,22 @@ describe.for(longTestPodmans("system"))("on $title", ({ prefix, missing }) => {
     const paused = (name) => async () => (await fleet.runs())[`gw-1/${name}`]?.state;
     await expect.poll(paused("heals")).toBe("initialized");
     heals.put("well");
-    await expect.poll(paused("stays")).toBe("initialized");
-    await fleet.podman("stop", "drover.gw-1.stays");
+    // The pause may be about to end, or its start be under way, and podman ignores a stop between two runs.
+    const stopInPause = async () => {
+      const isPaused = (await paused("stays")()) === "initialized";
+      if (
+        !isPaused ||
+        fleet
+          .logged()
+          .match(/stays: (hold|start)/g)
+          .at(-1) !== "stays: hold"
+      )
+        return undefined;
+      await fleet.podman("stop", "drover.gw-1.stays");
+      return paused("stays")();
+    };
+    const tryStop = async () => (await paused("stays")()) === "initialized" && fleet.whileFrozen("gw-1", stopInPause);
+    await expect.poll(tryStop).toBeOneOf(["stopped", "exited"]);
     const starts = stays.starts();
 
     await expect.poll(fleet.states, { timeout: 90_000 }).toEqual({ "gw-1/heals": "running", "gw-1/stays": "stopped" });

@@ -175,6 +175,16 @@ export async function startFleet(devices = ["gw-1"], { prefix, programs = builtP
       return await processes.get(name);
     },
 
+    /** The agent stands still meanwhile, and so do its timers. */
+    async whileFrozen(device, task) {
+      processes.get(device).kill("SIGSTOP");
+      try {
+        return await task();
+      } finally {
+        processes.get(device).kill("SIGCONT");
+      }
+    },
+
     /** Waits until every device is online and has acknowledged its stored target. */
     async inSync() {
       const lagging = async () => (await query("devices")).filter((one) => !one.online || !one.inSync);

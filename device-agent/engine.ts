@@ -5,7 +5,8 @@ import type { Spec } from "./planner/desired.ts";
 import type { Operation } from "./planner/situation.ts";
 
 export type Sighting = { id: string; workload: string };
-export type ContainerEvent = Sighting & { exitCode?: number };
+/** `at` is by the clock of a container's own times, and 0 if podman does not say. */
+export type ContainerEvent = Sighting & { at: number; exitCode?: number };
 
 /** What one workload needs of the images and networks on the device. `imageIds` are those that its container has. */
 export type Usage = {

@@ -71,7 +71,7 @@ export class Supervisor {
   }
 
   rows(): WorkloadReport[] {
-    const rows = [...this.#queues.values()].flatMap(({ name, status }) => (status ? [{ name, ...status }] : []));
+    const rows = [...this.#queues.values()].flatMap(({ name, reported }) => (reported ? [{ name, ...reported }] : []));
     return rows.sort((a, b) => compareText(a.name, b.name));
   }
 
@@ -150,9 +150,7 @@ export class Supervisor {
         for await (const event of this.parts.engine.watch(signal)) {
           if (signal.aborted) break;
           this.#world.observer.note(event);
-          const queue = this.#queue(event.workload);
-          if (event.exitCode !== undefined) queue.record.noteExit(event.exitCode);
-          queue.wake("look");
+          this.#queue(event.workload).hear(event);
         }
       } catch (error) {
         this.parts.log(`could not follow podman's events: ${messageOf(error)}`);

@@ -2,7 +2,7 @@ import { sameValue } from "../core/digest.ts";
 import { messageOf } from "../core/errors.ts";
 import { sortedUnique } from "../core/records.ts";
 import type { Settings } from "../core/target/spec.ts";
-import type { Usage } from "./engine.ts";
+import type { ContainerEvent, Usage } from "./engine.ts";
 import { HealthWatch } from "./health-watch.ts";
 import { ImageFetch } from "./image-fetch.ts";
 import { retryIn, retrying } from "./planner/attempt.ts";
@@ -61,6 +61,13 @@ export class WorkloadQueue implements Peer {
     return this.record.containers[0];
   }
 
+  /** A wait takes silence for a run that lasts, and podman answers no look until it has restarted a container. */
+  get reported(): Status | undefined {
+    const { status, record } = this;
+    if (status?.state !== "running" || !record.hasCrashed) return status;
+    return { ...status, state: "stopping", run: undefined, health: undefined };
+  }
+
   /** `unsettled` says that the device's drain has changed. */
   want(desired: Desired | undefined, unsettled: boolean): void {
     const [before, after] = [specOf(this.desired), specOf(desired)];
@@ -108,6 +115,12 @@ export class WorkloadQueue implements Peer {
     if (this.#needs !== "look") this.#needs = need;
     // Not at once, so that every queue has its part of a new target before any of them plans.
     this.#loop ??= Promise.resolve().then(() => this.#run());
+  }
+
+  hear({ exitCode, ...event }: ContainerEvent): void {
+    if (exitCode !== undefined) this.record.noteExit({ ...event, exitCode });
+    if (this.record.hasCrashed) this.#announce();
+    this.wake("look");
   }
 
   /** Resolves when the step under way, if any, is done. */
@@ -259,7 +272,16 @@ export class WorkloadQueue implements Peer {
   }
 
   #announce(): void {
-    const seen = [this.status, this.holds, this.alive, this.locked, this.awaitsImage, this.usage(), this.settings];
+    const seen = [
+      this.status,
+      this.reported,
+      this.holds,
+      this.alive,
+      this.locked,
+      this.awaitsImage,
+      this.usage(),
+      this.settings,
+    ];
     if (sameValue(seen, this.#announced)) return;
     this.#announced = seen;
     this.world.changed(this.name);

@@ -2,8 +2,9 @@ import { sameValue } from "../core/digest.ts";
 import { isJob } from "../core/model/policies.ts";
 import { own } from "../core/records.ts";
 import type { Settings } from "../core/target/spec.ts";
+import type { ContainerEvent } from "./engine.ts";
 import { carryOut } from "./planner/carry-out.ts";
-import { type Container, isAlive, ranked } from "./planner/container.ts";
+import { type Container, isAlive, policyWouldRestart, ranked } from "./planner/container.ts";
 import { type Desired, healthcheckOf, type Spec } from "./planner/desired.ts";
 import { atShutdown, interpret } from "./planner/interpret.ts";
 import { isTracked, type Memory } from "./planner/memory.ts";
@@ -18,6 +19,8 @@ export class WorkloadRecord {
   /** The id of the last action that was carried out. Undefined for a workload that the journal does not know. */
   #action: number | undefined;
   #lastExit: number | undefined;
+  /** An exit that was heard of after the last look began. */
+  #unseenExit: Required<ContainerEvent> | undefined;
   #lastBoot: string | undefined;
 
   constructor(
@@ -31,10 +34,20 @@ export class WorkloadRecord {
     this.#lastBoot = entry?.boot;
   }
 
-  noteExit(code: number | undefined): void {
+  /** Whether the run that the last look showed has ended since, other than as a job that succeeded. */
+  get hasCrashed(): boolean {
+    const [container] = this.containers;
+    if (!container || !this.#unseenExit) return false;
+    const { id, at, exitCode } = this.#unseenExit;
+    const isOfThisRun = container.members.includes(id) && at >= container.startedAt;
+    return isOfThisRun && (exitCode !== 0 || policyWouldRestart({ ...container, exitCode }));
+  }
+
+  noteExit(exit: Required<ContainerEvent>): void {
+    this.#unseenExit = exit;
     const byAgent = ["halting", "holding", "held"].includes(this.memory?.phase ?? "");
     // Then a failure may be the agent's own kill.
-    if (!byAgent || !code) this.#lastExit = code;
+    if (!byAgent || exit.exitCode === 0) this.#lastExit = exit.exitCode;
   }
 
   /** The runs before it no longer count, and a record of them would hide a shutdown that meets the create. */
@@ -46,6 +59,7 @@ export class WorkloadRecord {
   /** Throws if podman cannot be asked. */
   async look(desired: () => Desired | undefined): Promise<void> {
     const { observer, host, drain, shuttingDown } = this.world;
+    const heard = this.#unseenExit;
     const found = await observer.look(this.name);
     const lastRun = isTracked(this.memory) ? this.memory.startedAt : 0;
     const wasUp = this.memory?.phase === "up" || found.some(({ startedAt }) => startedAt !== lastRun);
@@ -64,6 +78,7 @@ export class WorkloadRecord {
       hasHealthcheck: healthcheckOf(desired(), container?.hash) !== undefined,
       awaited: drain() !== undefined && isJob(this.settings.drain),
     });
+    if (this.#unseenExit === heard) this.#unseenExit = undefined;
     this.justHeld = false;
     this.#lastBoot = host.boot;
   }

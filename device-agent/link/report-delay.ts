@@ -22,8 +22,10 @@ export function reportDelay(
     const old = before.get(row.name);
     before.delete(row.name);
     if (sameValue(old, row)) continue;
+    // Until a wait hears that a run has ended, it counts the time as run.
+    const endedUnasked = old?.state === "running" && !owed;
     if (keepsFailing(old) && keepsFailing(row) && old?.hash === row.hash) delays.push(reportDelays.repeated);
-    else delays.push(isPassing(row.state) ? reportDelays.passing : prompt);
+    else delays.push(isPassing(row.state) && !endedUnasked ? reportDelays.passing : prompt);
   }
   if (before.size > 0) delays.push(prompt);
   if (owed) delays.push(isMoving ? reportDelays.passing : prompt);

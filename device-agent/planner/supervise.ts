@@ -48,9 +48,13 @@ function running(container: Container, memory: Tracked, situation: Situation): P
       return halt(container, crashing(container, intent), situation, intent);
     }
   }
-  const untilProven = longRunMs - elapsed(startedAt, situation.now);
-  const wakeIn = crashes > 0 && untilProven > 0 ? untilProven : undefined;
-  return { status: status.health === "unhealthy" ? status : unlessLooping(status, container, memory), wakeIn };
+  const age = elapsed(startedAt, situation.now);
+  const wakeIn = crashes > 0 && age < longRunMs ? longRunMs - age : undefined;
+  if (status.health === "unhealthy") return { status, wakeIn };
+  // Called running at once, it would pass for settled whenever the news of its next crash was late.
+  if (crashes > 0 && crashes < failuresInARow && age < youngRunMs)
+    return { status: { ...crashing(container, memory), restarts }, wakeIn: youngRunMs - age };
+  return { status: unlessLooping(status, container, memory), wakeIn };
 }
 
 /** Keeps an existing container as its restart policy, its health and people want it. */

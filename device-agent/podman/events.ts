@@ -10,6 +10,9 @@ import type { Storage } from "./storage.ts";
 const Event = z.object({
   ID: z.string(),
   Status: z.string(),
+  // Podman 4 gives the first, and podman 5 the second.
+  Time: z.string().optional(),
+  timeNano: z.number().optional(),
   ContainerExitCode: z.number().optional(),
   Attributes: z.record(z.string(), z.string()).nullish(),
 });
@@ -34,7 +37,9 @@ async function* readEvents(device: string, from: number, signal: AbortSignal): A
     const event = decode(Event, line);
     const workload = event?.Attributes?.[labels.workload];
     if (!event || !workload || !lifecycle.has(event.Status)) continue;
-    yield { id: event.ID, workload, exitCode: event.Status === "died" ? (event.ContainerExitCode ?? 0) : undefined };
+    const at = Date.parse(event.Time ?? "") || (event.timeNano ?? 0) / 1e6;
+    const exitCode = event.Status === "died" ? (event.ContainerExitCode ?? 0) : undefined;
+    yield { id: event.ID, workload, at, exitCode };
   }
   const { failed, timedOut, isCanceled, stderr } = await reader;
   if (failed && !timedOut && !isCanceled) throw new PodmanError(complaintIn(stderr ?? "") || "podman events ended");

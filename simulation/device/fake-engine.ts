@@ -7,8 +7,8 @@ import type { Spec } from "../../device-agent/planner/desired.ts";
 import { type FakeContainer, type FakePodman, type PodmanEvent, restartsByPolicy } from "./fake-podman.ts";
 import { isMissing, programOf } from "./programs.ts";
 
-export function eventOf(event: PodmanEvent, { id, workload, exitCode }: FakeContainer): ContainerEvent {
-  return { id, workload, exitCode: event === "died" ? exitCode : undefined };
+export function eventOf(event: PodmanEvent, { id, workload, exitCode }: FakeContainer, at: number): ContainerEvent {
+  return { id, workload, at, exitCode: event === "died" ? exitCode : undefined };
 }
 
 /** The agent's podman driver, on the fake podman. `secretOf` gives a version's value, if the device has it. */
@@ -62,7 +62,7 @@ export function fakeEngine(podman: FakePodman, secretOf: (version: string) => st
     async *watch(signal) {
       const events = new EventEmitter();
       const listener = (event: PodmanEvent, container: FakeContainer): unknown =>
-        events.emit("event", eventOf(event, container));
+        events.emit("event", eventOf(event, container, machine.now()));
       podman.listeners.add(listener);
       signal.addEventListener("abort", () => podman.listeners.delete(listener));
       for await (const [event] of on(events, "event", { signal })) yield event;

@@ -56,7 +56,7 @@ export function remoteEngine(sim: Simulation, { podman, boot, witness, secretOf,
       let wake = (): void => {};
       const listener = (event: PodmanEvent, container: FakeContainer): void => {
         if (!agent.alive || signal.aborted) return void podman.listeners.delete(listener);
-        const heard = sim.strikes("podmanFails") ? undefined : eventOf(event, container);
+        const heard = sim.strikes("podmanFails") ? undefined : eventOf(event, container, podman.machine.now());
         const arrive = (): void => {
           arrived.push(heard);
           wake();

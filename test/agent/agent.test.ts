@@ -1,5 +1,6 @@
+import { PassThrough } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman } from "../../simulation/device/fake-podman.ts";
 import { agentWith, inMemory } from "../support/simulated-device.ts";
@@ -31,6 +32,34 @@ test.each([
 
   await agentOn(podman, { journal }).resume(target);
   await expect.poll(() => podman.of("a")).toMatchObject([{ state: "running", runs: 2 }]);
+});
+
+test.each([
+  ["a crash ends", { exitCode: 9, after: 0 }, "stopping"],
+  ["the late news of an earlier run's crash does not end", { exitCode: 9, after: -1 }, "running"],
+  ["a job's success waits for podman's word to end", { exitCode: 0, after: 0 }, "running"],
+])("while podman does not answer, %s the report of a run", async (_, { exitCode, after }, state) => {
+  const podman = newPodman();
+  const events = new PassThrough({ objectMode: true });
+  let answering = Promise.resolve();
+  const inspect = vi.fn((ids) => answering.then(() => fakeEngine(podman).inspect(ids)));
+  const agent = agentOn(podman, { engine: { inspect, watch: () => events } });
+  await agent.resume(target);
+  await expect.poll(() => agent.holdings().workloads).toMatchObject([{ state: "running" }]);
+
+  let answer = () => {};
+  answering = new Promise((resolve) => {
+    answer = resolve;
+  });
+  onTestFinished(() => answer());
+  inspect.mockClear();
+  const [{ id, startedAt }] = podman.of("a");
+  events.write({ id, workload: "a", exitCode, at: startedAt + after });
+  await expect.poll(() => inspect).toHaveBeenCalled();
+  expect(agent.holdings().workloads).toMatchObject([{ state }]);
+  // Podman has the last word.
+  answer();
+  await expect.poll(() => agent.holdings().workloads).toMatchObject([{ state: "running" }]);
 });
 
 test("an agent with no state whose first listing fails says so, and soon lists again", async () => {

@@ -22,6 +22,7 @@ const row = (state, failures) => [{ name: "a", hash: "h", state, failures }];
 test.each([
   ["nothing new", row("running"), row("running"), undefined],
   ["a passing state", [], row("pulling"), 1000],
+  ["a run that has ended by itself", row("running"), row("stopping"), 20],
   ["a first failure", row("running"), row("retrying", 1), 0],
   ["one of two starts", [], [...row("running"), { name: "b", hash: "h", state: "starting" }], 20],
   ["the failure that ends a wait", row("retrying", 2), row("retrying", 3), 0],
@@ -29,6 +30,10 @@ test.each([
   ["a workload that is gone", row("stopping"), [], 0],
 ])("a report of %s waits %#", (_, sent, rows, delay) => {
   expect(reportDelay(sent, rows, false)).toBe(delay);
+});
+
+test("a stop that a new target asks for is a passing state", () => {
+  expect(reportDelay(row("running"), row("stopping"), true)).toBe(1000);
 });
 
 test("of twenty tags in a row, two are kept", () => {

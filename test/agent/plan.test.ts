@@ -49,6 +49,14 @@ test.each([
   expect([next?.status.state, next?.image, next?.step?.operation.type].filter(Boolean).join(" ")).toBe(expected);
 });
 
+test("a run that follows a crash is called running only once it has lasted a second", () => {
+  const restarted = { container: container({ restartCount: 1 }), memory: memory({ crashes: 1, restarts: 1, exit: 9 }) };
+  const { status, wakeIn } = plan(situation(restarted));
+  expect(status).toMatchObject({ state: "retrying", reason: "exited with code 9", failures: 1, restarts: 1 });
+  expect(plan(situation({ ...restarted, now: now + wakeIn - 1 })).status.state).toBe("retrying");
+  expect(plan(situation({ ...restarted, now: now + wakeIn })).status.state).toBe("running");
+});
+
 test("whatever their orders, workloads that go together all stop, each before what it depends on", () => {
   const Workloads = fc.array(
     fc.record({ stopOrder: fc.integer({ min: -2, max: 2 }), needs: fc.array(fc.nat(7), { maxLength: 3 }) }),

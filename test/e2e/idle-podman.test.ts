@@ -35,8 +35,10 @@ for (const { title, prefix, missing } of podmans) {
       await expect.poll(readers).toBe(0);
 
       // Behind podman's back, as a crash is.
+      const killedAt = Date.now();
       process.kill(Number(await podman("inspect", "--format={{.State.Pid}}", id)), "SIGKILL");
-      await expect.poll(() => events).toContainEqual({ id, workload: "a", exitCode: 137 });
+      const at = expect.toSatisfy((time) => time >= killedAt && time <= Date.now());
+      await expect.poll(() => events).toContainEqual({ id, workload: "a", at, exitCode: 137 });
       await expect.poll(readers).toBe(0);
       watching.abort();
       await watch;

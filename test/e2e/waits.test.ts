@@ -1,6 +1,9 @@
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
-import { script, service, startFleet } from "./support/fleet.ts";
+import { probe, script, service, startFleet, untilEnd } from "./support/fleet.ts";
+import { podmans } from "./support/podman-sandbox.ts";
 
 /** Starts an apply whose pull is held, and gives it once it is waiting. */
 async function stuckApply(fleet, ...flags) {
@@ -78,3 +81,27 @@ test.each([
   await fleet.apply(deployment("d", { a: service() }));
   expect(await fleet.runs()).toMatchObject({ "gw-1/a": { state: "running" } });
 });
+
+for (const { title, prefix, missing } of podmans) {
+  test.skipIf(missing)(`a crash is no success while ${title} is too busy to be asked`, async () => {
+    const fleet = await startFleet(["gw-1"], { prefix });
+    const busy = join(fleet.folder, "busy");
+    fleet.shim("podman", `while [ "$2" = inspect ] && [ -e ${busy} ]; do sleep 0.1; done; exec podman "$@"`);
+    const { workload, put } = probe(fleet, "a", untilEnd);
+    const file = fleet.file(deployment("d", { a: workload }));
+    await fleet.ok("apply", "-f", file, "--settle", "0s");
+
+    writeFileSync(busy, "");
+    try {
+      put("end", "9");
+      await expect.poll(fleet.states).not.toEqual({ "gw-1/a": "running" });
+      expect((await fleet.drover("apply", "-f", file, "--timeout", "1s")).exitCode).toBe(4);
+    } finally {
+      rmSync(busy);
+    }
+    expect(await fleet.drover("apply", "-f", file)).toMatchObject({
+      exitCode: 1,
+      stderr: expect.stringContaining("exited with code 9"),
+    });
+  });
+}

@@ -153,9 +153,9 @@ export function interpret(
 
   if (container.state === "running") return whileRunning(memory, container, moment);
   // Someone has started it since the reboot, which therefore is not what ended it.
-  const ranSince = container.ranThisBoot && lastBoot !== boot && container.startedAt !== known.startedAt;
-  if (known.boot !== boot && !(ranSince && memory.phase === "up"))
-    return afterReboot(memory, container, now, exitBeforeReboot(container, known));
+  const ranSince =
+    memory.phase === "up" && container.ranThisBoot && lastBoot !== boot && container.startedAt !== known.startedAt;
+  if (known.boot !== boot && !ranSince) return afterReboot(memory, container, now, exitBeforeReboot(container, known));
   if (!isAlive(container)) return container.state === "broken" ? memory : whileDown(memory, container, moment);
   // A person's stop of the container that was just made ready is under way.
   return justHeld && memory.phase === "holding" ? enter(memory, "held", now) : memory;

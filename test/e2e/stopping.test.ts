@@ -92,24 +92,18 @@ describe.for(longTestPodmans("system"))("on $title", ({ prefix, missing }) => {
       probe(fleet, name, "[ -e /n/well ] && exec sleep 999; exit 3"),
     );
     await fleet.applyNoWait(deployment("d", { heals: heals.workload, stays: stays.workload }));
-    const paused = (name) => async () => (await fleet.runs())[`gw-1/${name}`]?.state;
-    await expect.poll(paused("heals")).toBe("initialized");
+    const stateOf = async (name) => (await fleet.runs())[`gw-1/${name}`]?.state;
+    const isPaused = async (name) => (await stateOf(name)) === "initialized";
+    await expect.poll(() => stateOf("heals")).toBe("initialized");
     heals.put("well");
+    const steps = () => fleet.logged().match(/stays: (hold|start)/g);
     // The pause may be about to end, or its start be under way, and podman ignores a stop between two runs.
     const stopInPause = async () => {
-      const isPaused = (await paused("stays")()) === "initialized";
-      if (
-        !isPaused ||
-        fleet
-          .logged()
-          .match(/stays: (hold|start)/g)
-          .at(-1) !== "stays: hold"
-      )
-        return undefined;
+      if (!(await isPaused("stays")) || steps().at(-1) !== "stays: hold") return undefined;
       await fleet.podman("stop", "drover.gw-1.stays");
-      return paused("stays")();
+      return stateOf("stays");
     };
-    const tryStop = async () => (await paused("stays")()) === "initialized" && fleet.whileFrozen("gw-1", stopInPause);
+    const tryStop = async () => (await isPaused("stays")) && fleet.whileFrozen("gw-1", stopInPause);
     await expect.poll(tryStop).toBeOneOf(["stopped", "exited"]);
     const starts = stays.starts();
 

@@ -6,11 +6,13 @@ import { Conversation, type Holdings } from "./link/conversation.ts";
 import { LogStreams } from "./link/log-streams.ts";
 import { Logins } from "./link/logins.ts";
 import { isDiskFull } from "./podman/command.ts";
+import { writeRetryMs } from "./state/stored.ts";
 import { Supervisor, type SupervisorParts } from "./supervisor.ts";
 
 export type AgentParts = SupervisorParts & {
   facts: Properties;
   machine: string;
+  /** Rejects if the target is not safely on disk. */
   storeTarget(target: TargetMessage): Promise<void>;
   /** What is wrong with the device, as far as others know. */
   problems(): string[];
@@ -31,6 +33,8 @@ export class Agent implements Listener {
   readonly #logs: LogStreams;
   #held = { revision: 0, digest: "" };
   #accepting: Promise<void> = Promise.resolve();
+  /** The newest target that could not be stored yet. */
+  #unstored: { target: TargetMessage; retry: NodeJS.Timeout } | undefined;
   #online: { link: Link; conversation: Conversation } | undefined;
   #linkProblem = "not connected yet";
 
@@ -77,7 +81,7 @@ export class Agent implements Listener {
 
   opened(link: Link): void {
     const { facts, machine } = this.parts;
-    this.#online = { link, conversation: new Conversation(link.send, () => this.holdings(), { facts, machine }) };
+    this.#online = { link, conversation: new Conversation(link, () => this.holdings(), { facts, machine }) };
     this.parts.onChange();
   }
 
@@ -92,7 +96,7 @@ export class Agent implements Listener {
         );
         break;
       case "target":
-        this.#accepting = this.#accepting.then(() => this.#accept(message));
+        this.#offer(message);
         break;
       case "part":
         this.received(this.#joiner.add(message) ?? "");
@@ -117,6 +121,7 @@ export class Agent implements Listener {
 
   async close(): Promise<void> {
     this.#logs.close();
+    clearTimeout(this.#unstored?.retry);
     await this.#supervisor.close(await this.parts.host.isShuttingDown());
     await this.parts.journal.flushed();
   }
@@ -125,11 +130,27 @@ export class Agent implements Listener {
     this.#online?.link.send(JSON.stringify({ v: protocolVersion, ...message }));
   }
 
+  #offer(target: TargetMessage): void {
+    this.#accepting = this.#accepting.then(() => this.#accept(target));
+  }
+
+  /**
+   * A target is acted on and acknowledged only once it is on disk. Otherwise an agent that restarted would go back to
+   * the older one, and undo what this one began.
+   */
   async #accept(target: TargetMessage): Promise<void> {
-    if (target.revision > this.#held.revision) {
-      this.parts.log(`target revision ${target.revision}`);
-      // Stored first: an agent that came back with the older target would undo what this one began.
-      await this.parts.storeTarget(target);
+    if (target.revision > this.#held.revision && target.revision >= (this.#unstored?.target.revision ?? 0)) {
+      const isRetry = target === this.#unstored?.target;
+      if (!isRetry) this.parts.log(`target revision ${target.revision}`);
+      clearTimeout(this.#unstored?.retry);
+      try {
+        await this.parts.storeTarget(target);
+      } catch {
+        // The failure is among the device's problems, which are reported.
+        this.#unstored = { target, retry: setTimeout(() => this.#offer(target), writeRetryMs).unref() };
+        return this.changed();
+      }
+      this.#unstored = undefined;
       await this.resume(target);
     }
     this.#online?.conversation.acknowledge();

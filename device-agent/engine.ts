@@ -26,7 +26,7 @@ export type Engine = {
   watch(signal: AbortSignal): AsyncIterable<ContainerEvent>;
   /** Asks no registry for an image that is there, unless `always`. */
   ensureImages(spec: Spec, always: boolean, signal: AbortSignal): Promise<void>;
-  /** Gives the id of a single container that it made. */
+  /** Begins at once, as the caller has just checked that it is still wanted. Returns the id of a single container that it made. */
   perform(workload: string, operation: Operation): Promise<string | undefined>;
   /** Takes the container's lock file, unless the workload has it. */
   lock(container: Container): Promise<boolean>;

@@ -1,10 +1,11 @@
 import { once } from "node:events";
-import type { IncomingMessage } from "node:http";
-import { request } from "node:https";
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
 import { text } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
 import * as z from "zod";
 import { backoff } from "../core/backoff.ts";
+import { loopbackAddressOf } from "../core/endpoint.ts";
 import { messageOf, Refusal, Unreachable } from "../core/errors.ts";
 import { EnrollReply, type EnrollRequest, enrollPath, type Token } from "../core/protocol/enrolment.ts";
 import { decode } from "../core/protocol/messages.ts";
@@ -12,8 +13,13 @@ import { decode } from "../core/protocol/messages.ts";
 const attempts = 5;
 
 async function post({ url, ca }: Token, body: EnrollRequest): Promise<{ status: number; payload: string }> {
-  const headers = { "content-type": "application/json" };
-  const call = request(url + enrollPath, { method: "POST", ca, headers, signal: AbortSignal.timeout(35_000) });
+  const address = new URL(url + enrollPath);
+  const headers = { "content-type": "application/json", host: address.host };
+  const options = { method: "POST", headers, signal: AbortSignal.timeout(35_000) };
+  const call =
+    address.protocol === "http:"
+      ? http.request(address, { ...options, hostname: loopbackAddressOf(address) })
+      : https.request(address, { ...options, ca });
   const [response] = (await once(call.end(JSON.stringify(body)), "response")) as [IncomingMessage];
   return { status: response.statusCode ?? 0, payload: await text(response) };
 }

@@ -6,6 +6,7 @@ import type { TargetMessage, WorkloadReport } from "../core/protocol/messages.ts
 import { compareText } from "../core/records.ts";
 import { DrainClock } from "./drain-clock.ts";
 import { Observer } from "./observer.ts";
+import { OperationSlots, type SlotKind } from "./operation-slots.ts";
 import type { Container } from "./planner/container.ts";
 import { desiredOf } from "./planner/desired.ts";
 import type { DrainStart } from "./state/journal.ts";
@@ -16,6 +17,8 @@ import { WorkloadQueue } from "./workload-queue.ts";
 export type SupervisorParts = Pick<Surroundings, "engine" | "journal" | "host" | "log"> & {
   device: string;
   drainStart: Stored<DrainStart>;
+  /** How many podman operations of each kind may run at once. */
+  concurrency: Record<SlotKind, number>;
 };
 
 const surveyEveryMs = 240_000;
@@ -43,6 +46,7 @@ export class Supervisor {
       ...parts,
       ask,
       observer: new Observer(parts.engine),
+      slots: new OperationSlots(parts.concurrency),
       peers: () => [...this.#queues.values()],
       drain: () => this.#drain.current,
       changed: () => this.#changed(),

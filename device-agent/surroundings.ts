@@ -1,6 +1,7 @@
 import type { Engine } from "./engine.ts";
 import type { Log } from "./log.ts";
 import type { Observer } from "./observer.ts";
+import type { OperationSlots } from "./operation-slots.ts";
 import type { Draining, Peer } from "./planner/situation.ts";
 import type { Journal } from "./state/journal.ts";
 
@@ -11,6 +12,7 @@ export type Host = { boot: string; now(): number; uptimeMs(): number; isShutting
 export type Surroundings = {
   engine: Engine;
   observer: Observer;
+  slots: OperationSlots;
   journal: Journal;
   host: Host;
   log: Log;

@@ -5,6 +5,7 @@ import type { Settings } from "../core/target/spec.ts";
 import type { ContainerEvent, Usage } from "./engine.ts";
 import { HealthWatch } from "./health-watch.ts";
 import { ImageFetch } from "./image-fetch.ts";
+import { type Slot, type SlotKind, slotKindFor } from "./operation-slots.ts";
 import { retryIn, retrying } from "./planner/attempt.ts";
 import { type Container, isAlive, runOf } from "./planner/container.ts";
 import { type Desired, healthcheckOf, specOf } from "./planner/desired.ts";
@@ -31,6 +32,7 @@ export class WorkloadQueue implements Peer {
   #health: HealthWatch | undefined;
   #setbacks: Situation["setbacks"] = {};
   #blind: Setback | undefined;
+  #slot: Slot | undefined;
   #timer: NodeJS.Timeout | undefined;
   #loop: Promise<void> | undefined;
   #needs: "nothing" | "plan" | "look" = "nothing";
@@ -166,6 +168,7 @@ export class WorkloadQueue implements Peer {
 
   /** Not knowing what is there is no reason to create or remove anything. */
   #stayPut(blind: Setback): void {
+    this.#claimSlot(undefined);
     const hash = this.desired?.hash ?? this.status?.hash ?? "";
     this.status = retrying({ hash, state: "retrying", drain: this.world.drain() && "waiting" }, blind);
     this.#announce();
@@ -208,13 +211,23 @@ export class WorkloadQueue implements Peer {
     return next;
   }
 
+  /** Gives up any other slot. Returns false while it has to wait, and wakes the loop when its turn comes. */
+  #claimSlot(kind: SlotKind | undefined): boolean {
+    if (this.#slot?.kind !== kind) {
+      this.#slot?.release();
+      this.#slot = kind && this.world.slots.request(kind, () => this.wake("plan"));
+    }
+    return this.#slot?.isGranted ?? true;
+  }
+
   async #advance(): Promise<void> {
     const next = this.#plan();
+    const mayStep = this.#claimSlot(next?.step && slotKindFor(next.step.operation));
     if (!next) return this.record.erase();
     const { step, wakeIn, status } = next;
     if (wakeIn !== undefined) this.#wakeIn(wakeIn);
     if (status.state === "running") this.#setbacks = {};
-    if (!step) return void this.record.store();
+    if (!step || !mayStep) return void this.record.store();
 
     this.#needs = "look";
     // A newer target starts a new record of failures, so that one of this step does not count against it.
@@ -229,15 +242,17 @@ export class WorkloadQueue implements Peer {
       // It may have left a container, or found the image pruned.
       this.world.observer.doubt();
       this.#image.forget();
+    } finally {
+      this.#claimSlot(undefined);
     }
   }
 
   async #perform({ operation, intent }: Step): Promise<void> {
     const { engine, observer, log } = this.world;
     const creates = operation.type === "run" || operation.type === "create";
-    this.record.memory = intent ?? this.record.memory;
     if (creates) this.record.noteCreate();
-    await this.record.store();
+    // A workload that has left the target is removed even if nothing can be written, as that may free the disk.
+    await this.record.storeBefore(operation, intent, this.desired !== undefined);
     log(`${this.name}: ${operation.type}`);
     const id = await observer.during(operation, engine.perform(this.name, operation));
     this.record.justHeld = operation.type === "hold";

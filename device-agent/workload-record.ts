@@ -8,6 +8,7 @@ import { type Container, isAlive, policyWouldRestart, ranked } from "./planner/c
 import { type Desired, healthcheckOf, type Spec } from "./planner/desired.ts";
 import { atShutdown, interpret } from "./planner/interpret.ts";
 import { isTracked, type Memory } from "./planner/memory.ts";
+import type { Operation } from "./planner/situation.ts";
 import type { Surroundings } from "./surroundings.ts";
 
 /** What is known of one workload: what podman last showed, and what the journal remembers. */
@@ -18,6 +19,8 @@ export class WorkloadRecord {
   justHeld = false;
   /** The id of the last action that was carried out. Undefined for a workload that the journal does not know. */
   #action: number | undefined;
+  /** That action may not have reached the disk yet. */
+  #isActionNew = false;
   #lastExit: number | undefined;
   /** An exit that was heard of after the last look began. */
   #unseenExit: Required<ContainerEvent> | undefined;
@@ -99,6 +102,7 @@ export class WorkloadRecord {
     if (action.kind === "pull" && !(canPull && imageReady)) return canPull;
     this.memory = carryOut(action.kind, this.memory, this.world.host.now());
     this.#action = action.id;
+    this.#isActionNew = true;
     return false;
   }
 
@@ -111,11 +115,33 @@ export class WorkloadRecord {
     void this.store();
   }
 
-  store(): Promise<void> {
+  async store(): Promise<void> {
     const { journal } = this.world;
     const entry = { memory: this.memory, settings: this.settings, action: this.#action, boot: this.#lastBoot };
-    if (sameValue(entry, own(journal.value, this.name))) return journal.flushed();
-    return journal.set({ ...journal.value, [this.name]: entry });
+    const action = this.#action;
+    const isKnown = sameValue(entry, own(journal.value, this.name));
+    await (isKnown ? journal.flushed() : journal.set({ ...journal.value, [this.name]: entry }));
+    if (!journal.failure && action === this.#action) this.#isActionNew = false;
+  }
+
+  /**
+   * Writes ahead of an operation, and throws if the operation must not go ahead unrecorded. An agent that restarted
+   * would then repeat an action, or mistake its own stop for a user's. A plain start needs no record.
+   */
+  async storeBefore({ type }: Operation, intent: Memory | undefined, isDesired: boolean): Promise<void> {
+    const before = this.memory;
+    const takesDown = intent !== undefined && intent.phase !== before?.phase && type !== "start";
+    this.memory = intent ?? before;
+    await this.store();
+    if (!isDesired || !(takesDown || this.#isActionNew)) return;
+    try {
+      await this.world.journal.ensureWritten();
+      this.#isActionNew = false;
+    } catch (error) {
+      if (this.memory === intent) this.memory = before;
+      void this.store();
+      throw error;
+    }
   }
 
   erase(): void {

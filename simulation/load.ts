@@ -8,7 +8,7 @@ import type { Sabotage } from "./sabotage.ts";
 /** So that a few devices share shards, as many do, and no time goes into empty ones. */
 const fewShards = { file: "functions/store/keys.ts", from: "{ length: 16 }", to: "{ length: 2 }" };
 
-function editing({ file, from, to }: Omit<Sabotage, "what">): Plugin {
+function editing({ file, from, to }: Pick<Sabotage, "file" | "from" | "to">): Plugin {
   return {
     name: file,
     setup(bundler) {

@@ -13,8 +13,8 @@ const options = new Command("npm run simulate --")
   .option("--seeds <n>", "how many runs", wholeNumber(1, 1e9), 200)
   .option("--from <seed>", "the first run's seed", wholeNumber(0, 1e9), 1)
   .option("--seed <seed>", "replay this run alone, and print all that happens in it", wholeNumber(0, 1e9))
-  .option("--bail", "stop at the first failure; with --sabotage, at the first of that promise")
-  .addOption(new Option("--sabotage <promise>", "plant a bug that breaks a promise").choices(Object.keys(sabotages)))
+  .option("--bail", "stop at the first failure; with --sabotage, at the first of the check that it breaks")
+  .addOption(new Option("--sabotage <bug>", "plant a bug that the checks must find").choices(Object.keys(sabotages)))
   .parse()
   .opts<Options>();
 
@@ -38,7 +38,7 @@ for (let seed = first; seed < first + count; seed++) {
   console.log(
     `  replay it with: npm run simulate -- --seed ${seed}${sabotage ? ` --sabotage ${options.sabotage}` : ""}`,
   );
-  if (options.bail && (!sabotage || check === options.sabotage)) break;
+  if (options.bail && (!sabotage || check === sabotage.breaks)) break;
 }
 
 for (const [what, times] of [...totals].sort(([a], [b]) => compareText(a, b)))

@@ -1,29 +1,33 @@
 import type { Check } from "./simulation.ts";
 
 /** One edit to the product's source, made only in the simulation's bundle. */
-export type Sabotage = { what: string; file: string; from: string; to: string };
+export type Sabotage = { breaks: Check; what: string; file: string; from: string; to: string };
 
-/** For each promise, a bug of the kind that it rules out. The simulation must find every one. */
+/** Bugs of the kinds that the checks rule out. The simulation must find every one, under the check that it `breaks`. */
 export const sabotages = {
   order: {
+    breaks: "order",
     what: "a create returns before podman is done",
     file: "device-agent/workload-queue.ts",
     from: "const id = await observer.during(operation, engine.perform(this.name, operation));",
     to: "const done = engine.perform(this.name, operation); const id = creates ? void done.catch(() => {}) : await done;",
   },
   waits: {
+    breaks: "waits",
     what: "a wait goes on for a workload that someone else has deleted",
     file: "core/fleet/progress.ts",
     from: 'if (overtaken) return row("superseded", overtaken);',
     to: 'if (overtaken) return row(overtaken.startsWith("deleted") ? "pending" : "superseded", overtaken);',
   },
   restarts: {
+    breaks: "restarts",
     what: "a change of an unrelated property replaces every container",
     file: "core/target/resolve.ts",
     from: "hash: digestOf(inputs),",
     to: 'hash: digestOf([inputs, (values["properties.note"] = lookUp("properties.note") ?? "")]),',
   },
   stops: {
+    breaks: "stops",
     what: "any new target starts what a person has stopped",
     file: "device-agent/workload-queue.ts",
     from: "    if (sameValue(desired, this.desired) && !unsettled) return;",
@@ -31,9 +35,46 @@ export const sabotages = {
       else if (sameValue(desired, this.desired) && !unsettled) return;`,
   },
   drains: {
+    breaks: "drains",
     what: "a drain goes on waiting for a job that has completed",
     file: "device-agent/planner/drain.ts",
     from: '=== "wait-exit" || memory.exit === 0) return undefined;',
     to: '=== "wait-exit" || memory.exit === 0) return "waiting";',
   },
-} satisfies Partial<Record<Check, Sabotage>>;
+  queued: {
+    breaks: "order",
+    what: "an operation that has waited for its turn is not checked against the target again",
+    file: "device-agent/workload-queue.ts",
+    from: "const mayStep = this.#claimSlot(next?.step && slotKindFor(next.step.operation));",
+    to: `const mayStep = true;
+      while (!this.#claimSlot(next?.step && slotKindFor(next.step.operation))) await new Promise((turn) => setTimeout(turn, 20));`,
+  },
+  unstored: {
+    breaks: "storage",
+    what: "a target that could not be stored is acknowledged",
+    file: "device-agent/agent.ts",
+    from: "await this.parts.storeTarget(target);",
+    to: "await this.parts.storeTarget(target).catch(() => {});",
+  },
+  unrecorded: {
+    breaks: "restarts",
+    what: "a restart goes ahead although its record could not be stored, and is repeated",
+    file: "device-agent/workload-record.ts",
+    from: "await this.world.journal.ensureWritten();",
+    to: "",
+  },
+  unacknowledged: {
+    breaks: "convergence",
+    what: "a status that was lost is not sent again",
+    file: "device-agent/link/conversation.ts",
+    from: "return !this.#inStep || this.#unacknowledgedSince !== undefined;",
+    to: "return !this.#inStep;",
+  },
+  will: {
+    breaks: "presence",
+    what: "the late last will of an earlier connection marks a device offline",
+    file: "core/fleet/presence.ts",
+    from: "const isLatest = nonce === (presence?.will ?? grant?.nonce);",
+    to: "const isLatest = true;",
+  },
+} satisfies Record<string, Sabotage>;

@@ -2,12 +2,14 @@ import type { Change } from "../core/change/change.ts";
 import type { Proposal } from "../core/change/proposal.ts";
 import { readDevice } from "../functions/store/devices.ts";
 import { readPositions } from "../functions/store/fleet.ts";
+import { episodes } from "./acts/episodes.ts";
 import { befall, mishaps } from "./acts/mishaps.ts";
-import { type Command, runCommand } from "./acts/operator.ts";
+import { type Command, clientOf, runCommand } from "./acts/operator.ts";
 import { anyProposal, applying, secretName } from "./acts/proposals.ts";
 import { Cloud } from "./cloud/cloud.ts";
 import type { Backup } from "./cloud/fake-dynamodb.ts";
 import { Gateway } from "./device/gateway.ts";
+import { epilogues } from "./epilogues.ts";
 import { type Unsettled, unsettled } from "./oracles/convergence.ts";
 import { departure, emptyModel, type Model, record } from "./oracles/model.ts";
 import { PlanOracle } from "./oracles/plan-oracle.ts";
@@ -55,15 +57,25 @@ export class Scenario {
     }
     await this.#calmDown();
     await this.#converge();
+    await this.#epilogue();
   }
 
   #act(): void {
     const { sim } = this;
     const { random } = sim;
     const gateway = random.pick(this.#gateways);
-    const act = random.weighted({ command: 26, ...mishaps, backUp: 1, restore: this.#backup ? 2 : 0 });
+    const act = random.weighted({
+      command: 26,
+      ...mishaps,
+      secondThoughts: 1,
+      restartOnFullDisk: 1.5,
+      backUp: 1,
+      restore: this.#backup ? 2 : 0,
+    });
     sim.count(`act ${act}`);
     if (act === "command") void this.#command(anyProposal(random, this.#model, gateway.name), random.chance(0.4));
+    else if (act === "secondThoughts" || act === "restartOnFullDisk")
+      void episodes[act]({ sim, gateway, command: (proposal) => this.#command(proposal, false) });
     else if (act === "backUp")
       this.#backup = { table: this.#cloud.table.backup(), model: structuredClone(this.#model) };
     else if (act === "restore") this.#restore();
@@ -107,27 +119,30 @@ export class Scenario {
 
   async #calmDown(): Promise<void> {
     const { sim } = this;
-    const { broker } = this.#cloud;
     sim.trace?.("faults end");
     sim.calm = true;
-    for (const gateway of this.#gateways) {
-      gateway.clockErrorMs = 0;
-      // An idle device is silent, so what the control plane has lost it hears again only at the next connection.
-      if (this.#restoredAt >= 0 || broker.unheard.has(gateway.name)) broker.disconnect(gateway.name);
-    }
+    for (const gateway of this.#gateways) gateway.clockErrorMs = 0;
+    // The last step of a restore, as the manual has it.
+    if (this.#restoredAt >= 0) await clientOf(sim, this.#cloud).all("resync", {});
+  }
+
+  async #epilogue(): Promise<void> {
+    const { sim } = this;
+    const gateway = sim.random.pick(this.#gateways);
+    if (!this.#cloud.broker.isConnected(gateway.name) || !gateway.running?.uplink?.isConnected) return;
+    const [name, epilogue] = sim.random.pick(Object.entries(epilogues));
+    sim.count(`act ${name}`);
+    sim.trace?.(`${gateway.name}: ${name}`);
+    await epilogue({ sim, cloud: this.#cloud, gateway, converge: () => this.#converge() });
   }
 
   async #unsettled(): Promise<Unsettled | undefined> {
     const { store } = this.#cloud.direct.services;
     const { head, cursors } = await readPositions(store);
     if (Math.min(...cursors) < head.change.number) return ["convergence", "a shard is behind"];
-    let [someWorkloadWaits, hasGhost] = [false, false];
+    let someWorkloadWaits = false;
     for (const gateway of this.#gateways) {
-      if (this.#cloud.broker.revoked.has(gateway.name)) {
-        // A restored table can take a device for online that has since been deleted, and will never answer.
-        hasGhost ||= this.#restoredAt >= 0;
-        continue;
-      }
+      if (this.#cloud.broker.revoked.has(gateway.name)) continue;
       const record = await readDevice(store, gateway.name);
       const wrong = departure(this.#model, gateway.name, record.target);
       if (wrong) return ["targets", `the target of ${gateway.name} ${wrong}`];
@@ -136,7 +151,7 @@ export class Scenario {
       someWorkloadWaits ||= record.status.report?.workloads.some(({ state }) => state === "waiting") ?? false;
     }
     const waiting = [...this.#commands].map((command) => needlessWait(command, someWorkloadWaits)).find(Boolean);
-    return waiting && !hasGhost ? ["waits", waiting] : undefined;
+    return waiting ? ["waits", waiting] : undefined;
   }
 
   async #converge(): Promise<void> {

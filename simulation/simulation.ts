@@ -7,6 +7,8 @@ export const checks = {
   restarts: "promise 3, no needless restart",
   stops: "promise 4, what was stopped stays stopped",
   drains: "promise 5, a drain waits and then goes on",
+  storage: "an agent acknowledges only what it has stored",
+  presence: "online status repairs itself",
   plans: "the plan is exact",
   targets: "a target is what operators asked for",
   convergence: "the fleet converges",

@@ -1,4 +1,5 @@
 import { rm } from "node:fs/promises";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { backoff } from "../../core/backoff.ts";
@@ -85,6 +86,7 @@ export async function run(options: { state: string }): Promise<void> {
     version,
     folder: join(directory.path, "workloads"),
     ledger: state.ledger,
+    releaseReserve: () => state.reserve.release(),
     logins: { folder: loginFolder, get: (registry, signal) => agent.logins.get(registry, signal) },
     secrets(secretVersion) {
       const value = own(state.target.value?.secrets, secretVersion);
@@ -98,9 +100,10 @@ export async function run(options: { state: string }): Promise<void> {
     journal: state.journal,
     drainStart: state.drainStart,
     host: linuxHost(),
+    concurrency: { start: Math.max(availableParallelism(), 4), stop: 16 },
     facts,
     machine: machineOf(directory.path),
-    storeTarget: (target) => state.heal().then(() => state.target.set(target)),
+    storeTarget: (target) => state.heal().then(() => state.target.commit(target)),
     problems: () => [...state.problems(), ...[clockProblem(Date.now()) ?? []].flat()],
     onChange: statusWriter(directory, () => agent.snapshot()),
     log,

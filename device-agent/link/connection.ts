@@ -1,10 +1,14 @@
+import { randomUUID } from "node:crypto";
 import { MqttClient } from "mqtt";
 import { backoff } from "../../core/backoff.ts";
+import { encodeWill } from "../../core/protocol/encode.ts";
 import type { Log } from "../log.ts";
 import type { Identity } from "../state/state-directory.ts";
 import { dial, waysTo } from "./dial.ts";
 
 export type Link = {
+  /** Names this connection, in its reports and in its last will. */
+  nonce: string;
   send(payload: string): void;
   /** Closes the connection, and makes no other for that long. */
   leave(reason: string, ms: number): void;
@@ -21,6 +25,11 @@ export type Listener = {
 /** A link that is dropped sooner than this, as when two devices share a name, does not reset the back-off. */
 const steadyMs = 10_000;
 
+/** IoT Core allows a client id one connect a second, so the pause is never shorter than that. */
+export function reconnectDelay(failures: number): number {
+  return backoff(failures, 1000, 15_000) * (1 + Math.random());
+}
+
 /** Keeps a connection to the broker, until the function that it gives is called. */
 export function keepConnected(identity: Identity, listener: Listener, log: Log): () => Promise<void> {
   const { broker, topics } = identity;
@@ -33,12 +42,14 @@ export function keepConnected(identity: Identity, listener: Listener, log: Log):
 
   const open = (): void => {
     const way = waysTo(broker)[wayIndex] ?? { port: broker.port };
+    const nonce = randomUUID();
     // A new client each time, so that nothing unsent is carried into the next connection.
     const current = new MqttClient(() => dial(identity, way), {
       protocolVersion: 4,
       clientId: identity.clientId,
       clean: true,
       keepalive: 60,
+      will: { topic: topics.report, payload: Buffer.from(encodeWill(nonce)), qos: 1 },
       reconnectPeriod: 0,
       // It would hold a buffer for each of 65,536 numbers.
       writeCache: false,
@@ -47,6 +58,7 @@ export function keepConnected(identity: Identity, listener: Listener, log: Log):
     let problem = "the connection was closed";
     let absenceMs = 0;
     let openedAt: number | undefined;
+    let reachedBroker = false;
     const fail = (error: Error): void => {
       const isDate = /certificate (is not yet valid|has expired)/.test(error.message);
       problem = isDate
@@ -57,6 +69,7 @@ export function keepConnected(identity: Identity, listener: Listener, log: Log):
 
     current.on("error", fail);
     current.stream.on("error", fail);
+    current.stream.once("secureConnect", () => (reachedBroker = true));
     current.on("message", (_topic, payload) => listener.received(payload.toString()));
     current.once("connect", () => {
       current.subscribe(topics.target, { qos: 1 }, (error) => {
@@ -65,6 +78,7 @@ export function keepConnected(identity: Identity, listener: Listener, log: Log):
         logged.clear();
         log(`connected to ${broker.host}:${way.port}`);
         listener.opened({
+          nonce,
           send: (payload) => current.publish(topics.report, payload, { qos: 1 }, () => {}),
           leave(reason, ms) {
             absenceMs = ms;
@@ -77,11 +91,12 @@ export function keepConnected(identity: Identity, listener: Listener, log: Log):
       current.end(true);
       listener.closed(problem);
       if (ended) return;
-      if (openedAt === undefined) wayIndex = (wayIndex + 1) % waysTo(broker).length;
+      // A broker that refuses the device on one port would refuse it on the other, which a firewall may be dropping.
+      if (!reachedBroker) wayIndex = (wayIndex + 1) % waysTo(broker).length;
       if (!logged.has(problem)) log(`no link to ${broker.host}:${way.port}: ${problem}; trying again`);
       logged.add(problem);
       failures = openedAt !== undefined && performance.now() - openedAt > steadyMs ? 1 : failures + 1;
-      timer = setTimeout(open, absenceMs + backoff(failures, 250, 30_000) * (0.5 + Math.random() / 2));
+      timer = setTimeout(open, absenceMs + reconnectDelay(failures));
     });
   };
 

@@ -1,7 +1,7 @@
-import { randomUUID } from "node:crypto";
 import { sameValue } from "../../core/digest.ts";
 import { encodeReport } from "../../core/protocol/encode.ts";
 import { type AnswerMessage, protocolVersion, type ReportMessage } from "../../core/protocol/messages.ts";
+import type { Link } from "./connection.ts";
 import { reportDelay } from "./report-delay.ts";
 
 export type Holdings = Pick<ReportMessage, "revision" | "digest" | "workloads" | "unlisted"> & { problems: string[] };
@@ -12,12 +12,15 @@ export type Holdings = Pick<ReportMessage, "revision" | "digest" | "workloads" |
  */
 const askAgainMs = { withTarget: [20_000, 80_000, 300_000], without: [2000, 4000, 8000, 20_000, 80_000, 300_000] };
 
-/** The reports of one connection. It asks for an answer until the control plane says that the device is current. */
+/**
+ * The reports of one connection. It asks for its target until the control plane says that the device is current, and
+ * repeats each status until the control plane acknowledges it.
+ */
 export class Conversation {
-  readonly #nonce = randomUUID();
-  readonly #pauses: number[];
   #epoch: number | undefined;
   #seq = 0;
+  /** The first report that carried the latest status, until that or a repeat of it is acknowledged. */
+  #unacknowledgedSince: number | undefined;
   #unanswered = 0;
   #inStep = false;
   #owed = false;
@@ -25,23 +28,27 @@ export class Conversation {
   #next: { timer: NodeJS.Timeout; at: number } | undefined;
 
   constructor(
-    private readonly send: (payload: string) => void,
+    private readonly link: Pick<Link, "nonce" | "send">,
     private readonly holdings: () => Holdings,
     private readonly introduction: Pick<ReportMessage, "facts" | "machine">,
   ) {
-    this.#pauses = holdings().revision > 0 ? askAgainMs.withTarget : askAgainMs.without;
     this.#report();
   }
 
-  answered({ nonce, epoch, current, twin }: AnswerMessage): "twin" | undefined {
-    if (nonce !== this.#nonce) return undefined;
+  answered({ nonce, epoch, current, seq, twin }: AnswerMessage): "twin" | undefined {
+    if (nonce !== this.link.nonce) return undefined;
     if (twin) return "twin";
     if (epoch !== this.#epoch) {
       // Nothing sent under another epoch was stored.
-      [this.#epoch, this.#inStep, this.#unanswered] = [epoch, false, 0];
+      [this.#epoch, this.#inStep, this.#unanswered, this.#unacknowledgedSince] = [epoch, false, 0, undefined];
       this.#report();
-    } else if (current && !this.#inStep) {
-      this.#inStep = true;
+      return undefined;
+    }
+    this.#inStep ||= current;
+    // The control plane of release 0.1.0 names no report. It answers a repeat, as that asks for the target.
+    if (seq === undefined ? current : seq >= (this.#unacknowledgedSince ?? 0)) this.#unacknowledgedSince = undefined;
+    if (!this.#awaitsAnswer()) {
+      this.#unanswered = 0;
       this.end();
       this.changed();
     }
@@ -64,6 +71,10 @@ export class Conversation {
     this.#next = undefined;
   }
 
+  #awaitsAnswer(): boolean {
+    return !this.#inStep || this.#unacknowledgedSince !== undefined;
+  }
+
   #delay(): number | undefined {
     const { workloads, problems } = this.holdings();
     return reportDelay(this.#sent.workloads, workloads, this.#owed || !sameValue(problems, this.#sent.problems));
@@ -76,8 +87,7 @@ export class Conversation {
     const timer = setTimeout(() => {
       this.#next = undefined;
       // The news may have passed meanwhile.
-      const news = this.#delay() !== undefined;
-      if (news || !this.#inStep) this.#report();
+      if (this.#delay() !== undefined || this.#awaitsAnswer()) this.#report();
     }, ms);
     this.#next = { timer, at };
   }
@@ -85,13 +95,17 @@ export class Conversation {
   #report(): void {
     this.end();
     const holdings = this.holdings();
-    const asking = this.#inStep ? {} : { sync: true, ...this.introduction };
-    const envelope = { v: protocolVersion, type: "report", nonce: this.#nonce, epoch: this.#epoch } as const;
-    this.send(encodeReport({ ...envelope, seq: ++this.#seq, ...asking, ...holdings }));
+    const seq = ++this.#seq;
+    const isRepeat = this.#unacknowledgedSince !== undefined && !this.#owed && sameValue(holdings, this.#sent);
+    if (!isRepeat) this.#unacknowledgedSince = seq;
+    const asking = this.#inStep && !isRepeat ? {} : { sync: true, ...this.introduction };
+    const envelope = { v: protocolVersion, type: "report", nonce: this.link.nonce, epoch: this.#epoch, seq } as const;
+    this.link.send(encodeReport({ ...envelope, ack: true, will: true, ...asking, ...holdings }));
     this.#sent = holdings;
     this.#owed = false;
-    if (this.#inStep) return;
-    const pause = this.#pauses[Math.min(this.#unanswered++, this.#pauses.length - 1)] ?? 0;
+    const pauses = holdings.revision > 0 ? askAgainMs.withTarget : askAgainMs.without;
+    const pause = pauses[Math.min(this.#unanswered, pauses.length - 1)] ?? 0;
+    if (isRepeat || !this.#inStep) this.#unanswered++;
     this.#reportWithin(pause * (0.5 + Math.random() / 2));
   }
 }

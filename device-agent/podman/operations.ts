@@ -1,7 +1,5 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { availableParallelism } from "node:os";
-import pLimit from "p-limit";
 import { mapValues } from "../../core/records.ts";
 import type { Ledger } from "../housekeeping/ledger.ts";
 import type { Container } from "../planner/container.ts";
@@ -39,10 +37,6 @@ async function hold(id: string): Promise<void> {
 
 /** Carries out the planner's operations, each until podman is done. */
 export class Operations {
-  // Each podman process takes some 40 MB, so 200 at once would exhaust a gateway. Stops mostly wait, and queue apart.
-  readonly #starting = pLimit(Math.max(availableParallelism(), 4));
-  readonly #stopping = pLimit(16);
-
   constructor(
     private readonly device: string,
     private readonly workspaces: Workspaces,
@@ -54,13 +48,13 @@ export class Operations {
     switch (operation.type) {
       case "run":
       case "create":
-        return this.#starting(() => this.#create(workload, operation.spec, operation.type === "run"));
+        return this.#create(workload, operation.spec, operation.type === "run");
       case "start":
         if (operation.spec) await this.#prepare(workload, operation.spec);
-        await this.#starting(podman, verbOn(operation.container, "start"), startDeadline);
+        await podman(verbOn(operation.container, "start"), startDeadline);
         break;
       case "hold":
-        await this.#starting.map(operation.container.members, hold);
+        await Promise.all(operation.container.members.map(hold));
         break;
       case "cleanup":
         await podman(["container", "cleanup", ...operation.container.members]);
@@ -74,7 +68,7 @@ export class Operations {
         const { container, timeout } = operation;
         const verb = operation.type === "stop" ? ["stop"] : ["rm", "--force"];
         const args = verbOn(container, verb[0] ?? "", ...verb.slice(1), "--ignore", `--time=${timeout}`);
-        await this.#stopping(podman, args, stopDeadline(timeout));
+        await podman(args, stopDeadline(timeout));
       }
     }
     return undefined;

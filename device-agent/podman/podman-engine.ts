@@ -27,10 +27,12 @@ export type PodmanParts = {
   log: Log;
   secrets: SecretValues;
   logins: LoginSource;
+  /** Frees some disk space that the agent has set aside. */
+  releaseReserve(): Promise<void>;
 };
 
 export function podmanEngine(
-  { device, version, folder, ledger, log, secrets, logins }: PodmanParts,
+  { device, version, folder, ledger, log, secrets, logins, releaseReserve }: PodmanParts,
   storage = new Storage(),
 ): Engine {
   const workspaces = new Workspaces(folder);
@@ -47,7 +49,11 @@ export function podmanEngine(
   return {
     list: () => listContainers(device),
     watch: (signal) => watchEvents(device, storage, signal),
-    perform: (workload, operation) => operations.perform(workload, operation).catch(shedIfFull),
+    perform: (workload, operation) =>
+      operations.perform(workload, operation).catch(async (error) => {
+        if (operation.type === "remove" && isDiskFull(messageOf(error))) await releaseReserve();
+        return shedIfFull(error);
+      }),
     lock: (container) => workspaces.lock(container),
     check: checkHealth,
     logs: containerLogs,

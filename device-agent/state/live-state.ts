@@ -1,10 +1,12 @@
 import { existsSync } from "node:fs";
+import { join } from "node:path";
 import type { TargetMessage } from "../../core/protocol/messages.ts";
 import { emptyLedger, type Ledger } from "../housekeeping/ledger.ts";
 import type { Log } from "../log.ts";
 import type { DrainStart, Journal } from "./journal.ts";
+import { Reserve, reservePieces } from "./reserve.ts";
 import { type Identity, readOrDrop, type StateDirectory } from "./state-directory.ts";
-import type { StateFile } from "./state-file.ts";
+import type { FullDiskWrite, StateFile } from "./state-file.ts";
 import { Stored } from "./stored.ts";
 
 /** The state directory of a running agent, which has all of it in memory. */
@@ -13,7 +15,8 @@ export type LiveState = {
   journal: Journal;
   drainStart: Stored<DrainStart>;
   ledger: Stored<Ledger>;
-  /** Writes everything again if the files have been deleted. */
+  reserve: Reserve;
+  /** Writes everything again if the files have been deleted, and refills the reserve. */
   heal(): Promise<void>;
   problems(): string[];
 };
@@ -26,11 +29,13 @@ export async function openState(
   log: Log,
   onProblem: () => void,
 ): Promise<LiveState> {
+  const reserve = new Reserve(join(directory.path, "reserve"));
+  void reserve.refill();
   const all: Pick<Stored<unknown>, "failure" | "rewrite">[] = [];
-  async function open<T>(file: StateFile<T>, fallback: T): Promise<Stored<T>> {
+  async function open<T>(file: StateFile<T>, fallback: T, whenFull?: FullDiskWrite): Promise<Stored<T>> {
     const stored = new Stored<T>(
       (await readOrDrop(file, log)) ?? fallback,
-      (value) => file.write(value),
+      (value) => file.write(value, whenFull),
       () => {
         log(stored.failure ? `cannot write ${file.path}: ${stored.failure}` : `${file.path} is written again`);
         onProblem();
@@ -43,12 +48,15 @@ export async function openState(
   let healedAt = Number.NEGATIVE_INFINITY;
 
   return {
-    target: await open(directory.target, null),
-    journal: await open(directory.workloads, {}),
+    target: await open(directory.target, null, (path, text) => reserve.write(path, text, 0)),
+    // Part of the reserve is for targets alone, because the journal is written far more often.
+    journal: await open(directory.workloads, {}, (path, text) => reserve.write(path, text, reservePieces / 4)),
     drainStart: await open(directory.drainStart, null),
     ledger: await open(directory.ledger, emptyLedger),
+    reserve,
 
     async heal() {
+      void reserve.refill();
       if (existsSync(directory.identity.path)) return;
       log(`${directory.path} was deleted; writing it again`);
       healedAt = performance.now();

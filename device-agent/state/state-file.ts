@@ -1,9 +1,11 @@
-import { mkdir, open, readFile } from "node:fs/promises";
+import { mkdir, readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { Refusal } from "../../core/errors.ts";
 import { decode } from "../../core/protocol/messages.ts";
+import { isOutOfSpace } from "./reserve.ts";
+import { syncFolder } from "./sync-folder.ts";
 
 export const stateFormat = 1;
 
@@ -12,6 +14,9 @@ const Envelope = z.object({ format: z.int(), body: z.unknown() });
 export class DamagedState extends Refusal {
   override name = "DamagedState";
 }
+
+/** Another way to write a file atomically when the disk is full. Returns false if it cannot. */
+export type FullDiskWrite = (path: string, text: string) => Promise<boolean>;
 
 /** A file of the state directory: whole or absent, whenever the power goes. */
 export class StateFile<T> {
@@ -35,20 +40,20 @@ export class StateFile<T> {
   }
 
   /** Writes land in the order of the calls. */
-  write(body: T): Promise<void> {
+  write(body: T, whenFull?: FullDiskWrite): Promise<void> {
     const text = JSON.stringify({ format: stateFormat, body });
-    const written = this.#last.then(() => this.#write(text));
+    const written = this.#last.then(() => this.#write(text, whenFull));
     this.#last = written.catch(() => undefined);
     return written;
   }
 
   #last: Promise<void> = Promise.resolve();
 
-  async #write(text: string): Promise<void> {
+  async #write(text: string, whenFull: FullDiskWrite | undefined): Promise<void> {
     await mkdir(dirname(this.path), { recursive: true, mode: 0o700 });
-    await writeFileAtomic(this.path, text, { mode: 0o600 });
-    // The rename is durable only once the directory is.
-    const directory = await open(dirname(this.path));
-    await directory.sync().finally(() => directory.close());
+    await writeFileAtomic(this.path, text, { mode: 0o600 }).catch(async (error) => {
+      if (!isOutOfSpace(error) || !(await whenFull?.(this.path, text))) throw error;
+    });
+    await syncFolder(dirname(this.path));
   }
 }

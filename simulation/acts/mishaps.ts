@@ -36,6 +36,7 @@ export const mishaps = {
   reboot: 1.5,
   wrongClock: 1,
   stateLost: 0.5,
+  diskFull: 1.5,
 };
 
 export function befall(sim: Simulation, gateway: Gateway, mishap: keyof typeof mishaps): void {
@@ -60,6 +61,9 @@ export function befall(sim: Simulation, gateway: Gateway, mishap: keyof typeof m
       break;
     case "wrongClock":
       gateway.clockErrorMs = gateway.clockErrorMs === 0 ? random.pick(clockErrorsMs) : 0;
+      break;
+    case "diskFull":
+      gateway.diskFullUntil = scheduler.now + random.spread(5000, 120_000);
       break;
     case "stateLost":
       if (gateway.boot.isEnding) break;

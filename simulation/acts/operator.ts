@@ -1,5 +1,6 @@
 import { Client } from "../../cli/client.ts";
 import { proposeTo } from "../../cli/propose.ts";
+import type { Transport } from "../../cli/transport.ts";
 import type { Replies } from "../../core/api.ts";
 import type { Proposal } from "../../core/change/proposal.ts";
 import { messageOf, Refusal, Unreachable } from "../../core/errors.ts";
@@ -21,6 +22,11 @@ export type Command = {
 
 /** So long that only a wait which has no other end meets it. */
 const timeout = 86_400_000;
+
+export function clientOf(sim: Simulation, cloud: Cloud): Client {
+  const post: Transport["post"] = (route, body) => sim.scheduler.sleep(10).then(() => cloud.request(route, body));
+  return new Client({ url: "the simulation", explain: async (complaint) => complaint, post });
+}
 
 /** Runs the CLI's own code for a change, from plan to the end of its wait. */
 export function runCommand(sim: Simulation, cloud: Cloud, proposal: Proposal, wait: boolean): [Command, Promise<void>] {

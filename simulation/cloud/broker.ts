@@ -1,21 +1,28 @@
-import { AnswerMessage, decode } from "../../core/protocol/messages.ts";
-import { thingName, topicsOf } from "../../core/protocol/topics.ts";
+import { possibleThingNames, topicsOf } from "../../core/protocol/topics.ts";
 import type { IngestEvent } from "../../functions/ingest.ts";
 import type { Process } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
 import { summaryOf } from "./summary.ts";
 
 export const stack = "sim";
+export const lateWillMs = 30_000;
 
 /** The device's end of a connection. */
 export type Socket = { owner: Process; receive(payload: string): void; drop(): void };
 export type Session = { send(payload: string): void; close(): void };
 
-/** IoT Core and its two rules. Messages can be lost; they and presence events can come twice, late and out of order. */
+/** Every other gateway has a thing name of release 0.1.0, as in a fleet that has been upgraded. */
+export const isLegacy = (device: string): boolean => /[02468]$/.test(device);
+
+export function thingOf(device: string): string {
+  return possibleThingNames(stack, device)[Number(isLegacy(device))] ?? "";
+}
+
+/** IoT Core and its two rules. Messages, wills and presence events can be lost, repeated, late or out of order. */
 export class Broker {
   readonly revoked = new Set<string>();
-  /** The devices whose latest report got lost, or the answer that asked for it again. */
-  readonly unheard = new Set<string>();
+  /** A fault that strikes for certain, for as long as it is set. */
+  forcedFault: "willsLost" | "willsLate" | "eventsLost" | "reportsLost" | undefined;
   readonly #sessions = new Map<string, Session & { socket: Socket }>();
   readonly #versions = new Map<string, number>();
 
@@ -24,16 +31,18 @@ export class Broker {
     private readonly emit: (event: IngestEvent) => void,
   ) {}
 
-  connect(device: string, socket: Socket): Session | undefined {
+  connect(device: string, socket: Socket, will: string): Session | undefined {
     if (this.revoked.has(device)) return undefined;
     this.disconnect(device);
-    const clientId = thingName(stack, device);
     const versionNumber = (this.#versions.get(device) ?? -1) + 1;
     this.#versions.set(device, versionNumber);
     const announce = (eventType: string): void => {
+      const text = `${device} ${eventType} (${versionNumber})`;
+      const isLost = this.sim.strikes("lost") || this.forcedFault === "eventsLost";
       const timestamp = this.sim.time() + this.sim.random.between(-120_000, 120_000);
-      const event = { kind: "presence", clientId, eventType, versionNumber, timestamp } as const;
-      this.#carry(() => this.#emit(event, `${device} ${eventType} (${versionNumber})`));
+      const event = { kind: "presence", clientId: thingOf(device), eventType, versionNumber, timestamp } as const;
+      if (isLost) this.sim.trace?.(`lost: ${text}`);
+      else this.#carry(() => this.#emit(event, text));
     };
     const session = {
       socket,
@@ -41,12 +50,20 @@ export class Broker {
       close: () => {
         if (this.#sessions.get(device) !== session) return;
         this.#sessions.delete(device);
+        const publishWill = (): void => this.#report(device, will);
+        if (this.forcedFault === "willsLate")
+          this.sim.scheduler.after(lateWillMs, publishWill, this.sim.scheduler.world);
+        else if (this.forcedFault !== "willsLost") publishWill();
         announce("disconnected");
       },
     };
     this.#sessions.set(device, session);
     announce("connected");
     return session;
+  }
+
+  isConnected(device: string): boolean {
+    return this.#sessions.has(device);
   }
 
   disconnect(device: string): void {
@@ -60,15 +77,13 @@ export class Broker {
     const isLost = !socket || this.sim.strikes("lost");
     this.sim.trace?.(`to ${device}${isLost ? ", lost" : ""}: ${summaryOf(payload)}`);
     if (!isLost) this.#carry(() => socket.receive(payload), socket.owner);
-    else if (socket && decode(AnswerMessage, payload)?.current === false) this.unheard.add(device);
   }
 
   #report(device: string, text: string): void {
-    const isLost = this.sim.strikes("lost");
+    const isLost = this.sim.strikes("lost") || this.forcedFault === "reportsLost";
     this.sim.trace?.(`sends${isLost ? ", lost" : ""}: ${summaryOf(text)}`);
-    if (isLost) return void this.unheard.add(device);
-    this.unheard.delete(device);
-    const topic = topicsOf(stack, thingName(stack, device)).report;
+    if (isLost) return;
+    const topic = topicsOf(stack, thingOf(device)).report;
     this.#carry(() => this.emit({ kind: "report", topic, payload: Buffer.from(text).toString("base64") }));
   }
 

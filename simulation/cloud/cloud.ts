@@ -10,7 +10,7 @@ import type { Services } from "../../functions/services.ts";
 import { keys } from "../../functions/store/keys.ts";
 import { sweep } from "../../functions/sweep.ts";
 import type { Simulation } from "../simulation.ts";
-import { Broker } from "./broker.ts";
+import { Broker, isLegacy, thingOf } from "./broker.ts";
 import { type Backup, FakeDynamoDB } from "./fake-dynamodb.ts";
 import { Lambda } from "./lambda.ts";
 import { Queue } from "./queue.ts";
@@ -69,7 +69,9 @@ export class Cloud {
 
     const eachMinute = (): void => {
       scheduler.after(60_000, eachMinute);
-      this.#workers.sweep.invoke(sweep).catch((error) => sim.trace?.(`the sweep failed: ${error}`));
+      this.#workers.sweep
+        .invoke((services) => sweep(services, hasTime))
+        .catch((error) => sim.trace?.(`the sweep failed: ${error}`));
     };
     scheduler.after(random.between(0, 60_000), eachMinute, scheduler.world);
   }
@@ -91,7 +93,8 @@ export class Cloud {
   /** The change that enrolment ends in. Its tokens and certificates need real cryptography, which has no virtual time. */
   async enroll(name: string): Promise<void> {
     await this.#workers.enroll.invoke((services) => {
-      const enrolment = { certificateId: name, key: name, at: services.now() };
+      const thing = isLegacy(name) ? undefined : thingOf(name);
+      const enrolment = { certificateId: name, thing, key: name, at: services.now() };
       const edit = { type: "enroll", name, enrolment, properties: { site: "north" }, facts: {} } as const;
       return commit(services, { id: name, by: "", devices: [name], draft: (present) => draftEdits(present, [edit]) });
     });

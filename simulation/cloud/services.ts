@@ -4,7 +4,7 @@ import { deviceOfThing } from "../../core/protocol/topics.ts";
 import type { Services } from "../../functions/services.ts";
 import { openStore } from "../../functions/store/store.ts";
 import type { Simulation } from "../simulation.ts";
-import { type Broker, stack } from "./broker.ts";
+import { type Broker, stack, thingOf } from "./broker.ts";
 import type { FakeDynamoDB } from "./fake-dynamodb.ts";
 import type { AwsCall } from "./lambda.ts";
 import type { Queue } from "./queue.ts";
@@ -34,11 +34,17 @@ export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
     if (error instanceof Error && expected.test(error.name)) return;
     sim.fail("errors", `${message}: ${error instanceof Error ? error.stack : error}`);
   };
+  const deviceOf = (thing: string): string => {
+    const device = deviceOfThing(stack, thing) ?? "";
+    if (thingOf(device) !== thing) sim.fail("errors", `${thing} is not the thing name of any device`);
+    return device;
+  };
   return {
     stack,
     store: openStore({ send }, "drover"),
     now: () => sim.time(),
     log: { warn: log, error: log },
+    metrics: { record() {} },
     ecrLogin: async () => undefined,
     queue: {
       nudge: (shards) =>
@@ -49,7 +55,7 @@ export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
     broker: {
       publish: (topic, payload) =>
         call("a publish", () => {
-          const device = deviceOfThing(stack, topic.split("/")[1] ?? "") ?? "";
+          const device = deviceOf(topic.split("/")[1] ?? "");
           aws.broker.publish(device, payload);
           aws.onPublish(device, payload);
         }),
@@ -59,7 +65,9 @@ export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
       activate: notSimulated,
       endpoint: notSimulated,
       revoke: (device) => call("a revocation", () => void aws.broker.revoked.add(device)),
-      disconnect: (thing) => call("a disconnect", () => aws.broker.disconnect(deviceOfThing(stack, thing) ?? "")),
+      remove: () => call("a deletion of a certificate", () => true),
+      disconnect: (thing) => call("a disconnect", () => aws.broker.disconnect(deviceOf(thing))),
+      isConnected: (thing) => call("a question to the broker", () => aws.broker.isConnected(deviceOf(thing))),
     },
     vault: {
       newKey: () => call("a new key", () => randomBytes(32)).then((plain) => ({ plain, wrapped: plain })),

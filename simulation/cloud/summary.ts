@@ -26,7 +26,10 @@ export function summaryOf(payload: string): string {
       return `${head.join(" ")} [${workloads.map(reported).join(", ")}]`;
     }
     case "answer":
-      return [`answer ${short(message.nonce)}.${message.epoch}`, ...flags({ current: message.current })].join(" ");
+      return [
+        `answer ${short(message.nonce)}.${message.epoch}.${message.seq}`,
+        ...flags({ current: message.current }),
+      ].join(" ");
     default:
       return payload;
   }

@@ -22,7 +22,11 @@ export class Gateway {
   running: Running | undefined;
   clockErrorMs = 0;
   offlineUntil = 0;
+  /** Until then no write succeeds, as when the reserve is used up too. */
+  diskFullUntil = 0;
   agentVersion = 1;
+  #isJournalBehind = false;
+  #fullAfterNextTargetMs = 0;
   #seenDown = new Set<string>();
 
   constructor(
@@ -51,12 +55,17 @@ export class Gateway {
     this.sim.scheduler.after(downMs, () => this.#startAgent(), this.boot);
   }
 
+  fillDiskAfterNextTarget(forMs: number): void {
+    this.#fullAfterNextTargetMs = forMs;
+  }
+
   cutPower(downMs: number): void {
     if (!this.boot.alive) return;
     this.killAgent(0);
     this.boot.alive = false;
     // Until it has a target again, an agent that has lost its state keeps no record of anything.
-    if (!this.disk.has("journal")) this.oracle.rests.stateLost();
+    // Nor does one that could not write, not even to its reserve, leave any record of this boot's end.
+    if (!this.disk.has("journal") || this.#isJournalBehind) this.oracle.rests.stateLost();
     this.oracle.rests.rebooted((workload) => this.boot.isEnding && !this.#seenDown.has(workload));
     this.podman.losePower();
     const { scheduler } = this.sim;
@@ -103,7 +112,14 @@ export class Gateway {
       const text = JSON.stringify(value);
       await scheduler.sleep(random.between(2, 40));
       await this.#mayDie(`before it has written its ${file}`);
+      const isFull = scheduler.now < this.diskFullUntil;
+      if (file === "journal") this.#isJournalBehind = isFull;
+      if (isFull) throw new Error("ENOSPC: no space left on device");
       this.disk.set(file, text);
+      if (file === "target") {
+        this.diskFullUntil = scheduler.now + this.#fullAfterNextTargetMs;
+        this.#fullAfterNextTargetMs = 0;
+      }
       onWritten?.(value);
       await this.#mayDie(`after it has written its ${file}`);
     });
@@ -126,9 +142,11 @@ export class Gateway {
         uptimeMs: () => scheduler.now - boot.at,
         isShuttingDown: async () => boot.isEnding,
       },
+      // Few, so that the operations of a few workloads have to queue.
+      concurrency: { start: sim.random.pick([1, 1, 4]), stop: sim.random.pick([1, 16]) },
       facts: { "drover.agent": `1.${this.agentVersion}` },
       machine: name,
-      storeTarget: (value) => target.set(value),
+      storeTarget: (value) => target.commit(value),
       problems: () => [],
       onChange() {},
       log: (message) => sim.trace?.(message),
@@ -141,7 +159,8 @@ export class Gateway {
       if (target.value) await Promise.race([agent.resume(target.value), scheduler.sleep(5000)]);
       // With a clock that is years out, the broker's certificate does not seem valid.
       const canConnect = (): boolean => scheduler.now >= this.offlineUntil && Math.abs(this.clockErrorMs) < 1e11;
-      running.uplink = new Uplink(sim, this.broker, { name, canConnect }, running.process, agent);
+      const onSend = (payload: string): void => oracle.sent(JSON.parse(payload));
+      running.uplink = new Uplink(sim, this.broker, { name, canConnect, onSend }, running.process, agent);
     };
     scheduler.after(0, run, running.process);
   }

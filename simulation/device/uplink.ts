@@ -1,5 +1,5 @@
-import { backoff } from "../../core/backoff.ts";
-import type { Listener } from "../../device-agent/link/connection.ts";
+import { encodeWill } from "../../core/protocol/encode.ts";
+import { type Listener, reconnectDelay } from "../../device-agent/link/connection.ts";
 import type { Broker, Session } from "../cloud/broker.ts";
 import type { Process } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
@@ -15,11 +15,11 @@ export class Uplink {
   constructor(
     private readonly sim: Simulation,
     private readonly broker: Broker,
-    private readonly device: { name: string; canConnect(): boolean },
+    private readonly device: { name: string; canConnect(): boolean; onSend(payload: string): void },
     private readonly owner: Process,
     private readonly listener: Listener,
   ) {
-    this.#connectSoon();
+    sim.scheduler.after(sim.random.between(50, 250), () => this.#connect(), owner);
   }
 
   /** Nothing gets through from now on. Either end may take until its keep-alive to notice. */
@@ -37,8 +37,7 @@ export class Uplink {
   }
 
   #connectSoon(): void {
-    const ms = backoff(++this.#failures, 250, 30_000);
-    this.sim.scheduler.after(this.sim.random.between(ms / 2, ms), () => this.#connect(), this.owner);
+    this.sim.scheduler.after(reconnectDelay(++this.#failures), () => this.#connect(), this.owner);
   }
 
   #connect(): void {
@@ -48,7 +47,10 @@ export class Uplink {
       receive: (payload: string) => carries() && this.listener.received(payload),
       drop: () => this.#closed(session),
     };
-    const session = this.device.canConnect() ? this.broker.connect(this.device.name, socket) : undefined;
+    const nonce = this.sim.random.hex(32);
+    const session = this.device.canConnect()
+      ? this.broker.connect(this.device.name, socket, encodeWill(nonce))
+      : undefined;
     if (!session) {
       this.#connectSoon();
       return;
@@ -56,7 +58,11 @@ export class Uplink {
     this.#open = { session, isCut: false };
     this.#failures = 0;
     this.listener.opened({
-      send: (payload) => carries() && session.send(payload),
+      nonce,
+      send: (payload) => {
+        this.device.onSend(payload);
+        if (carries()) session.send(payload);
+      },
       leave: (reason) => this.sim.fail("errors", `${this.device.name} was turned away: ${reason}`),
     });
   }

@@ -63,7 +63,7 @@ export function unsettled(gateway: Gateway, record: DeviceRecord): Unsettled | u
   if (device.life === "gone" || !device.enrolment) return undefined;
   const view = deviceView(record, Date.now());
   const rows = status.report?.workloads ?? [];
-  if (!view.online) return ["convergence", `${name} is taken to be offline`];
+  if (!view.online) return ["presence", `${name} is taken to be offline`];
   if (status.report?.revision !== target.revision) return ["convergence", `${name} has not acknowledged its target`];
   const isHeld = rows.some(({ name, drain }) => drain === "failed" && !podman.of(name).some(isUp));
   if (isHeld) return undefined;

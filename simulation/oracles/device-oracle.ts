@@ -1,6 +1,6 @@
 import { sameValue } from "../../core/digest.ts";
 import { isJob } from "../../core/model/policies.ts";
-import type { TargetMessage } from "../../core/protocol/messages.ts";
+import type { DeviceMessage, TargetMessage } from "../../core/protocol/messages.ts";
 import type { Holdings } from "../../device-agent/link/conversation.ts";
 import { outgoingSuffix } from "../../device-agent/planner/container.ts";
 import type { Operation } from "../../device-agent/planner/situation.ts";
@@ -11,8 +11,8 @@ import type { Simulation } from "../simulation.ts";
 import { RestLog } from "./rest-log.ts";
 import { wantedOf } from "./wanted.ts";
 
-/** A step that was decided just before a target arrived may still be taken. */
-const decisionMs = 1000;
+/** A step that was decided just before a target arrived may still be taken, once the journal has been written. */
+const decisionMs = 250;
 const isAtRest = ["running", "succeeded", "failed", "stopped"];
 
 /** Judges each thing that an agent asks of podman by the targets that it holds, and not by what the planner thinks. */
@@ -66,6 +66,12 @@ export class DeviceOracle implements EngineWitness {
     const last = this.#targets.at(-1);
     if (last?.target.revision !== revision || last.target.drain || this.sim.scheduler.now - last.at < 2000) return;
     for (const { name, state } of workloads) if (isAtRest.includes(state)) this.rests.settled(name);
+  }
+
+  sent(message: DeviceMessage): void {
+    if (message.type !== "report" || message.revision === 0) return;
+    if (!this.#targets.some(({ target }) => target.revision === message.revision && target.digest === message.digest))
+      this.sim.fail("storage", `${this.device} acknowledged revision ${message.revision}, which it has not stored`);
   }
 
   agentEnded(): void {

@@ -12,13 +12,20 @@ test("200 seeds keep every promise, and between them meet every fault", { timeou
   expect(stdout).toMatch(/^200 seeds, .* 0 failed$/m);
   expect(exitCode).toBe(0);
   expect(stdout.match(/ fault /g)).toHaveLength(10);
-  for (const seen of ["act restore", "act stateLost", "checked plans", "rests stopped", "outcome superseded"])
+  for (const seen of [
+    "act restore",
+    "act stateLost",
+    "act diskFull",
+    "checked plans",
+    "rests stopped",
+    "outcome superseded",
+  ])
     expect(stdout).toContain(seen);
 });
 
-test.each(Object.keys(sabotages))("a bug planted against the promise about %s is caught", async (promise) => {
-  const { stdout, exitCode } = await simulate("--sabotage", promise, "--bail");
-  expect(stdout).toContain(`breaks "${checks[promise]}"`);
+test.each(Object.entries(sabotages))("the planted bug %s is caught", async (bug, { breaks }) => {
+  const { stdout, exitCode } = await simulate("--sabotage", bug, "--bail");
+  expect(stdout).toContain(`breaks "${checks[breaks]}"`);
   expect(exitCode).toBe(1);
 });
 

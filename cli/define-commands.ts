@@ -167,6 +167,13 @@ function defineSetUp(program: Command): void {
     .option("--region <region>", "else the profile's, or AWS_REGION")
     .option("--profile <name>", "always sign with this AWS profile");
 
+  define(
+    program,
+    "resync [devices...]",
+    "send devices their targets again and have them report, as after a restore",
+    () => import("./commands/resync.ts"),
+  );
+
   define(program, "ui", "serve the web console on loopback", () => import("./commands/ui.ts"))
     .option("--port <port>", "by default 7420, or a free one if that is taken", wholeNumber(0, 65_535))
     .option("--no-open", "print its address, and open no browser");

@@ -32,6 +32,7 @@ export const examples: Record<string, string[]> = {
   "secret list": ["drover secret list"],
   "secret delete": ["drover secret delete db-password"],
   connect: ["drover connect --stack Drover --profile production"],
+  resync: ["drover resync", "drover resync gw-1 gw-2"],
   ui: ["drover ui --no-open --port 8000"],
   local: ["drover local --data ~/drover-data", "drover local --data ~/drover-data --listen 192.168.1.10"],
   completion: [

@@ -55,6 +55,7 @@ export const requests = {
     /** Of a secret that is set. It is beside the proposal, which also goes into plans. */
     value: z.base64().optional(),
   }),
+  resync: z.strictObject({ ...paging, devices: selection.devices }),
   tokens: z.strictObject({
     uses: z.int().min(1).optional(),
     ttlMs: z.int().min(1),
@@ -105,6 +106,8 @@ export type Replies = {
   "query/progress": Page<DeviceProgress> & { reconciled: boolean; writes?: number };
   "query/logs": { chunks: LogChunk[]; offline: boolean };
   changes: Watched;
+  /** The names of the devices that were sent their targets. */
+  resync: Page<string>;
   tokens: TokenView & { token: string };
   "tokens/revoke": TokenView;
   "query/tokens": Page<TokenView>;

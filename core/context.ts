@@ -13,7 +13,6 @@ export function parseContext(json: string): ContextFile | undefined {
   const fields = fieldsOf(json);
   const { format, kind, url, ca, token, stack, region, profile = "" } = fields;
   const texts = kind === "local" ? [ca, token] : kind === "aws" ? [stack, region, profile] : [undefined];
-  const isHttps = typeof url === "string" && URL.canParse(url) && new URL(url).protocol === "https:";
-  const isValid = format === contextFormat && isHttps && texts.every((text) => typeof text === "string");
+  const isValid = format === contextFormat && [url, ...texts].every((text) => typeof text === "string");
   return isValid ? (fields as ContextFile) : undefined;
 }

@@ -1,6 +1,7 @@
-import type { DeviceState } from "../core/change/fold.ts";
+import type { DeviceState, TargetState } from "../core/change/fold.ts";
 import { standing } from "../core/fleet/status.ts";
-import { thingName } from "../core/protocol/topics.ts";
+import type { Enrolment } from "../core/model/device.ts";
+import { requestRevocation, revokeEarlierCertificates } from "./revocations.ts";
 import { sendTarget } from "./send.ts";
 import type { Services } from "./services.ts";
 import type { StoredDevice, StoredRecord } from "./store/devices.ts";
@@ -11,11 +12,15 @@ import { Contention } from "./store/table.ts";
 
 export const firstResendMs = 60_000;
 
+export function newDelivery({ now }: Services, { revision }: TargetState): Open {
+  return { revision, resends: 0, dueAt: now() + firstResendMs };
+}
+
 export type Delivery = {
   stored: StoredRecord;
   next: DeviceState;
-  /** Certificates that the device has given up on the way. */
-  released: readonly string[];
+  /** Enrollments that ended on the way to `next`, as the device was deleted or replaced. */
+  released: readonly Enrolment[];
   /** An earlier try may have stored this target and died before it published. */
   repeated: boolean;
 };
@@ -25,25 +30,25 @@ export type Delivery = {
  * need resending, and the device goes last, so that until all else is done a new try sees the same work.
  */
 export async function deliver(services: Services, { stored, next, released, repeated }: Delivery): Promise<void> {
-  const { store, registry, stack } = services;
+  const { store } = services;
   const { device, target } = next;
   const write = async (part: DevicePart, body: unknown): Promise<void> => {
     const key = keys.part(device.name, part);
     if (!(await store.table.swap(key, body, stored.tags[part]))) throw new Contention(key);
   };
 
-  // Before the target: a new one is not for the certificate that it replaces.
-  for (const certificateId of released) await registry.revoke(certificateId);
-  if (released.length > 0) await registry.disconnect(thingName(stack, device.name));
+  for (const enrolment of released) await requestRevocation(services, device.name, enrolment);
+  if (device.enrolment && device.enrolment.certificateId !== stored.device.enrolment?.certificateId) {
+    await revokeEarlierCertificates(services, device.name);
+  }
 
   const revised = target.revision !== stored.target.revision;
   if (revised && device.enrolment) {
-    const open: Open = { revision: target.revision, resends: 0, dueAt: services.now() + firstResendMs };
-    await store.table.putAmongOthers(keys.open(device.name), open, open.revision);
+    await store.table.putAmongOthers(keys.open(device.name), newDelivery(services, target), target.revision);
   }
   if (target !== stored.target) await write("target", toStored(target, next.targetAt));
   if (device.enrolment && (revised || (repeated && standing(stored.status.report, target) !== "current"))) {
-    await sendTarget(services, device.name, target);
+    await sendTarget(services, device, target);
   }
   if (device !== stored.device) await write("device", { ...device, change: next.deviceAt } satisfies StoredDevice);
 }

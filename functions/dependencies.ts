@@ -26,12 +26,13 @@ export async function answerDependencies(
   hash: string,
 ): Promise<void> {
   const fleet = await Fleet.read(services.store);
-  const placement = (await fleet.device(device)).target.placements.find(({ name }) => name === workload);
+  const record = await fleet.device(device);
+  const placement = record.target.placements.find(({ name }) => name === workload);
   if (placement?.resolved.hash !== hash) return;
   const met: string[] = [];
   for (const [dependency, condition] of Object.entries(placement.resolved.settings.dependsOn ?? {})) {
     const [other = "", name] = dependency.split("/");
     if (name && meets(currentStatus(await fleet.device(other), name), condition)) met.push(dependency);
   }
-  await sendMessage(services, device, { v: protocolVersion, type: "dependencies", workload, hash, met });
+  await sendMessage(services, record.device, { v: protocolVersion, type: "dependencies", workload, hash, met });
 }

@@ -4,10 +4,10 @@ import { Pkcs10CertificateRequest } from "@peculiar/x509";
 import { draftEdits } from "../core/change/draft.ts";
 import { digestOfText } from "../core/digest.ts";
 import { Refusal } from "../core/errors.ts";
-import type { Device } from "../core/model/device.ts";
+import type { Device, Enrolment } from "../core/model/device.ts";
 import { mergeFacts } from "../core/model/properties.ts";
 import type { EnrollReply, EnrollRequest } from "../core/protocol/enrolment.ts";
-import { thingName, topicsOf } from "../core/protocol/topics.ts";
+import { enrolledThingName, thingName, topicsOf } from "../core/protocol/topics.ts";
 import { matchesPattern } from "../core/wildcard.ts";
 import { commit } from "./commit.ts";
 import type { Services } from "./services.ts";
@@ -37,12 +37,13 @@ function checkAllowed(token: StoredToken, { name, enrolment, declaration }: Devi
   }
 }
 
-async function admit(services: Services, request: EnrollRequest, token: StoredToken, key: string): Promise<string> {
+async function admit(services: Services, request: EnrollRequest, token: StoredToken, key: string): Promise<Enrolment> {
   const { name } = request;
-  const { id: certificateId } = await services.registry.issue(thingName(services.stack, name), request.csr);
-  const enrolment = { certificateId, key, at: services.now() };
+  const thing = thingName(services.stack, name);
+  const { id: certificateId } = await services.registry.issue(thing, request.csr);
+  const enrolment = { certificateId, thing, key, at: services.now() };
   const edit = { name, enrolment, properties: token.properties, facts: mergeFacts({}, request.facts) };
-  let holder = certificateId;
+  let recorded: Enrolment = enrolment;
   await commit(services, {
     id: randomUUID(),
     by: token.by,
@@ -50,13 +51,13 @@ async function admit(services: Services, request: EnrollRequest, token: StoredTo
     draft: (present) => {
       const device = present.device(name);
       // An earlier try of the same device may have got there meanwhile.
-      holder = device.enrolment?.key === key ? device.enrolment.certificateId : certificateId;
+      recorded = device.enrolment?.key === key ? device.enrolment : enrolment;
       if (device.enrolment?.key === key) return draftEdits(present, []);
       checkAllowed(token, device);
       return draftEdits(present, [{ type: "enroll", ...edit }]);
     },
   });
-  return holder;
+  return recorded;
 }
 
 /**
@@ -69,19 +70,19 @@ export async function enroll(services: Services, request: EnrollRequest): Promis
   const claim = { name, key: await keyDigestOf(request.csr) };
   const { device } = await (await Fleet.read(services.store)).device(name);
 
-  let certificateId = device.enrolment?.key === claim.key ? device.enrolment.certificateId : undefined;
+  let enrolment = device.enrolment?.key === claim.key ? device.enrolment : undefined;
   try {
-    if (!certificateId) {
+    if (!enrolment) {
       checkAllowed(token, device);
       await claimUse(services, secret, claim);
-      certificateId = await admit(services, request, token, claim.key);
+      enrolment = await admit(services, request, token, claim.key);
     }
   } finally {
     await settleClaim(services, secret, claim);
   }
 
-  const { pem } = await services.registry.activate(certificateId);
-  const clientId = thingName(services.stack, name);
+  const { pem } = await services.registry.activate(enrolment.certificateId);
+  const clientId = enrolledThingName(services.stack, name, enrolment);
   return {
     certificate: pem,
     broker: await services.registry.endpoint(),

@@ -15,5 +15,5 @@ export async function answerLogin(services: Services, name: string, registry: st
   if (login?.version === ecrLogin) auth = await services.ecrLogin(registry);
   else if (login) auth = (await readSecret(services, login))?.toString().replace(/\r?\n$/, "");
   const encoded = auth === undefined ? undefined : Buffer.from(auth).toString("base64");
-  await sendMessage(services, name, { v: protocolVersion, type: "login", registry, auth: encoded });
+  await sendMessage(services, device, { v: protocolVersion, type: "login", registry, auth: encoded });
 }

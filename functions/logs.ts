@@ -28,7 +28,7 @@ export async function readLogs(services: Services, call: RequestOf<"query/logs">
     if (!stream && !known.includes(workload)) throw noSuchWorkload(existingDevice(record.device).name, workload, known);
     if (!isOnline(record) && !close) return { chunks: [], offline: true };
     if (!close) await table.put(keys.log(device, id, 0), { at: services.now(), after } satisfies Stream);
-    await sendMessage(services, device, { v: protocolVersion, type: "logs", ...request });
+    await sendMessage(services, record.device, { v: protocolVersion, type: "logs", ...request });
   }
   const spent = items.filter(({ body }) => close || ("seq" in body && body.seq <= after));
   await Promise.all(spent.map((item) => table.delete(item)));

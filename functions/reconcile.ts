@@ -1,14 +1,17 @@
 import pLimit from "p-limit";
-import type { Change } from "../core/change/change.ts";
+import type { Change, DeviceEdit } from "../core/change/change.ts";
 import { type DeviceState, foldStep, retarget, type Step } from "../core/change/fold.ts";
 import { sameValue } from "../core/digest.ts";
+import type { Enrolment } from "../core/model/device.ts";
 import { computeTarget } from "../core/target/compute-target.ts";
 import { deliver } from "./deliver.ts";
+import { finishDeletions } from "./device-deletion.ts";
+import { revokeFirstFew } from "./revocations.ts";
 import { advanceRollouts } from "./rollouts.ts";
 import type { Services } from "./services.ts";
 import { catalogAt, type Head, headOf, readChanges, readHead, stepsOf } from "./store/changes.ts";
 import { readDevice, readShardPage, type Selection, type StoredRecord } from "./store/devices.ts";
-import { deviceOfKey, keys, ranges } from "./store/keys.ts";
+import { deviceOfKey, keys, ranges, shardOf } from "./store/keys.ts";
 import type { Cursor, Mark } from "./store/shard-items.ts";
 import { Contention, type Item } from "./store/table.ts";
 
@@ -25,11 +28,11 @@ async function forAll<T>(values: readonly T[], task: (value: T) => Promise<void>
 
 function foldInto(services: Services, stored: StoredRecord, steps: readonly Step[], cursor: number): Promise<void> {
   let next: DeviceState = stored;
-  const released: string[] = [];
+  const released: Enrolment[] = [];
   for (const step of steps) {
-    const held = next.device.enrolment?.certificateId;
+    const { enrolment } = next.device;
     next = foldStep(next, step);
-    if (held && held !== next.device.enrolment?.certificateId) released.push(held);
+    if (enrolment && enrolment.certificateId !== next.device.enrolment?.certificateId) released.push(enrolment);
   }
   return deliver(services, { stored, next, released, repeated: stored.targetAt > cursor });
 }
@@ -54,10 +57,13 @@ async function foldBatch(
   for (let after = cursor.partial?.after ?? ""; ; ) {
     const { records, next } = await readShardPage(services.store, shard, selection, after);
     await forAll(records, (record) => foldInto(services, record, steps, cursor.change));
-    if (next === undefined) return { change: upTo };
+    if (next === undefined) break;
     if (!hasTime()) return { change: cursor.change, partial: { upTo, after: next } };
     after = next;
   }
+  const deletesHere = ({ name, type }: DeviceEdit): boolean => type === "forget" && shardOf(name) === shard;
+  if (changes.some(({ devices }) => devices.some(deletesHere))) await revokeFirstFew(services, shard);
+  return { change: upTo };
 }
 
 async function resolveMark(
@@ -82,6 +88,8 @@ async function resolveMarks(services: Services, shard: number, head: Head, chang
   const { items, last } = await store.table.page<Mark>(ranges.marks(shard), marksPerPage);
   if (items.length === 0) return false;
   await forAll(items, (mark) => resolveMark(services, mark, head, change));
+  const emptied = items.filter(({ body }) => body.emptied).map(({ key }) => deviceOfKey(key));
+  if (emptied.length > 0) await finishDeletions(services, emptied);
   // If the head has moved, a worker that came after this one may have folded that change with the old facts.
   if ((await readHead(store)).change.number !== change) return true;
   await forAll(items, (mark) => store.table.delete(mark));

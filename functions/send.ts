@@ -1,16 +1,23 @@
 import type { TargetState } from "../core/change/fold.ts";
+import type { Device } from "../core/model/device.ts";
 import { encodeTarget, targetMessage } from "../core/protocol/encode.ts";
 import type { CloudMessage } from "../core/protocol/messages.ts";
-import { thingName, topicsOf } from "../core/protocol/topics.ts";
+import { enrolledThingName, topicsOf } from "../core/protocol/topics.ts";
 import { readSecret } from "./secrets.ts";
 import type { Services } from "./services.ts";
 
-async function send({ stack, broker }: Services, device: string, payloads: readonly string[]): Promise<void> {
-  const topic = topicsOf(stack, thingName(stack, device)).target;
+/** A device that is not enrolled has no topic, and is sent nothing. */
+async function send(
+  { stack, broker }: Services,
+  { name, enrolment }: Device,
+  payloads: readonly string[],
+): Promise<void> {
+  if (!enrolment) return;
+  const topic = topicsOf(stack, enrolledThingName(stack, name, enrolment)).target;
   for (const payload of payloads) await broker.publish(topic, payload);
 }
 
-export async function sendTarget(services: Services, device: string, target: TargetState): Promise<void> {
+export async function sendTarget(services: Services, device: Device, target: TargetState): Promise<void> {
   const secrets: Record<string, string> = {};
   for (const use of target.placements.flatMap(({ resolved }) => resolved.secrets)) {
     const value = await readSecret(services, use);
@@ -23,6 +30,6 @@ export async function sendTarget(services: Services, device: string, target: Tar
   );
 }
 
-export function sendMessage(services: Services, device: string, message: CloudMessage): Promise<void> {
+export function sendMessage(services: Services, device: Device, message: CloudMessage): Promise<void> {
   return send(services, device, [JSON.stringify(message)]);
 }

@@ -15,7 +15,11 @@ export type Registry = {
   activate(id: string): Promise<Certificate>;
   /** Does nothing to a certificate that is already revoked. */
   revoke(id: string): Promise<void>;
+  /** Deletes a revoked certificate, and its thing unless that has another. Returns false if it must be tried again. */
+  remove(id: string, thing: string): Promise<boolean>;
   disconnect(thing: string): Promise<void>;
+  /** Returns undefined if the broker does not answer such questions. */
+  isConnected(thing: string): Promise<boolean | undefined>;
   endpoint(): Promise<EnrollReply["broker"]>;
 };
 
@@ -37,6 +41,11 @@ export type Log = {
   error(message: string, fields: Record<string, unknown>): void;
 };
 
+/** What the functions measure for the stack's alarms and dashboard. */
+export type MetricName = "Errors" | "UnknownDeviceReports" | "ShardLag" | "PendingDeliveries";
+
+export type Metrics = { record(name: MetricName, value: number): void };
+
 /** The world as the functions see it. `aws/` fills it in for Lambda, and the embedded control plane for itself. */
 export type Services = {
   /** Starts every thing name and topic. */
@@ -51,5 +60,6 @@ export type Services = {
   /** `user:password`, or nothing if this control plane has no access to ECR. */
   ecrLogin(registry: string): Promise<string | undefined>;
   log: Log;
+  metrics: Metrics;
   now(): number;
 };

@@ -3,6 +3,7 @@ import { ManagedPolicy, PolicyStatement } from "aws-cdk-lib/aws-iam";
 import { Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
 import { acknowledge } from "./acknowledge.ts";
+import { kept } from "./storage.ts";
 
 /** Policies to attach to people's roles. */
 export class Access extends Construct {
@@ -22,7 +23,10 @@ export class Access extends Construct {
         new PolicyStatement({ actions: ["execute-api:Invoke"], resources: [routes] }),
         new PolicyStatement({ actions: ["cloudformation:DescribeStacks"], resources: [stack.stackId] }),
       ];
-      return new ManagedPolicy(this, name, { description, statements });
+      const managed = new ManagedPolicy(this, name, { description, statements });
+      // IAM refuses to delete a policy that is attached to a role, which would make `cdk destroy` fail half-way.
+      managed.applyRemovalPolicy(kept);
+      return managed;
     };
     this.viewer = policy("Viewer", "Look at a Drover fleet, and plan changes", "/v1/query/*");
     this.operator = policy("Operator", "Look at and change a Drover fleet", "/v1/*");

@@ -15,6 +15,7 @@ import { Construct } from "constructs";
 import { requests } from "../core/api.ts";
 import { enrollPath } from "../core/protocol/enrolment.ts";
 import { thingName } from "../core/protocol/topics.ts";
+import type { Environment } from "../functions/aws/environment.ts";
 import { acknowledge } from "./acknowledge.ts";
 import { DroverFunction, type Shared } from "./drover-function.ts";
 import { iotArn } from "./iot-arn.ts";
@@ -46,7 +47,9 @@ export class Api extends Construct {
     const api = new DroverFunction(this, "api", shared);
     api.allowServingDevices();
     api.allow(["kms:GenerateDataKey"], shared.key.keyArn);
-    const integration = new HttpLambdaIntegration("Operators", api);
+    api.addEnvironment("DROVER_API_URL" satisfies keyof Environment, http.apiEndpoint);
+    // One permission for all routes, because Lambda can refuse many that are added at once.
+    const integration = new HttpLambdaIntegration("Operators", api, { scopePermissionToRoute: false });
     for (const route of Object.keys(requests)) http.addRoutes({ path: `/v1/${route}`, methods, integration });
 
     const enroll = new DroverFunction(this, "enroll", shared);

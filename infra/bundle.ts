@@ -3,11 +3,11 @@ import { build } from "esbuild";
 
 export const handlers = ["api", "enroll", "reconcile", "ingest", "sweep"] as const;
 
-/** Writes each handler to `dist/functions/NAME/index.mjs`, where the construct finds it. */
+/** Writes each handler to `dist/functions/NAME.mjs`. That folder is the one asset that all functions share. */
 export async function bundleFunctions(): Promise<void> {
   await build({
     absWorkingDir: fileURLToPath(new URL("..", import.meta.url)),
-    entryPoints: Object.fromEntries(handlers.map((name) => [`${name}/index`, `functions/handlers/${name}.ts`])),
+    entryPoints: handlers.map((name) => `functions/handlers/${name}.ts`),
     outdir: "dist/functions",
     outExtension: { ".js": ".mjs" },
     // With the AWS SDK, as the runtime's own is of no fixed version.
@@ -15,6 +15,7 @@ export async function bundleFunctions(): Promise<void> {
     platform: "node",
     target: "node20",
     format: "esm",
+    splitting: true,
     mainFields: ["module", "main"],
     minifyWhitespace: true,
     banner: {

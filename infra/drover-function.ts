@@ -6,7 +6,7 @@ import { Architecture, Code, type FunctionOptions, Function as LambdaFunction, R
 import { LogGroup, type RetentionDays } from "aws-cdk-lib/aws-logs";
 import { Duration, Stack } from "aws-cdk-lib/core";
 import type { Construct } from "constructs";
-import { thingName, topicsOf } from "../core/protocol/topics.ts";
+import { possibleThingNames, topicsOf } from "../core/protocol/topics.ts";
 import type { Environment } from "../functions/aws/environment.ts";
 import { acknowledge } from "./acknowledge.ts";
 import type { handlers } from "./bundle.ts";
@@ -21,6 +21,7 @@ export type Shared = {
   devicePolicyName: string;
   ecrRepositories: readonly string[];
   logRetention: RetentionDays;
+  memorySize: number;
 };
 
 /** One handler of `functions/handlers`, which may read and write the table and ask for a reconcile. */
@@ -44,11 +45,11 @@ export class DroverFunction extends LambdaFunction {
     const role = new Role(scope, `${handler}Role`, { assumedBy: new ServicePrincipal("lambda.amazonaws.com") });
     super(scope, handler, {
       // Right from this folder, and from the built construct in `dist`.
-      code: Code.fromAsset(fileURLToPath(new URL(`../dist/functions/${handler}`, import.meta.url))),
-      handler: "index.handler",
+      code: Code.fromAsset(fileURLToPath(new URL("../dist/functions", import.meta.url))),
+      handler: `${handler}.handler`,
       runtime: Runtime.NODEJS_24_X,
       architecture: Architecture.ARM_64,
-      memorySize: 1024,
+      memorySize: shared.memorySize,
       timeout: Duration.seconds(30),
       role,
       environment,
@@ -73,7 +74,8 @@ export class DroverFunction extends LambdaFunction {
   /** All but `enroll` do: they send targets with their secrets, and delete what is no longer open. */
   allowServingDevices(): void {
     const { stackName } = Stack.of(this);
-    this.allow(["iot:Publish"], iotArn(this, "topic", topicsOf(stackName, thingName(stackName, "*")).target));
+    const topics = possibleThingNames(stackName, "*").map((thing) => topicsOf(stackName, thing).target);
+    this.allow(["iot:Publish"], ...topics.map((topic) => iotArn(this, "topic", topic)));
     this.allow(["iot:DescribeEndpoint"], "*");
     this.allow(["kms:Decrypt"], this.shared.key.keyArn);
     this.allow(["dynamodb:DeleteItem"], this.shared.table.tableArn);

@@ -26,10 +26,21 @@ export type DroverProps = {
   ecrRepositories?: readonly string[];
   /** By default one month. */
   logRetention?: RetentionDays;
+  /** How many instances of `reconcile` may run at once, from 2 to 16. By default 4. */
+  reconcileConcurrency?: number;
+  /** How many instances of `ingest` may run at once, from 2 to 1,000. By default 2. */
+  ingestConcurrency?: number;
+  /** Each function's memory in MB, from 256 to 10,240, which also sets its share of a CPU. By default 1,024. */
+  memorySize?: number;
 };
 
-/** A thing's name has 128 characters, for the stack's name, a colon and the device's name. */
+/** A thing's name has 128 characters, for the stack's name, an underscore and the device's name. */
 const longestStackName = 64;
+
+function checked(name: string, value: number, least: number, most: number): number {
+  if (Token.isUnresolved(value) || (Number.isInteger(value) && value >= least && value <= most)) return value;
+  throw new Error(`${name} must be a whole number from ${least} to ${most}`);
+}
 
 /** Drover's control plane. A stack holds one, as its name starts every thing name and topic. */
 export class Drover extends Construct {
@@ -52,6 +63,11 @@ export class Drover extends Construct {
       throw new Error("a stack can hold one Drover, as two would see each other's devices");
     }
 
+    // The defaults fit a new account, which often allows only ten concurrent Lambdas. There are 16 shards.
+    const reconcileConcurrency = checked("reconcileConcurrency", props.reconcileConcurrency ?? 4, 2, 16);
+    const ingestConcurrency = checked("ingestConcurrency", props.ingestConcurrency ?? 2, 2, 1000);
+    const memorySize = checked("memorySize", props.memorySize ?? 1024, 256, 10_240);
+
     const { table, key } = new Storage(this, "Storage", props);
     const shared: Shared = {
       table,
@@ -60,9 +76,10 @@ export class Drover extends Construct {
       devicePolicyName: new DevicePolicy(this, "Devices").policyName,
       ecrRepositories: props.ecrRepositories ?? [],
       logRetention: props.logRetention ?? RetentionDays.ONE_MONTH,
+      memorySize,
     };
-    new Reconciliation(this, "Reconciliation", shared);
-    const { ruleErrors } = new Ingestion(this, "Ingestion", shared);
+    new Reconciliation(this, "Reconciliation", shared, reconcileConcurrency);
+    const { ruleErrors } = new Ingestion(this, "Ingestion", shared, ingestConcurrency);
     const { http } = new Api(this, "Api", shared);
     const { viewer, operator } = new Access(this, "Access", http);
     new Monitoring(this, "Monitoring", { http, ruleErrors, topic: props.alarmTopic });
@@ -76,6 +93,7 @@ export class Drover extends Construct {
       DroverApiUrl: this.apiUrl,
       DroverTable: table.tableName,
       DroverKey: key.keyArn,
+      DroverDevicePolicy: shared.devicePolicyName,
       DroverViewerPolicy: viewer.managedPolicyArn,
       DroverOperatorPolicy: operator.managedPolicyArn,
     };

@@ -3,7 +3,7 @@ import { CfnTopicRule } from "aws-cdk-lib/aws-iot";
 import { Queue } from "aws-cdk-lib/aws-sqs";
 import { Duration, Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
-import { thingName, topicsOf } from "../core/protocol/topics.ts";
+import { possibleThingNames, topicsOf } from "../core/protocol/topics.ts";
 import { acknowledge } from "./acknowledge.ts";
 import { DroverFunction, type Shared } from "./drover-function.ts";
 import { WorkQueue } from "./work-queue.ts";
@@ -12,11 +12,13 @@ import { WorkQueue } from "./work-queue.ts";
 export class Ingestion extends Construct {
   readonly ruleErrors: Queue;
 
-  constructor(scope: Construct, id: string, shared: Shared) {
+  constructor(scope: Construct, id: string, shared: Shared, concurrency: number) {
     super(scope, id);
-    const { stackName } = Stack.of(this);
+    const { stackName, account } = Stack.of(this);
     const queue = new WorkQueue(this, "IngestQueue");
-    const role = new Role(this, "RuleRole", { assumedBy: new ServicePrincipal("iot.amazonaws.com") });
+    // Without the condition, a rule in another account could have IoT Core assume this role.
+    const conditions = { StringEquals: { "aws:SourceAccount": account } };
+    const role = new Role(this, "RuleRole", { assumedBy: new ServicePrincipal("iot.amazonaws.com", { conditions }) });
     this.ruleErrors = new Queue(this, "RuleErrors", { enforceSSL: true, retentionPeriod: Duration.days(14) });
     acknowledge(this.ruleErrors, "SQS3", "It is itself where the rules put what they could not deliver");
     for (const destination of [queue, this.ruleErrors]) destination.grant(role, "sqs:SendMessage");
@@ -28,7 +30,9 @@ export class Ingestion extends Construct {
       Presence: [
         "SELECT 'presence' AS kind, clientId, eventType, versionNumber, timestamp",
         "FROM '$aws/events/presence/+/+'",
-        `WHERE startswith(clientId, '${thingName(stackName, "")}')`,
+        `WHERE regexp_matches(clientId, '^(${possibleThingNames(stackName, "").join("|")})')`,
+        // A gateway that is refused keeps trying, and each try would be queued and billed.
+        "AND eventType <> 'connect_failed'",
       ].join(" "),
     };
     for (const [name, sql] of Object.entries(statements)) {
@@ -40,7 +44,7 @@ export class Ingestion extends Construct {
     }
 
     const ingest = new DroverFunction(this, "ingest", shared);
-    queue.feed(ingest, 2);
+    queue.feed(ingest, concurrency);
     ingest.allowServingDevices();
 
     // A device pulls with a token of this function's, and so with these rights.

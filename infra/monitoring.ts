@@ -5,15 +5,17 @@ import {
   Dashboard,
   GraphWidget,
   type IMetric,
+  MathExpression,
   Metric,
   TreatMissingData,
 } from "aws-cdk-lib/aws-cloudwatch";
 import { SnsAction } from "aws-cdk-lib/aws-cloudwatch-actions";
-import { FilterPattern, MetricFilter } from "aws-cdk-lib/aws-logs";
 import type { ITopic } from "aws-cdk-lib/aws-sns";
 import type { IQueue } from "aws-cdk-lib/aws-sqs";
 import { Duration, Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
+import { metricNamespace, metricService } from "../functions/aws/environment.ts";
+import type { MetricName } from "../functions/services.ts";
 import { DroverFunction } from "./drover-function.ts";
 import { WorkQueue } from "./work-queue.ts";
 
@@ -38,19 +40,33 @@ export class Monitoring extends Construct {
       if (topic) alarms.at(-1)?.addAlarmAction(new SnsAction(topic));
     };
 
-    // The functions catch most failures, to try again, so Lambda's own count misses them.
-    const logged = { namespace: `Drover/${Stack.of(this).stackName}`, metricName: "LoggedErrors" };
-    for (const { node, logGroup } of functions) {
-      const filterPattern = FilterPattern.anyTerm("ERROR", "timed out", "timeout");
-      new MetricFilter(this, `${node.id}Errors`, {
-        logGroup,
-        filterPattern,
-        metricNamespace: logged.namespace,
-        metricName: logged.metricName,
+    const own = (metricName: MetricName, statistic: string): Metric =>
+      new Metric({
+        namespace: metricNamespace(Stack.of(this).stackName),
+        dimensionsMap: { service: metricService },
+        metricName,
+        statistic,
+        period: Duration.minutes(5),
       });
-    }
-    const errors = new Metric({ ...logged, statistic: "Sum", period: Duration.minutes(5) });
-    alarm("Errors", "Drover's functions have been logging errors for 15 minutes", errors, 1, 3);
+    // The functions count the failures that they catch, and Lambda counts crashes and timeouts.
+    const usingMetrics = Object.fromEntries([
+      ["caught", own("Errors", "Sum")],
+      ...functions.map((one) => [one.node.id, one.metricErrors({ statistic: "Sum" })]),
+    ]);
+    const errors = new MathExpression({
+      expression: `SUM([${Object.keys(usingMetrics)}])`,
+      usingMetrics,
+      label: "Errors",
+    });
+    alarm("Errors", "Drover's functions have been failing for 15 minutes", errors, 1, 3);
+    alarm("ShardLag", "Drover has had changes left to reconcile for 15 minutes", own("ShardLag", "Minimum"), 1, 3);
+    alarm(
+      "UnknownDevices",
+      "Devices that Drover's table does not know have been reporting for 15 minutes. Is it the right table?",
+      own("UnknownDeviceReports", "Sum"),
+      1,
+      3,
+    );
     alarm(
       "ApiErrors",
       "Drover's API has been failing for 10 minutes",
@@ -83,7 +99,12 @@ export class Monitoring extends Construct {
         [
           graph("API", [http.metricCount(), http.metricClientError(), http.metricServerError()]),
           graph("Oldest message", ages),
-          graph("Logged errors", [errors]),
+          graph("Errors", [errors]),
+        ],
+        [
+          graph("Changes left to reconcile", [own("ShardLag", "Maximum")]),
+          graph("Targets not yet acknowledged", [own("PendingDeliveries", "Maximum")]),
+          graph("Reports from unknown devices", [own("UnknownDeviceReports", "Sum")]),
         ],
         [
           graph("Invocations", each("metricInvocations")),

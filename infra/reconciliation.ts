@@ -3,20 +3,18 @@ import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
 import { RecursiveLoop } from "aws-cdk-lib/aws-lambda";
 import { Duration, Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
-import { thingName } from "../core/protocol/topics.ts";
+import { possibleThingNames } from "../core/protocol/topics.ts";
 import { DroverFunction, type Shared } from "./drover-function.ts";
-import { iotArn } from "./iot-arn.ts";
+import { deviceClientArns, iotArn } from "./iot-arn.ts";
 
 /** Turns changes into targets and sends them, with a sweep each minute for whatever was dropped. */
 export class Reconciliation extends Construct {
-  constructor(scope: Construct, id: string, shared: Shared) {
+  constructor(scope: Construct, id: string, shared: Shared, concurrency: number) {
     super(scope, id);
     // It queues the rest of a long shard for itself, which loop detection would end after 16 turns.
     const reconcile = new DroverFunction(this, "reconcile", shared, { recursiveLoop: RecursiveLoop.ALLOW });
-    shared.reconcileQueue.feed(reconcile, 4);
+    shared.reconcileQueue.feed(reconcile, concurrency);
     reconcile.allow(["dynamodb:BatchWriteItem"], shared.table.tableArn);
-    reconcile.allow(["iot:UpdateCertificate"], iotArn(this, "cert", "*"));
-    reconcile.allow(["iot:DeleteConnection"], iotArn(this, "client", thingName(Stack.of(this).stackName, "*")));
 
     const sweep = new DroverFunction(this, "sweep", shared);
     new Rule(this, "EachMinute", {
@@ -25,6 +23,16 @@ export class Reconciliation extends Construct {
     });
     sweep.configureAsyncInvoke({ retryAttempts: 0, maxEventAge: Duration.minutes(1) });
 
-    for (const sender of [reconcile, sweep]) sender.allowServingDevices();
+    const certificates = iotArn(this, "cert", "*");
+    const things = possibleThingNames(Stack.of(this).stackName, "*").map((thing) => iotArn(this, "thing", thing));
+    for (const sender of [reconcile, sweep]) {
+      sender.allowServingDevices();
+      sender.allow(["iot:UpdateCertificate"], certificates);
+      sender.allow(["iot:DeleteConnection"], ...deviceClientArns(this));
+    }
+    sweep.allow(["iot:GetConnection"], ...deviceClientArns(this));
+    sweep.allow(["iot:DescribeCertificate", "iot:DetachPolicy", "iot:DeleteCertificate"], certificates);
+    sweep.allow(["iot:DetachThingPrincipal"], ...things, certificates);
+    sweep.allow(["iot:DeleteThing"], ...things);
   }
 }

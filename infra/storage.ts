@@ -19,7 +19,9 @@ export class Storage extends Construct {
         sortKey: { name: "sk", type: AttributeType.STRING },
         billingMode: BillingMode.PAY_PER_REQUEST,
         pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
-        removalPolicy: kept,
+        deletionProtection: true,
+        // Also when the first deployment fails, because its rollback could not delete a protected table.
+        removalPolicy: RemovalPolicy.RETAIN,
       });
     this.key =
       existing.key ??

@@ -7,7 +7,11 @@ import type { Broker } from "../functions/services.ts";
 import { type Certificates, certificateId } from "./certificates.ts";
 import { isAllowed } from "./iot-policy.ts";
 
-export type LocalBroker = Broker & { accept(socket: TLSSocket): void; disconnect(thing: string): Promise<void> };
+export type LocalBroker = Broker & {
+  accept(socket: TLSSocket): void;
+  disconnect(thing: string): Promise<void>;
+  isConnected(thing: string): boolean;
+};
 
 const payloadBytes = 128 * 1024;
 
@@ -72,6 +76,7 @@ export async function startBroker(
       // Not awaited, as aedes calls back only when a stalled device has taken it.
       aedes.publish({ cmd: "publish", topic, payload, qos: 1, dup: false, retain: false }, () => {});
     },
+    isConnected: (thing) => connections.has(thing),
     async disconnect(thing) {
       const client = connections.get(thing);
       if (client) await promisify(client.close.bind(client))();

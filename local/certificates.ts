@@ -1,5 +1,5 @@
 import { createHash, X509Certificate } from "node:crypto";
-import { mkdir, readFile } from "node:fs/promises";
+import { mkdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Certificate } from "../functions/services.ts";
 import { type Credential, signRequest } from "./authority.ts";
@@ -37,6 +37,10 @@ export class Certificates {
   async revoke(id: string): Promise<void> {
     const issued = await this.#read(id);
     if (issued) await writePrivate(this.#path(id), { ...issued, status: "revoked" });
+  }
+
+  remove(id: string): Promise<void> {
+    return rm(this.#path(id), { force: true });
   }
 
   async isAttached(id: string, thing: string): Promise<boolean> {

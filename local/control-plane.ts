@@ -71,7 +71,6 @@ export async function startControlPlane(
   port: number,
   log: Log,
 ): Promise<{ url: string; context: string }> {
-  const startedAt = Date.now();
   const folder = new DataFolder(path);
   const stored = await folder.readSettings();
   // The ports first: they keep a second instance away from the database.
@@ -87,7 +86,7 @@ export async function startControlPlane(
   const brokerTls = createTlsServer({ ...settings.server, ca, requestCert: true }, services.broker.accept);
   mqtt.server.on("connection", (socket) => brokerTls.emit("connection", socket));
 
-  const operators = operatorApp(services, { caller: bearerOf(settings.operatorToken), ca, url });
+  const operators = operatorApp(services, { caller: bearerOf(settings.operatorToken), ca, deviceUrl: () => url });
   const devices = enrollApp(services);
   const route = getRequestListener((request) =>
     (new URL(request.url).pathname === enrollPath ? devices : operators).fetch(request),
@@ -99,7 +98,7 @@ export async function startControlPlane(
   setInterval(() => sweep(services).catch(failed), sweepEveryMs);
   const pace = (): unknown => setTimeout(() => advanceRollouts(services).catch(failed).finally(pace), rolloutsEveryMs);
   pace();
-  setTimeout(() => endLostConnections(services, startedAt).catch(failed), reconnectMs);
+  setTimeout(() => endLostConnections(services).catch(failed), reconnectMs);
 
   const context: ContextFile = { format: contextFormat, kind: "local", url, ca, token: settings.operatorToken };
   await writePrivate(folder.context, context);

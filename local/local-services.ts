@@ -1,7 +1,8 @@
-import { thingName } from "../core/protocol/topics.ts";
 import { listDevices } from "../functions/api/queries.ts";
 import { type IngestEvent, ingest } from "../functions/ingest.ts";
+import { requestConnectionCheck } from "../functions/presence.ts";
 import { reconcile } from "../functions/reconcile.ts";
+import { sweepConnectionChecks } from "../functions/resend.ts";
 import type { Log, Services } from "../functions/services.ts";
 import { shards } from "../functions/store/keys.ts";
 import { type LocalBroker, startBroker } from "./broker.ts";
@@ -28,6 +29,7 @@ export async function localServices(
     ...table,
     broker,
     log,
+    metrics: { record() {} },
     now: Date.now,
     vault: await fileVault(folder.secretsKey, !initialised),
     ecrLogin: async () => undefined,
@@ -40,25 +42,22 @@ export async function localServices(
       issue: (thing, csr) => certificates.issue(thing, csr),
       activate: (id) => certificates.activate(id),
       revoke: (id) => certificates.revoke(id),
+      remove: (id) => certificates.remove(id).then(() => true),
       disconnect: (thing) => broker.disconnect(thing),
+      isConnected: async (thing) => broker.isConnected(thing),
       endpoint: async () => ({ host, port: ports.broker, ca: authority.cert }),
     },
   };
   return services;
 }
 
-/**
- * The broker's last run ended without a word of its connections. These events are dated at this run's start, so they
- * change nothing for a device that has connected since.
- */
-export async function endLostConnections(services: Services, startedAt: number): Promise<void> {
+/** The broker's last run ended without publishing any last will, so devices that have not returned are marked offline. */
+export async function endLostConnections(services: Services): Promise<void> {
   let page: string | undefined;
   do {
     const { items, next } = await listDevices(services, { page });
-    for (const { name } of items.filter(({ online }) => online)) {
-      const event = { eventType: "disconnected", versionNumber: startedAt, timestamp: startedAt };
-      await ingest(services, { kind: "presence", clientId: thingName(stack, name), ...event });
-    }
+    for (const { name } of items.filter(({ online }) => online)) await requestConnectionCheck(services, name, 0);
     page = next;
   } while (page !== undefined);
+  await sweepConnectionChecks(services, () => true);
 }

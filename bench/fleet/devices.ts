@@ -1,6 +1,8 @@
 /** A process of simulated devices: the agent's own reporting over real MQTT, with workloads that run at once. */
+import { randomUUID } from "node:crypto";
 import { connectAsync, type MqttClient } from "mqtt";
 import pLimit from "p-limit";
+import { encodeWill } from "../../core/protocol/encode.ts";
 import type { CloudMessage } from "../../core/protocol/messages.ts";
 import { thingName, topicsOf } from "../../core/protocol/topics.ts";
 import { Conversation, type Holdings } from "../../device-agent/link/conversation.ts";
@@ -17,11 +19,13 @@ class Device {
   async connect(): Promise<void> {
     const clientId = thingName(stack, this.name);
     const topics = topicsOf(stack, clientId);
-    const options = { clientId, keepalive: 0, reconnectPeriod: 0, connectTimeout: 300_000 };
+    const nonce = randomUUID();
+    const will = { topic: topics.report, payload: Buffer.from(encodeWill(nonce)), qos: 1 } as const;
+    const options = { clientId, will, keepalive: 0, reconnectPeriod: 0, connectTimeout: 300_000 };
     const client = await connectAsync(`mqtt://127.0.0.1:${port}`, options);
     await client.subscribeAsync(topics.target, { qos: 1 });
     const send = (payload: string): unknown => client.publish(topics.report, payload, { qos: 1 });
-    const conversation = new Conversation(send, () => this.#holdings, { facts: {}, machine: this.name });
+    const conversation = new Conversation({ nonce, send }, () => this.#holdings, { facts: {}, machine: this.name });
     this.#link = { client, conversation };
     client.on("message", (_, payload) => {
       const message = JSON.parse(String(payload)) as CloudMessage | { type: "echo" };

@@ -7,6 +7,7 @@ import type { TLSSocket } from "node:tls";
 import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { draftEdits } from "../../core/change/draft.ts";
 import type { Proposal } from "../../core/change/proposal.ts";
+import { thingName } from "../../core/protocol/topics.ts";
 import { operatorApp } from "../../functions/api/operator-app.ts";
 import { commit } from "../../functions/commit.ts";
 import { type IngestEvent, ingest } from "../../functions/ingest.ts";
@@ -76,8 +77,10 @@ export class Plant {
   }
 
   async enrol(devices: string[]): Promise<void> {
-    const enrolment = { certificateId: "", key: "", at: 0 };
-    const edits = devices.map((name) => ({ type: "enroll", name, enrolment, properties: {}, facts: {} }) as const);
+    const edits = devices.map((name) => {
+      const enrolment = { certificateId: "", thing: thingName(stack, name), key: "", at: 0 };
+      return { type: "enroll", name, enrolment, properties: {}, facts: {} } as const;
+    });
     await commit(this.services, { id: randomUUID(), by: "", devices, draft: (present) => draftEdits(present, edits) });
     await this.until(() => true);
   }
@@ -113,7 +116,16 @@ export class Plant {
     this.#devices = fork(join(import.meta.dirname, "devices.mjs"), [String(port), String(this.names.length)]);
     this.services = {
       ...{ stack, log, now: Date.now, store: openStore(client, tableName), ecrLogin: unused },
-      registry: { issue: unused, activate: unused, revoke: unused, disconnect: unused, endpoint: unused },
+      registry: {
+        issue: unused,
+        activate: unused,
+        revoke: unused,
+        remove: unused,
+        disconnect: unused,
+        endpoint: unused,
+        isConnected: async (thing) => broker.isConnected(thing),
+      },
+      metrics: { record() {} },
       vault: { newKey: unused, unwrap: unused },
       queue: {
         async nudge(shards) {

@@ -66,7 +66,10 @@ function verdictOfReport(record: DeviceRecord, workload: string, judging: Judgin
 function isAway(record: DeviceRecord, now: number): boolean {
   const { device, status } = record;
   if (isOnline(record)) return false;
-  return !device.enrolment || now - Math.max(device.enrolment.at, status.presence?.since ?? 0) >= reconnectGraceMs;
+  if (!device.enrolment) return true;
+  // An epoch is the time of its grant, and a device that has just been granted one is about to report.
+  const lastSign = Math.max(device.enrolment.at, status.presence?.since ?? 0, status.grant?.epoch ?? 0);
+  return now - lastSign >= reconnectGraceMs;
 }
 
 const acts = { create: "created again", remove: "deleted", stop: "stopped", start: "started", restart: "restarted" };

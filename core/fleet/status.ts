@@ -1,8 +1,7 @@
+import type { Enrolment } from "../model/device.ts";
 import type { ReportMessage, WorkloadReport } from "../protocol/messages.ts";
+import { type Presence, withFreshReport } from "./presence.ts";
 import { type Holder, isTwin, withMachine } from "./twins.ts";
-
-/** `version` and `timestamp` are the broker's; `since` is the control plane's own clock. */
-export type Presence = { online: boolean; version: number; timestamp: number; since: number };
 
 /** `since` is when the control plane first heard of this state, as device clocks are wrong. */
 export type WorkloadStatus = WorkloadReport & { since: number };
@@ -21,23 +20,15 @@ export type StoredReport = {
 /** What the control plane has heard from a device, and of it. */
 export type Status = {
   presence?: Presence;
-  grant?: { nonce: string; epoch: number };
+  /** `ended` is set once the connection is thought to have ended. */
+  grant?: { nonce: string; epoch: number; ended?: boolean };
   report?: StoredReport;
   holder?: Holder;
 };
 
-/** IoT Core's version number starts again after about an hour offline. */
-const versionsComparableMs = 10 * 60_000;
-
-export function withPresence(status: Status, event: Presence): Status {
-  const known = status.presence;
-  if (known) {
-    const elapsed = event.timestamp - known.timestamp;
-    // A connection's two events share a version, and its end comes last.
-    const byVersion = event.version - known.version || Number(known.online) - Number(event.online);
-    if ((Math.abs(elapsed) > versionsComparableMs ? elapsed : byVersion) <= 0) return status;
-  }
-  return { ...status, presence: event };
+/** Epochs come from the control plane's clock, so that none is granted twice after a restore of the table. */
+function withNewGrant(status: Status, nonce: string, now: number): Status {
+  return { ...status, grant: { nonce, epoch: Math.max((status.grant?.epoch ?? 0) + 1, Math.floor(now)) } };
 }
 
 export function holdsGrant({ grant }: Status, report: ReportMessage): boolean {
@@ -54,9 +45,7 @@ export function withReport(status: Status, report: ReportMessage, now: number): 
     if (grant?.nonce === report.nonce) return status;
     const holder = report.machine === undefined ? status.holder : withMachine(status.holder, report.machine, now);
     if (isTwin(holder, report.machine)) return { ...status, holder };
-    // From the control plane's clock, so that none is granted twice after a restore of the table.
-    const epoch = Math.max((grant?.epoch ?? 0) + 1, Math.floor(now));
-    return { ...status, holder, grant: { nonce: report.nonce, epoch } };
+    return withNewGrant({ ...status, holder }, report.nonce, now);
   }
   if (stored?.epoch === grant.epoch && stored.seq >= report.seq) return status;
   const known = new Map(stored?.workloads.map((row) => [row.name, row]));
@@ -68,7 +57,17 @@ export function withReport(status: Status, report: ReportMessage, now: number): 
   });
   const { seq, revision, digest, unlisted } = report;
   const problems = report.problems?.slice(0, 10);
-  return { ...status, report: { epoch: grant.epoch, seq, revision, digest, at: now, workloads, problems, unlisted } };
+  const next = {
+    ...status,
+    report: { epoch: grant.epoch, seq, revision, digest, at: now, workloads, problems, unlisted },
+  };
+  // The report may have been overtaken by the end of its connection. A live agent reports again under a new epoch.
+  return grant.ended ? withNewGrant(next, report.nonce, now) : withFreshReport(next, report, now);
+}
+
+/** Drops a report from before the device's current enrollment, because it describes another machine. */
+export function sinceEnrolment(status: Status, enrolment: Enrolment | undefined): Status {
+  return enrolment && status.report && status.report.at < enrolment.at ? { ...status, report: undefined } : status;
 }
 
 type Revision = { revision: number; digest: string };

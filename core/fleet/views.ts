@@ -90,7 +90,13 @@ export function workloadView(record: DeviceRecord, workload: string): WorkloadVi
   const departing = !placement && reported !== undefined;
   const heard =
     departing && standing(status.report, target) === "current" ? reported : informedStatus(record, workload);
-  const unheard = online ? "" : device.enrolment ? "the device is offline" : "the device is not enrolled";
+  // A problem of the device's, such as a full disk, may be why it has not taken its target.
+  const problems = standing(status.report, target) === "behind" ? (status.report?.problems ?? []) : [];
+  const unheard = online
+    ? problems.join("; ")
+    : device.enrolment
+      ? "the device is offline"
+      : "the device is not enrolled";
   return {
     device: device.name,
     workload,

@@ -5,6 +5,8 @@ import type { Env } from "./workload.ts";
 
 export type Enrolment = {
   certificateId: string;
+  /** The name of its IoT thing. It is absent for a device that release 0.1.0 enrolled. */
+  thing?: string;
   /** A digest of the device's public key, by which a repeated request is known. */
   key: string;
   at: number;

@@ -21,8 +21,14 @@ export function registryOf(image: string): string {
   return rest.length > 0 && (/[.:]/.test(first) || first === "localhost") ? first.toLowerCase() : "docker.io";
 }
 
+/** ECR's IPv4 and dual-stack hosts, each also for FIPS and for China. */
+const ecrHosts = [
+  /^\d{12}\.dkr\.ecr(?:-fips)?\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?$/,
+  /^\d{12}\.dkr-ecr(?:-fips)?\.([a-z0-9-]+)\.on\.(?:aws|amazonwebservices\.com\.cn)$/,
+];
+
 export function ecrRegionOf(host: string): string | undefined {
-  return /^\d{12}\.dkr\.ecr\.([a-z0-9-]+)\.amazonaws\.com(\.cn)?$/.exec(host)?.[1];
+  return ecrHosts.map((pattern) => pattern.exec(host)?.[1]).find(Boolean);
 }
 
 /** In place of a secret's version, for a login that the control plane gets from ECR. */

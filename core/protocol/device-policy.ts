@@ -1,10 +1,10 @@
-import { thingName, topicsOf } from "./topics.ts";
+import { topicsOf } from "./topics.ts";
 
 export type PolicyStatement = {
   Effect: "Allow" | "Deny";
   Action: string;
   Resource: string;
-  Condition?: Record<"Bool" | "StringLike", Record<string, string>>;
+  Condition?: Record<"Bool", Record<string, string>>;
 };
 
 /**
@@ -14,10 +14,7 @@ export type PolicyStatement = {
 export function devicePolicy(stack: string, arn: (resource: string, name: string) => string): PolicyStatement[] {
   const thing = "${iot:Connection.Thing.ThingName}";
   const topics = topicsOf(stack, thing);
-  const Condition = {
-    Bool: { "iot:Connection.Thing.IsAttached": "true" },
-    StringLike: { "iot:Connection.Thing.ThingName": thingName(stack, "*") },
-  };
+  const Condition = { Bool: { "iot:Connection.Thing.IsAttached": "true" } };
   return [
     { Effect: "Allow", Action: "iot:Connect", Resource: arn("client", thing), Condition },
     { Effect: "Allow", Action: "iot:Subscribe", Resource: arn("topicfilter", topics.target) },

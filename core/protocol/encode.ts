@@ -3,7 +3,13 @@ import { digestOfText } from "../digest.ts";
 import { byteLength, limits } from "../limits.ts";
 import { mapValues, withoutEmpty } from "../records.ts";
 import { shorten } from "../text.ts";
-import { type PartMessage, protocolVersion, type ReportMessage, type TargetMessage } from "./messages.ts";
+import {
+  type PartMessage,
+  protocolVersion,
+  type ReportMessage,
+  type TargetMessage,
+  type WillMessage,
+} from "./messages.ts";
 
 export function targetMessage(
   { revision, digest, placements, drain, logins }: TargetState,
@@ -67,4 +73,8 @@ export function encodeReport(report: ReportMessage): string {
     const payload = JSON.stringify({ ...report, workloads });
     if (length === 0 || byteLength(payload) <= limits.messageBytes) return payload;
   }
+}
+
+export function encodeWill(nonce: string): string {
+  return JSON.stringify({ v: protocolVersion, type: "will", nonce } satisfies WillMessage);
 }

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import * as z from "zod";
+import { isSafeEndpoint, unsafeEndpointMessage } from "../endpoint.ts";
 import { Refusal } from "../errors.ts";
 import { Name } from "../model/scalars.ts";
 import { decode } from "./messages.ts";
@@ -7,7 +8,7 @@ import { decode } from "./messages.ts";
 export const enrollPath = "/v1/enroll";
 
 /** `ca` is there when the control plane's certificate is not signed by a public authority. */
-const Token = z.object({ url: z.url({ protocol: /^https$/ }), secret: z.string(), ca: z.string().optional() });
+const Token = z.object({ url: z.url(), secret: z.string(), ca: z.string().optional() });
 export type Token = z.infer<typeof Token>;
 
 const prefix = "drover1.";
@@ -32,6 +33,7 @@ export function decodeToken(text: string): Token {
   const token =
     trimmed.startsWith(prefix) && decode(Token, Buffer.from(trimmed.slice(prefix.length), "base64url").toString());
   if (!token) throw new Refusal('that is not a whole enrolment token; "drover token create" makes one');
+  if (!isSafeEndpoint(token.url)) throw new Refusal(`the token cannot be used: ${unsafeEndpointMessage(token.url)}`);
   return token;
 }
 

@@ -57,6 +57,8 @@ export const AnswerMessage = z.object({
   nonce: token,
   epoch: count,
   current: z.boolean(),
+  /** Acknowledges the report with this sequence number, or none if it is 0. Release 0.1.0 leaves it out. */
+  seq: count.optional(),
   /** Another machine has this identity, and had it first. */
   twin: z.boolean().optional(),
 });
@@ -139,6 +141,10 @@ export const ReportMessage = z.object({
   seq: count,
   /** Asks for an answer, and for the target if the device is behind. */
   sync: z.boolean().optional(),
+  /** Asks for an acknowledgement. The agent repeats the status until it gets one. */
+  ack: z.boolean().optional(),
+  /** The connection has a last will. */
+  will: z.boolean().optional(),
   /** The target that the device holds; 0 if it has none. */
   revision: count,
   digest: token,
@@ -153,7 +159,12 @@ export const ReportMessage = z.object({
 });
 export type ReportMessage = z.infer<typeof ReportMessage>;
 
+/** The MQTT last will. The broker publishes it on the report topic when the connection with this nonce ends. */
+export const WillMessage = z.object({ v, type: z.literal("will"), nonce: token });
+export type WillMessage = z.infer<typeof WillMessage>;
+
 export const DeviceMessage = z.discriminatedUnion("type", [
+  WillMessage,
   DependenciesRequest,
   LoginRequest,
   ReportMessage,

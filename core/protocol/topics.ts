@@ -1,20 +1,39 @@
+import type { Enrolment } from "../model/device.ts";
+
 export type Topics = { target: string; report: string };
 
-/** Also the MQTT client id. A device's name holds no colon, so the two parts can be told apart. */
+/**
+ * The name of a newly enrolled device's IoT thing, which is also its MQTT client id. A stack's name cannot contain an
+ * underscore, so the two parts can be told apart.
+ */
 export function thingName(stack: string, device: string): string {
+  return `${stack}_${device}`;
+}
+
+/** Release 0.1.0 used a colon, which AWS advises against. Devices that it enrolled keep those names. */
+function legacyThingName(stack: string, device: string): string {
   return `${stack}:${device}`;
+}
+
+/** Every name that this device's thing can have. For IAM patterns, `device` is `*`. */
+export function possibleThingNames(stack: string, device: string): string[] {
+  return [thingName(stack, device), legacyThingName(stack, device)];
+}
+
+export function enrolledThingName(stack: string, device: string, enrolment: Enrolment): string {
+  return enrolment.thing ?? legacyThingName(stack, device);
 }
 
 export function deviceOfThing(stack: string, thing: string): string | undefined {
   const device = thing.slice(stack.length + 1);
-  return thing === thingName(stack, device) && /^[\w-]{1,63}$/.test(device) ? device : undefined;
+  return possibleThingNames(stack, device).includes(thing) && /^[\w-]{1,63}$/.test(device) ? device : undefined;
 }
 
 export function topicsOf(stack: string, thing: string): Topics {
   return { target: `${stack}/${thing}/target`, report: `${stack}/${thing}/report` };
 }
 
-export function deviceOfReportTopic(stack: string, topic: string): string | undefined {
+export function thingOfReportTopic(stack: string, topic: string): string | undefined {
   const thing = topic.split("/")[1] ?? "";
-  return topicsOf(stack, thing).report === topic ? deviceOfThing(stack, thing) : undefined;
+  return topicsOf(stack, thing).report === topic ? thing : undefined;
 }

@@ -20,6 +20,7 @@ import {
   listWorkloads,
   summariseFleet,
 } from "./queries.ts";
+import { resync } from "./resync.ts";
 import { readProgress, watchChange } from "./watches.ts";
 
 export type Front = {
@@ -27,8 +28,8 @@ export type Front = {
   caller(c: Context): string | undefined;
   /** The authority behind the API's certificate, where that is not a public one. */
   ca?: string;
-  /** Where devices reach the API, if not where the operator did. */
-  url?: string;
+  /** Returns where devices reach the API, given the origin that the operator used. By default it is that origin. */
+  deviceUrl?(origin: string): string;
 };
 
 type Call = { by: string; origin: string };
@@ -53,9 +54,10 @@ export function operatorApp(services: Services, front: Front): Hono {
     "query/change": watchChange,
     "query/rollouts": async (_, { names }) => ({ items: await viewRollouts(services, names) }),
     changes: commitProposal,
+    resync,
     tokens: async (_, request, { by, origin }) => {
       const { secret, view } = await createToken(services, request, by);
-      return { token: encodeToken({ url: front.url ?? origin, secret, ca: front.ca }), ...view };
+      return { token: encodeToken({ url: front.deviceUrl?.(origin) ?? origin, secret, ca: front.ca }), ...view };
     },
   };
 

@@ -1,4 +1,3 @@
-import { Logger } from "@aws-lambda-powertools/logger";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { IoTClient } from "@aws-sdk/client-iot";
 import { IoTDataPlaneClient, PublishCommand } from "@aws-sdk/client-iot-data-plane";
@@ -6,11 +5,13 @@ import { KMSClient } from "@aws-sdk/client-kms";
 import { SQSClient } from "@aws-sdk/client-sqs";
 import type { Services } from "../services.ts";
 import { openStore } from "../store/store.ts";
+import { clientOptions } from "./client-options.ts";
 import { ecrLogin } from "./ecr-login.ts";
 import { setting } from "./environment.ts";
 import { describeEndpoint, iotRegistry } from "./iot-registry.ts";
 import { kmsVault } from "./kms-vault.ts";
 import { sqsQueue } from "./sqs-queue.ts";
+import { telemetry } from "./telemetry.ts";
 
 /** Remembers a success, and not a failure. */
 function once<T>(make: () => Promise<T>): () => Promise<T> {
@@ -25,25 +26,29 @@ function once<T>(make: () => Promise<T>): () => Promise<T> {
 }
 
 export function awsServices(): Services {
-  const control = new IoTClient({ maxAttempts: 6 });
+  const control = new IoTClient(clientOptions);
   const host = once(() => describeEndpoint(control));
   const data = once(async () => {
-    const accountsOwn = `https://${await host()}`;
-    return new IoTDataPlaneClient({ endpoint: process.env.AWS_ENDPOINT_URL ?? accountsOwn, maxAttempts: 6 });
+    // An explicit endpoint would override the SDK's standard setting, which every other client honors.
+    const endpoint = process.env.AWS_ENDPOINT_URL ?? `https://${await host()}`;
+    return new IoTDataPlaneClient({ ...clientOptions, endpoint });
   });
+  const stack = setting("DROVER_STACK");
+  const { log, metrics } = telemetry(stack);
   return {
-    stack: setting("DROVER_STACK"),
-    store: openStore(new DynamoDBClient({ maxAttempts: 6 }), setting("DROVER_TABLE")),
-    queue: sqsQueue(new SQSClient({ useQueueUrlAsEndpoint: false }), setting("DROVER_QUEUE_URL")),
+    stack,
+    store: openStore(new DynamoDBClient(clientOptions), setting("DROVER_TABLE")),
+    queue: sqsQueue(new SQSClient({ ...clientOptions, useQueueUrlAsEndpoint: false }), setting("DROVER_QUEUE_URL")),
     broker: {
       async publish(topic, payload) {
         await (await data()).send(new PublishCommand({ topic, payload: Buffer.from(payload), qos: 1 }));
       },
     },
-    registry: iotRegistry({ control, host, data }, setting("DROVER_DEVICE_POLICY")),
-    vault: kmsVault(new KMSClient({ maxAttempts: 6 }), setting("DROVER_KEY")),
+    registry: iotRegistry({ control, host, data }, setting("DROVER_DEVICE_POLICY"), log),
+    vault: kmsVault(new KMSClient(clientOptions), setting("DROVER_KEY")),
     ecrLogin: async (registry) => (setting("DROVER_ECR") === "on" ? ecrLogin(registry) : undefined),
-    log: new Logger({ serviceName: "drover" }),
+    log,
+    metrics,
     now: Date.now,
   };
 }

@@ -1,13 +1,16 @@
 import { ECRClient, GetAuthorizationTokenCommand } from "@aws-sdk/client-ecr";
 import { LRUCache } from "lru-cache";
 import { ecrRegionOf } from "../../core/model/secrets.ts";
+import { clientOptions } from "./client-options.ts";
 
 /** A token lasts twelve hours, so one that is kept for one has eleven left for the pull. */
 const tokens = new LRUCache<string, string>({
   max: 50,
   ttl: 3_600_000,
   async fetchMethod(region) {
-    const { authorizationData } = await new ECRClient({ region }).send(new GetAuthorizationTokenCommand());
+    const { authorizationData } = await new ECRClient({ ...clientOptions, region }).send(
+      new GetAuthorizationTokenCommand(),
+    );
     const token = authorizationData?.[0]?.authorizationToken;
     return token && Buffer.from(token, "base64").toString();
   },

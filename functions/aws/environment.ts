@@ -2,10 +2,17 @@
 export type Environment = Record<
   "DROVER_STACK" | "DROVER_TABLE" | "DROVER_QUEUE_URL" | "DROVER_DEVICE_POLICY" | "DROVER_KEY" | "DROVER_ECR",
   string
->;
+> & {
+  /** Only `api` has it. */
+  DROVER_API_URL?: string;
+};
 
 export function setting(name: keyof Environment): string {
   const value = process.env[name];
   if (!value) throw new Error(`${name} is not set`);
   return value;
 }
+
+/** Where the functions publish their metrics. Each has the one dimension `service`. */
+export const metricNamespace = (stack: string): string => `Drover/${stack}`;
+export const metricService = "drover";

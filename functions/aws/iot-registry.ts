@@ -3,22 +3,36 @@ import {
   AttachThingPrincipalCommand,
   CreateCertificateFromCsrCommand,
   CreateThingCommand,
+  DeleteCertificateCommand,
+  DeleteThingCommand,
   DescribeCertificateCommand,
   DescribeEndpointCommand,
+  DetachPolicyCommand,
+  DetachThingPrincipalCommand,
   type IoTClient,
   UpdateCertificateCommand,
 } from "@aws-sdk/client-iot";
-import { DeleteConnectionCommand, type IoTDataPlaneClient } from "@aws-sdk/client-iot-data-plane";
+import { DeleteConnectionCommand, GetConnectionCommand, type IoTDataPlaneClient } from "@aws-sdk/client-iot-data-plane";
 import { Refusal } from "../../core/errors.ts";
-import type { Registry } from "../services.ts";
+import type { Log, Registry } from "../services.ts";
 
 export type IotClients = { control: IoTClient; host(): Promise<string>; data(): Promise<IoTDataPlaneClient> };
 
 const named = (error: unknown, name: string): error is Error => error instanceof Error && error.name === name;
 
-function unlessMissing(error: unknown): void {
-  if (!named(error, "ResourceNotFoundException")) throw error;
+/** Returns a rejection handler that swallows the named errors and throws any other. */
+function ignoring(...names: string[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!names.some((name) => named(error, name))) throw error;
+    return undefined;
+  };
 }
+
+const notFound = "ResourceNotFoundException";
+
+/** IoT Core's answers when an operation is not offered to this account. Trying again would not help. */
+const isUnavailable = (error: unknown): boolean =>
+  named(error, "InvalidRequestException") || named(error, "ForbiddenException");
 
 export async function describeEndpoint(control: IoTClient): Promise<string> {
   const { endpointAddress } = await control.send(new DescribeEndpointCommand({ endpointType: "iot:Data-ATS" }));
@@ -26,10 +40,11 @@ export async function describeEndpoint(control: IoTClient): Promise<string> {
   return endpointAddress;
 }
 
-export function iotRegistry({ control, host, data }: IotClients, policyName: string): Registry {
+export function iotRegistry({ control, host, data }: IotClients, policyName: string, log: Log): Registry {
   return {
     async issue(thingName, csr) {
-      await control.send(new CreateThingCommand({ thingName }));
+      // This fails for a thing that exists only if someone has given it attributes or a type.
+      await control.send(new CreateThingCommand({ thingName })).catch(ignoring("ResourceAlreadyExistsException"));
       const created = await control
         .send(new CreateCertificateFromCsrCommand({ certificateSigningRequest: csr }))
         .catch((error) => {
@@ -52,21 +67,52 @@ export function iotRegistry({ control, host, data }: IotClients, policyName: str
     },
 
     async revoke(certificateId) {
-      await control.send(new UpdateCertificateCommand({ certificateId, newStatus: "REVOKED" })).catch((error) => {
-        if (!named(error, "CertificateStateException")) unlessMissing(error);
-      });
+      await control
+        .send(new UpdateCertificateCommand({ certificateId, newStatus: "REVOKED" }))
+        .catch(ignoring("CertificateStateException", notFound));
+    },
+
+    async remove(certificateId, thingName) {
+      const described = await control.send(new DescribeCertificateCommand({ certificateId })).catch(ignoring(notFound));
+      const arn = described?.certificateDescription?.certificateArn;
+      if (arn) {
+        await control.send(new DetachThingPrincipalCommand({ thingName, principal: arn })).catch(ignoring(notFound));
+        await control.send(new DetachPolicyCommand({ policyName, target: arn })).catch(ignoring(notFound));
+        // Detaching takes a few seconds to take effect.
+        const deleted = await control
+          .send(new DeleteCertificateCommand({ certificateId, forceDelete: true }))
+          .catch(ignoring("DeleteConflictException", notFound));
+        if (!deleted) return false;
+      }
+      // IoT Core refuses to delete a thing that has another certificate, as that of a replaced device does.
+      await control.send(new DeleteThingCommand({ thingName })).catch(ignoring("InvalidRequestException", notFound));
+      return true;
     },
 
     async disconnect(clientId) {
-      await (await data()).send(new DeleteConnectionCommand({ clientId })).catch(unlessMissing);
+      try {
+        await (await data()).send(new DeleteConnectionCommand({ clientId })).catch(ignoring(notFound));
+      } catch (error) {
+        if (!isUnavailable(error)) throw error;
+        // IoT Core drops the connection of a revoked certificate by itself, within minutes.
+        log.warn("could not disconnect a revoked device", { clientId, error });
+      }
+    },
+
+    async isConnected(clientId) {
+      try {
+        const reply = await (await data()).send(new GetConnectionCommand({ clientId })).catch(ignoring(notFound));
+        return reply ? reply.connected : false;
+      } catch (error) {
+        if (!isUnavailable(error)) throw error;
+        log.warn("could not ask whether a device is connected", { clientId, error });
+        return undefined;
+      }
     },
 
     async endpoint() {
-      const [name = "", port] = (await host()).split(":");
-      // Only an emulator names a port.
-      return port
-        ? { host: name, port: Number(port) }
-        : { host: name, port: 8883, fallback: { port: 443, alpn: "x-amzn-mqtt-ca" } };
+      const [name = "", port = 8883] = (await host()).split(":");
+      return { host: name, port: Number(port), fallback: { port: 443, alpn: "x-amzn-mqtt-ca" } };
     },
   };
 }

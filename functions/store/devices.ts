@@ -93,3 +93,15 @@ export async function readShardPage(
   const names = sortedUnique([...stored, ...named.filter((name) => next === undefined || name <= next)]);
   return { records: await recordsOf(store, names, items), next };
 }
+
+/** Applies `change` to the status that was read, or to a later one if another writer got there first. */
+export async function updateStatus(
+  { table }: Store,
+  record: StoredRecord,
+  change: (status: Status) => Status,
+): Promise<Status> {
+  const key = keys.part(record.device.name, "status");
+  const status = change(record.status);
+  if (status === record.status || (await table.swap(key, status, record.tags.status))) return status;
+  return table.update<Status>(key, (current) => change(current ?? {}));
+}

@@ -4,6 +4,7 @@ import type { Page } from "../../core/api.ts";
 import type { Change } from "../../core/change/change.ts";
 import { foldStep, type Step } from "../../core/change/fold.ts";
 import { Refusal } from "../../core/errors.ts";
+import { sinceEnrolment } from "../../core/fleet/status.ts";
 import type { DeviceRecord } from "../../core/fleet/views.ts";
 import { decode } from "../../core/protocol/messages.ts";
 import type { Catalog } from "../../core/target/catalog.ts";
@@ -54,7 +55,8 @@ export class Fleet {
   #upToDate(record: DeviceRecord): DeviceRecord {
     const cursor = this.cursors[shardOf(record.device.name)] ?? 0;
     const steps = this.pending.filter(({ change }) => change > cursor);
-    return { ...steps.reduce(foldStep, record), status: record.status };
+    const state = steps.reduce(foldStep, record);
+    return { ...state, status: sinceEnrolment(record.status, state.device.enrolment) };
   }
 
   async device(name: string): Promise<DeviceRecord> {

@@ -18,6 +18,11 @@ export type DevicePart = (typeof deviceParts)[number];
 
 const partition = (shard: number): string => `shard#${String(shard).padStart(2, "0")}`;
 const inShard = (device: string, sk: string): Key => ({ pk: partition(shardOf(device)), sk });
+const withPrefix = (shard: number, prefix: string): Range => ({
+  pk: partition(shard),
+  first: prefix,
+  last: `${prefix}~`,
+});
 const padded = (number: number): string => String(number).padStart(12, "0");
 
 export const keys = {
@@ -32,6 +37,9 @@ export const keys = {
   open: (device: string): Key => inShard(device, `open#${device}`),
   log: (device: string, id: string, seq: number): Key => ({ pk: "logs", sk: `${device}#${id}#${padded(seq)}` }),
   mark: (device: string): Key => inShard(device, `mark#${device}`),
+  connectionCheck: (device: string): Key => inShard(device, `check#${device}`),
+  revocation: (device: string, certificateId: string): Key => inShard(device, `revoke#${device}#${certificateId}`),
+  revoked: (device: string, certificateId: string): Key => inShard(device, `revoked#${device}#${certificateId}`),
 };
 
 export const ranges = {
@@ -40,13 +48,13 @@ export const ranges = {
     first: padded(first),
     last: padded(last),
   }),
-  device: (device: string): Range => ({ pk: partition(shardOf(device)), first: `d#${device}#`, last: `d#${device}#~` }),
+  device: (device: string): Range => withPrefix(shardOf(device), `d#${device}#`),
   devicesAfter: (shard: number, device: string): Range => ({
     pk: partition(shard),
     first: `d#${device}#~`,
     last: "d#~",
   }),
-  open: (shard: number): Range => ({ pk: partition(shard), first: "open#", last: "open#~" }),
+  open: (shard: number): Range => withPrefix(shard, "open#"),
   secret: (name: string): Range => ({ pk: `secret#${name}`, first: "#", last: "~" }),
   tokens: (prefix: string): Range => ({ pk: "tokens", first: prefix || "#", last: `${prefix}~` }),
   logs: { pk: "logs", first: "#", last: "~" } satisfies Range,
@@ -55,7 +63,11 @@ export const ranges = {
     first: `${device}#${id}#`,
     last: `${device}#${id}#~`,
   }),
-  marks: (shard: number): Range => ({ pk: partition(shard), first: "mark#", last: "mark#~" }),
+  marks: (shard: number): Range => withPrefix(shard, "mark#"),
+  connectionChecks: (shard: number): Range => withPrefix(shard, "check#"),
+  revocations: (shard: number): Range => withPrefix(shard, "revoke#"),
+  revocationsOf: (device: string): Range => withPrefix(shardOf(device), `revoke#${device}#`),
+  revoked: (shard: number): Range => withPrefix(shard, "revoked#"),
 };
 
 /** The device that an item of a shard is about. */

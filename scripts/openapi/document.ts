@@ -21,6 +21,7 @@ const summaries: Record<Route, string> = {
   "query/tokens": "List enrolment tokens",
   "query/logs": "Start, continue or close a stream of a container's output",
   changes: "Commit a proposal",
+  resync: "Send devices their targets again, so that each reports",
   tokens: "Make an enrolment token",
   "tokens/revoke": "Revoke an enrolment token",
 };

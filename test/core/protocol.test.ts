@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { withPresence, withReport } from "../../core/fleet/status.ts";
+import { withPresenceEvent } from "../../core/fleet/presence.ts";
+import { withReport } from "../../core/fleet/status.ts";
 import { encodeReport, encodeTarget, PartJoiner } from "../../core/protocol/encode.ts";
 import { CloudMessage, decode } from "../../core/protocol/messages.ts";
 
@@ -60,7 +61,7 @@ test.each([
 ])("presence copes with %s", (_, events, online) => {
   const status = events.reduce(
     (before, [online, version, seconds]) =>
-      withPresence(before, { online, version, timestamp: seconds * 1000, since: 0 }),
+      withPresenceEvent(before, { online, version, timestamp: seconds * 1000 }, 0),
     {},
   );
   expect(status.presence.online).toBe(online);

@@ -21,14 +21,19 @@ async function fleet() {
   return { world, writesOf };
 }
 
-test("a changed device costs four writes and one message, acknowledgement included, and any other none", async () => {
+test("a changed device costs four writes, its target and one answer to its report, and any other nothing", async () => {
   const { world, writesOf } = await fleet();
   await world.apply(deployment("one", { extra: { image: "r.test/extra:1" } }, { where: "drover.name == gw-3" }));
   await world.converge();
   await expect
     .poll(() => writesOf("gw-3"))
     .toEqual(["BatchWriteItem open", "PutItem target", "PutItem status", "DeleteItem open"]);
-  expect(world.sent).toMatchObject([{ device: "gw-3", type: "target" }]);
+  await expect
+    .poll(() => world.sent)
+    .toMatchObject([
+      { device: "gw-3", type: "target" },
+      { device: "gw-3", type: "answer" },
+    ]);
   expect(names.filter((name) => writesOf(name).length > 0)).toEqual(["gw-3"]);
 });
 
@@ -63,7 +68,7 @@ test("a fleet that reconnects is sent no target and restarts nothing, and then c
   expect(world.sent.map(({ type }) => type)).toEqual(Array(2 * names.length).fill("answer"));
   for (const name of names) {
     expect(world.simulated.get(name).operations).toEqual(["run app"]);
-    expect(writesOf(name)).toEqual(Array(4).fill("PutItem status"));
+    expect(writesOf(name)).toEqual(Array(3).fill("PutItem status"));
   }
 
   world.calls.length = world.sent.length = 0;

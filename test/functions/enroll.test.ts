@@ -48,7 +48,7 @@ test("a request that is no signed CSR is refused, and burns no use", async () =>
   const world = await makeWorld();
   const secret = await world.token();
   await expect(world.enroll("gw-1", { secret, csr: "nonsense" })).rejects.toThrow("400: csr");
-  await expect(world.enroll("gw-1", { secret })).resolves.toMatchObject({ clientId: "test:gw-1" });
+  await expect(world.enroll("gw-1", { secret })).resolves.toMatchObject({ clientId: "test_gw-1" });
 });
 
 test("whichever step an enrolment dies at, no stray certificate is active, and the use is not lost", async () => {
@@ -85,5 +85,5 @@ test("a use that a dead enrolment held comes back for another device", async () 
   await expect(world.enroll("gw-1", { secret })).rejects.toThrow("500");
   world.beforeEffect = () => {};
   world.clock += 61_000;
-  await expect(world.enroll("gw-2", { secret })).resolves.toMatchObject({ clientId: "test:gw-2" });
+  await expect(world.enroll("gw-2", { secret })).resolves.toMatchObject({ clientId: "test_gw-2" });
 });

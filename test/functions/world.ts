@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { expect, onTestFinished } from "vitest";
-import { PartJoiner } from "../../core/protocol/encode.ts";
+import { encodeWill, PartJoiner } from "../../core/protocol/encode.ts";
 import { decodeToken } from "../../core/protocol/enrolment.ts";
 import { isPassing } from "../../core/protocol/messages.ts";
+import { deviceOfThing } from "../../core/protocol/topics.ts";
 import { makeKey } from "../../device-agent/enrolment-key.ts";
 import { enrollApp } from "../../functions/api/enroll-app.ts";
 import { operatorApp } from "../../functions/api/operator-app.ts";
@@ -29,6 +30,9 @@ export async function makeWorld() {
     queued: new Set(),
     simulated: new Map(),
     active: new Set(),
+    /** The devices that the broker has a connection to. */
+    connected: new Set(),
+    metrics: new Map(),
     clock: 1_800_000_000_000,
     /** Runs before each effect, and may throw. */
     beforeEffect: () => {},
@@ -46,6 +50,7 @@ export async function makeWorld() {
     writes,
     now: () => world.clock,
     log: { warn() {}, error() {} },
+    metrics: { record: (name, value) => world.metrics.set(name, value) },
     queue: {
       async nudge(shards) {
         for (const shard of shards) world.queued.add(shard);
@@ -56,8 +61,8 @@ export async function makeWorld() {
         world.beforeEffect();
         const message = JSON.parse(payload);
         const whole = message.type === "part" ? joiner.add(message) : payload;
-        const device = /:(.*)\//.exec(topic)[1];
-        if (whole) world.sent.push({ device, ...JSON.parse(whole) });
+        const device = deviceOfThing("test", topic.split("/")[1]);
+        if (whole) world.sent.push({ device, topic, ...JSON.parse(whole) });
         const { agent } = world.simulated.get(device) ?? {};
         if (agent?.snapshot().link === "connected") agent.received(payload);
       },
@@ -74,7 +79,9 @@ export async function makeWorld() {
         return { id, pem: id };
       },
       revoke: async (id) => world.active.delete(id),
+      remove: async () => true,
       disconnect: async () => {},
+      isConnected: async (thing) => world.connected.has(deviceOfThing("test", thing)),
       endpoint: async () => ({ host: "broker.test", port: 8883 }),
     },
   };
@@ -116,20 +123,37 @@ export async function makeWorld() {
       }
     },
 
-    async connect(device) {
-      const presence = { eventType: "connected", versionNumber: links.size + 1, timestamp: world.clock };
-      await ingest(services, { kind: "presence", clientId: `test:${device}`, ...presence });
-      links.set(device, { nonce: randomUUID(), seq: 0 });
+    publish(device, message) {
+      const payload = Buffer.from(
+        typeof message === "string" ? message : JSON.stringify({ v: 1, ...message }),
+      ).toString("base64");
+      return ingest(services, { kind: "report", topic: `test/test_${device}/report`, payload });
+    },
+
+    announce(device, eventType, versionNumber = ++version) {
+      return ingest(services, {
+        kind: "presence",
+        clientId: `test_${device}`,
+        eventType,
+        versionNumber,
+        timestamp: world.clock,
+      });
+    },
+
+    /** Opens a connection for `report`, and gets an epoch for it. By default it is like one of the released agent. */
+    async connect(device, { announced = true, ...fields } = {}) {
+      world.connected.add(device);
+      if (announced) await world.announce(device, "connected");
+      const link = { nonce: randomUUID(), seq: 0, ...fields };
+      links.set(device, link);
       await world.report(device);
-      links.get(device).epoch = world.sent.at(-1)?.epoch;
+      return Object.assign(link, { epoch: world.sent.at(-1)?.epoch });
     },
 
     report(device, fields = {}) {
       const link = links.get(device);
       link.seq++;
-      const report = { v: 1, type: "report", ...link, revision: 0, digest: "", workloads: [], ...fields };
-      const payload = Buffer.from(JSON.stringify(report)).toString("base64");
-      return ingest(services, { kind: "report", topic: `test/test:${device}/report`, payload });
+      return world.publish(device, { type: "report", ...link, revision: 0, digest: "", workloads: [], ...fields });
     },
 
     /** Reports the last target that was sent as held, with every workload in one state. */
@@ -162,18 +186,18 @@ export async function makeWorld() {
     },
 
     async setOnline(name, online) {
-      const { agent } = world.simulated.get(name);
-      const presence = {
-        eventType: online ? "connected" : "disconnected",
-        versionNumber: ++version,
-        timestamp: world.clock,
-      };
-      await ingest(services, { kind: "presence", clientId: `test:${name}`, ...presence });
-      if (!online) return agent.closed("cut");
-      const topic = `test/test:${name}/report`;
-      const deliver = (payload) =>
-        ingest(services, { kind: "report", topic, payload: Buffer.from(payload).toString("base64") });
-      agent.opened({ send: (payload) => (inbox = inbox.then(() => deliver(payload)).catch(() => {})) });
+      const device = world.simulated.get(name);
+      if (!online) {
+        world.connected.delete(name);
+        device.agent.closed("cut");
+        await world.publish(name, encodeWill(device.nonce));
+        return world.announce(name, "disconnected");
+      }
+      world.connected.add(name);
+      await world.announce(name, "connected");
+      device.nonce = randomUUID();
+      const send = (payload) => (inbox = inbox.then(() => world.publish(name, payload)).catch(() => {}));
+      device.agent.opened({ nonce: device.nonce, send });
     },
 
     /** Until every online device holds its target, and has said what came of it. */
@@ -186,11 +210,11 @@ export async function makeWorld() {
           undefined,
           (record) => [record],
         );
-        return items.some(({ status, target }) => {
+        return items.some(({ device, status, target }) => {
           const lags =
             status.report?.revision !== target.revision ||
             status.report.workloads.some(({ state }) => isPassing(state) || state === "waiting");
-          return status.presence?.online && lags;
+          return world.connected.has(device.name) && (lags || !status.presence?.online);
         });
       };
       await expect.poll(isBusy, { timeout: 60_000, interval: 30 }).toBe(false);

@@ -19,6 +19,7 @@ export function agentWith({ device, host, ...parts }) {
       isShuttingDown: async () => false,
       ...host,
     },
+    concurrency: { start: 4, stop: 16 },
     machine: device,
     problems: () => [],
     onChange() {},

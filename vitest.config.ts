@@ -1,4 +1,5 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** Nothing in a test may look for real credentials, or call home. */
 const env = {
@@ -7,6 +8,7 @@ const env = {
   AWS_REGION: "us-east-1",
   AWS_EC2_METADATA_DISABLED: "true",
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
+  AWS_ENDPOINT_URL: "",
   CDK_DISABLE_CLI_TELEMETRY: "true",
   // Nor does one need further authorities, which would double the time that Node takes to start.
   NODE_EXTRA_CA_CERTS: "",
@@ -30,16 +32,36 @@ const projects = [
   {
     name: "e2e",
     ...waiting,
-    include: ["test/e2e/*.test.ts"],
+    include: ["test/{e2e,localstack,compatibility}/*.test.ts"],
     globalSetup: "test/e2e/support/global-setup.ts",
   },
 ];
-const localStack = [{ name: "localstack", ...waiting, include: ["test/localstack/*.test.ts"] }];
+
+/** These take longest, or wait for a schedule. Started last, one of them would keep the run going alone. */
+const longestFirst = [
+  "localstack/",
+  "stack-upgrade",
+  "simulate",
+  "faults",
+  "stopping",
+  "moto",
+  "e2e/",
+  "compatibility/",
+  "",
+];
+
+class LongestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => longestFirst.findIndex((part) => moduleId.includes(part));
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
   test: {
-    // End-to-end tests often wait for podman, so one more than two cores have.
-    maxWorkers: 3,
-    projects: (process.env.DROVER_TEST_LOCALSTACK ? localStack : projects).map((test) => ({ test })),
+    // End-to-end tests often wait for podman or a timer, so there are more workers than two cores have.
+    maxWorkers: 4,
+    sequence: { sequencer: LongestFirst },
+    projects: projects.map((test) => ({ test })),
   },
 });

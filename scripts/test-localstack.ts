@@ -1,36 +1,40 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { execa } from "execa";
 import { Refusal } from "../core/errors.ts";
+import { clientEnvironment } from "./emulator/client-environment.ts";
+import { installMiniStack } from "./emulator/ministack.ts";
+import { condaTools } from "./machine/conda-tools.ts";
+import { inOwnNetwork } from "./machine/own-network.ts";
+import { ensurePrograms } from "./machine/packages.ts";
 import { runScript } from "./run-script.ts";
+import { runVitest } from "./testing/run-vitest.ts";
+
+async function checkEmulator(endpoint: string, scratch: string): Promise<void> {
+  const host = URL.parse(endpoint)?.hostname;
+  if (!host || /(^|\.)(amazonaws\.com|api\.aws)/.test(host)) {
+    throw new Refusal(
+      "AWS_ENDPOINT_URL must be an emulator's, such as http://127.0.0.1:4566. Unset it to use MiniStack.",
+    );
+  }
+  await clientEnvironment({ endpoint, mqttPort: 0 }, scratch);
+}
 
 runScript(async () => {
-  const endpoint = URL.parse(process.env.AWS_ENDPOINT_URL ?? "");
-  if (!endpoint || /(^|\.)(amazonaws\.com|api\.aws)/.test(endpoint.hostname)) {
-    throw new Refusal("set AWS_ENDPOINT_URL to a running LocalStack, such as http://localhost.localstack.cloud:4566");
+  const endpoint = process.env.AWS_ENDPOINT_URL;
+  const scratch = await mkdtemp(join(tmpdir(), "drover-test-"));
+  try {
+    if (endpoint) await checkEmulator(endpoint, scratch);
+    await ensurePrograms(["podman", "busybox", "ip", "registry"]);
+    await execa("npm", ["run", "--silent", "build"], { stdio: "inherit" });
+    const env = endpoint
+      ? { DROVER_TEST_EMULATOR: endpoint }
+      : { DROVER_TEST_MINISTACK: await installMiniStack(), ...(await condaTools("DROVER_TEST_NODE24")) };
+    // An emulator that is already running cannot be reached from another network namespace.
+    const prefix = endpoint ? [] : await inOwnNetwork();
+    return (await runVitest({ filters: ["test/localstack/"], env, prefix, scratch })) ? 0 : 1;
+  } finally {
+    await rm(scratch, { recursive: true });
   }
-  const health = await fetch(new URL("/_localstack/health", endpoint), { signal: AbortSignal.timeout(10_000) }).catch(
-    () => undefined,
-  );
-  if (!health?.ok) throw new Refusal(`AWS_ENDPOINT_URL is ${endpoint.origin}, where no LocalStack answers`);
-
-  // Made-up credentials, so that nothing here can touch a real account.
-  const env = {
-    AWS_ACCESS_KEY_ID: "test",
-    AWS_SECRET_ACCESS_KEY: "test",
-    AWS_SESSION_TOKEN: undefined,
-    AWS_PROFILE: undefined,
-    AWS_REGION: "us-east-1",
-    AWS_ENDPOINT_URL_S3: process.env.AWS_ENDPOINT_URL_S3 ?? `http://s3.localhost.localstack.cloud:${endpoint.port}`,
-    AWS_EC2_METADATA_DISABLED: "true",
-    CDK_DISABLE_CLI_TELEMETRY: "true",
-    DROVER_TEST_LOCALSTACK: "1",
-  };
-  const run = execa({ env, stdio: "inherit", preferLocal: true, reject: false });
-  const steps = [
-    "npm run --silent build",
-    "cdklocal bootstrap",
-    "cdklocal deploy --require-approval never",
-    "vitest run",
-  ];
-  for (const [file = "", ...args] of steps.map((step) => step.split(" "))) if ((await run(file, args)).failed) return 1;
-  return 0;
 });

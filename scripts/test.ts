@@ -1,64 +1,90 @@
-import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { execa } from "execa";
+import { Refusal } from "../core/errors.ts";
+import { installMiniStack } from "./emulator/ministack.ts";
 import { condaTools } from "./machine/conda-tools.ts";
 import { inOwnNetwork } from "./machine/own-network.ts";
-import { ensurePrograms } from "./machine/packages.ts";
+import { ensurePrograms, type Program } from "./machine/packages.ts";
+import { buildRelease } from "./machine/release.ts";
 import { trialInstalls } from "./machine/trial-installs.ts";
 import { runScript } from "./run-script.ts";
+import { runVitest } from "./testing/run-vitest.ts";
 
-async function passes([file = "", ...args]: string[], env: Record<string, string> = {}): Promise<boolean> {
-  return !(await execa(file, args, { env, stdio: "inherit", preferLocal: true, reject: false })).failed;
+const programs: Program[] = [
+  "podman",
+  "busybox",
+  "git",
+  "ip",
+  "pgrep",
+  "script",
+  "registry",
+  "mosquitto",
+  "systemd-analyze",
+  "chromium",
+  "zsh",
+  "fish",
+];
+
+async function passes(script: string): Promise<boolean> {
+  return !(await execa("npm", ["run", "--silent", script], { stdio: "inherit", reject: false })).failed;
+}
+
+async function failingChecks(): Promise<string[]> {
+  const failing: string[] = [];
+  for (const check of ["lint", "types", "imports", "unused"]) if (!(await passes(check))) failing.push(check);
+  return failing;
+}
+
+/** Installs all that needs the network, which the tests will not have. Returns the variables that say where it is. */
+async function prepare(scratch: string, triesPackage: boolean): Promise<Record<string, string | undefined>> {
+  const build = async (): Promise<void> => {
+    if (!(await passes("build"))) throw new Refusal("the build failed");
+    if (triesPackage) await trialInstalls(scratch);
+  };
+  const [tools, DROVER_TEST_MINISTACK, DROVER_TEST_RELEASE] = await Promise.all([
+    condaTools(),
+    installMiniStack(),
+    buildRelease(),
+    build(),
+  ]);
+  return {
+    ...tools,
+    DROVER_TEST_MINISTACK,
+    DROVER_TEST_RELEASE,
+    DROVER_TEST_INSTALLS: triesPackage ? scratch : undefined,
+  };
 }
 
 /** Arguments go to vitest, and leave out the static checks. */
 runScript(async () => {
   const filters = process.argv.slice(2);
-  await ensurePrograms([
-    "podman",
-    "busybox",
-    "git",
-    "ip",
-    "pgrep",
-    "script",
-    "registry",
-    "mosquitto",
-    "systemd-analyze",
-    "chromium",
-    "zsh",
-    "fish",
-  ]);
-  if (!(await passes(["npm", "run", "--silent", "build"]))) return 1;
-
+  const isAll = Boolean(process.env.DROVER_TEST_ALL);
+  await ensurePrograms(programs);
   const scratch = await mkdtemp(join(tmpdir(), "drover-test-"));
-  const failedChecks: string[] = [];
-  const checkAll = async (): Promise<void> => {
-    for (const check of filters.length > 0 ? [] : ["lint", "types", "imports", "unused"]) {
-      if (!(await passes(["npm", "run", "--silent", check]))) failedChecks.push(check);
-    }
-  };
-  // Beside the rest, as the installs and the first and last tests leave a core idle.
-  const checking = checkAll();
-  // These two need the network, which the tests will not have.
-  const triesPackage = filters.length === 0 || filters.includes("package");
-  const [env] = await Promise.all([condaTools(), triesPackage && trialInstalls(scratch)]);
+  // Beside the rest, as the installs and the last tests leave a core idle.
+  const checking = filters.length > 0 ? [] : failingChecks();
+  const env = await prepare(scratch, filters.length === 0 || filters.includes("package"));
   if (filters.length > 0) env.DROVER_TEST_ALL = "1";
-  if (triesPackage) env.DROVER_TEST_INSTALLS = scratch;
 
-  const report = join(scratch, "report.json");
-  const reporters = ["--reporter=default", "--reporter=json", `--outputFile.json=${report}`];
+  const paths: Record<string, string | undefined> = { tests: process.env.PATH };
+  if (isAll && env.DROVER_TEST_NODE24)
+    paths["tests on Node 24"] = `${env.DROVER_TEST_NODE24}/bin${delimiter}${process.env.PATH}`;
   // In a network of their own, the tests leave this machine's ports and firewall alone.
-  if (!(await passes([...(await inOwnNetwork()), "vitest", "run", ...reporters, ...filters], env)))
-    failedChecks.push("tests");
-  await checking;
-  const counts = JSON.parse(await readFile(report, "utf8").catch(() => "{}")) as Record<string, number>;
+  const prefix = await inOwnNetwork();
+  const failing: string[] = [];
+  for (const [name, PATH] of Object.entries(paths)) {
+    if (
+      !(await runVitest({ filters, env: { ...env, PATH, DROVER_TEST_HOST_NODE: process.execPath }, prefix, scratch }))
+    )
+      failing.push(name);
+  }
+  failing.push(...(await checking));
   await rm(scratch, { recursive: true });
 
-  const { numPassedTests = 0, numFailedTests = 0, numPendingTests = 0 } = counts;
-  console.log(`${numPassedTests} passed, ${numFailedTests} failed, ${numPendingTests} skipped`);
-  if (!(env.DROVER_TEST_ALL || process.env.DROVER_TEST_ALL))
-    console.log('The long tests ran on one podman each; "npm run test:all" runs them on both.');
-  if (failedChecks.length > 0) console.error(`failing: ${failedChecks.join(", ")}`);
-  return failedChecks.length > 0 ? 1 : 0;
+  if (!isAll && filters.length === 0)
+    console.log('"npm run test:all" also runs the long tests on both podmans, and all tests on Node 24.');
+  if (failing.length > 0) console.error(`failing: ${failing.join(", ")}`);
+  return failing.length > 0 ? 1 : 0;
 });

@@ -8,6 +8,7 @@ import { findProgram } from "./packages.ts";
 const prefixes = {
   DROVER_TEST_PODMAN5: ["podman=5"],
   DROVER_TEST_PODMAN55: ["podman=5.5"],
+  DROVER_TEST_NODE24: ["nodejs=24"],
   DROVER_TEST_TOOLS: ["moto=5", "flask", "flask-cors", "cfn-lint", "actionlint"],
 };
 
@@ -26,10 +27,10 @@ export async function condaPrefix(name: string, packages: readonly string[]): Pr
 }
 
 /** Installs the programs that some tests need, and gives the variables that tell the tests where they are. */
-export async function condaTools(): Promise<Record<string, string>> {
+export async function condaTools(only?: keyof typeof prefixes): Promise<Record<string, string>> {
   const found: Record<string, string> = {};
-  for (const [variable, packages] of Object.entries(prefixes).filter(([name]) => !process.env[name])) {
-    const prefix = await condaPrefix(variable.toLowerCase(), packages);
+  for (const [variable, packages] of Object.entries(prefixes).filter(([name]) => name === (only ?? name))) {
+    const prefix = process.env[variable] || (await condaPrefix(variable.toLowerCase(), packages));
     if (prefix) found[variable] = prefix;
     else console.error(`With no micromamba on PATH, the tests that need ${packages.join(", ")} are skipped.`);
   }

@@ -10,7 +10,7 @@ import { script, service, startFleet } from "./support/fleet.ts";
 const plain = { networks: ["none"] };
 
 test("a release that crashes stays in its first wave and is rolled back; a good one and a secret go through", async () => {
-  const fleet = await startFleet(["gw-1", "gw-2", "gw-3"]);
+  const fleet = await startFleet(["gw-1", "gw-2", "gw-3"], { fresh: true });
   const rollout = { waves: [1, "100%"], soak: "2s", onFailure: "rollback" };
   const setSecret = (input) => runProgram("drover", ["secret", "set", "s", "-o", "json"], { env: fleet.env, input });
   const release = (a) =>
@@ -45,7 +45,7 @@ test("a release that crashes stays in its first wave and is rolled back; a good 
 });
 
 test("why, history, --max-restarts, replaces and rollback tell and do the truth", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFleet(["gw-1"], { fresh: true });
   const stable = (LEVEL) =>
     deployment(
       "stable",

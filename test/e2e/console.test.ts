@@ -88,7 +88,7 @@ test("an operator applies a file, looks into a device, changes it and drains it"
 });
 
 test("a rollout is followed, fails, and is rolled back, and a plan that is out of date is not carried out", async () => {
-  const fleet = await startFleet(["gw-1", "gw-2"]);
+  const fleet = await startFleet(["gw-1", "gw-2"], { fresh: true });
   const api = (workload) => deployment("api", { api: workload }, { all: true, rollout: { waves: [1], soak: "1h" } });
   await fleet.apply(deployment("api", { api: service() }));
   const { page, dialog, press, sees, card, confirm, audit } = await openConsole(fleet);

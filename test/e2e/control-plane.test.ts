@@ -94,7 +94,7 @@ test("wrong credentials and a control plane that is down exit 5", async () => {
   const forged = join(fleet.folder, "forged.json");
   writeFileSync(forged, JSON.stringify({ ...JSON.parse(readFileSync(fleet.env.DROVER_CONTEXT)), token: "guess" }));
   expect((await fleet.drover("get", "devices", "--context", forged)).exitCode).toBe(5);
-  expect((await fleet.drover("local", "--data", join(fleet.folder, "data"))).stderr).toContain("running already");
+  expect((await fleet.drover("local", "--data", fleet.data)).stderr).toContain("running already");
   await fleet.kill("local");
   expect((await fleet.drover("get", "devices")).exitCode).toBe(5);
 });
@@ -141,7 +141,7 @@ test("a certificate is good for its own name and topics only", async () => {
 });
 
 test("with --listen it serves gateways on that address, and only there", async () => {
-  const fleet = await startFleet([]);
+  const fleet = await startFleet([], { fresh: true });
   await fleet.kill("local");
   await fleet.startControlPlane("--listen", "127.0.0.2");
   await fleet.enroll("gw-1");
@@ -152,7 +152,7 @@ test("with --listen it serves gateways on that address, and only there", async (
 });
 
 test("a token is listed without its secret, and is useless once revoked", async () => {
-  const fleet = await startFleet([]);
+  const fleet = await startFleet([], { fresh: true });
   const { token, ...listed } = await fleet.ok("token", "create", "--uses", "5");
   expect(await fleet.ok("token", "list")).toEqual([listed]);
   await fleet.ok("token", "revoke", token);

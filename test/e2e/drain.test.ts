@@ -10,7 +10,7 @@ const drainOf = async (fleet) => {
 };
 
 test.skipIf(!shared)("the reported pod lets the drain finish as soon as it has completed", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFleet(["gw-1"], { bridge: true });
   const report = reportedManifest("004", "apiVersion: v1", "2. Check");
   await fleet.ok("apply", "-f", fleet.file(report.replace('"300"', '"8"')), "--device", "gw-1", "--settle", "0s");
   const draining = fleet.ok("drain", "gw-1");

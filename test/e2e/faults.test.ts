@@ -114,10 +114,10 @@ test("an agent whose state directory is deleted under it says so, and writes it 
 });
 
 test("after a restore of the control plane, a current device turns online as it is, and one that is ahead follows", async () => {
-  const fleet = await startFleet(["gw-1", "gw-2"]);
+  const fleet = await startFleet(["gw-1", "gw-2"], { fresh: true });
   await fleet.apply(deployment("d", { a: service() }));
   const [runs, { revision }] = [await fleet.runs(), await fleet.device("gw-1")];
-  const [data, backup] = ["data", "backup"].map((name) => join(fleet.folder, name));
+  const [data, backup] = [fleet.data, join(fleet.folder, "backup")];
   await fleet.kill("local");
   cpSync(data, backup, { recursive: true });
   await fleet.startControlPlane();

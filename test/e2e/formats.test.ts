@@ -7,7 +7,7 @@ import { corpus, shared } from "../support/shared.ts";
 import { startFleet } from "./support/fleet.ts";
 
 test.skipIf(!shared)("Horizon's helloworld lands only on a matching device, and Compose's services meet", async () => {
-  const fleet = await startFleet(["gw-1", "gw-2"]);
+  const fleet = await startFleet(["gw-1", "gw-2"], { bridge: true });
   const image = `docker.io/openhorizon/ibm.helloworld_${process.arch === "x64" ? "amd64" : process.arch}:1.0.0`;
   await fleet.podman("tag", await fleet.podman("pull", "--quiet", "docker.io/test/app:1"), image);
   Object.assign(fleet.env, {

@@ -14,7 +14,7 @@ test("the commands of Getting started work as they are written", async () => {
 
   const { settings, registryPort } = inject("machine");
   const home = mkdtempSync(join(tmpdir(), "drv-"));
-  const sandbox = podmanSandbox(home, settings, registryPort);
+  const sandbox = podmanSandbox(home, settings, registryPort, { bridge: true });
   const env = { ...sandbox.env, DROVER_CONTEXT: undefined, XDG_CONFIG_HOME: undefined };
   const shell = (line, options) =>
     execa("bash", ["-O", "expand_aliases", "-c", `${aliases}\n${line}`], { env, all: true, ...options });

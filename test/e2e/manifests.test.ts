@@ -11,7 +11,7 @@ const web = (port, env) => ({ image: "docker.io/nginx:latest", ports: [`${port}:
 
 describe.skipIf(!shared)("Ankaios manifests, unchanged", () => {
   test("a workload that is deleted during its pull never starts, and leaves nothing", async () => {
-    const fleet = await startFleet(["agent_A"]);
+    const fleet = await startFleet(["agent_A"], { bridge: true });
     const manifest = fleet.file(reportedManifest("000", "workloads:"));
     fleet.registry.hold(/nginx/);
     const { actions } = await fleet.ok("plan", "-f", manifest);
@@ -49,7 +49,7 @@ describe.skipIf(!shared)("Ankaios manifests, unchanged", () => {
     ["v1-main-default.yaml", "sleepy"],
     ["noapi-r0.2.0-default.yaml", "nginx"],
   ])("%s runs on two agents", async (file, service) => {
-    const fleet = await startFleet(["agent_A", "agent_B"]);
+    const fleet = await startFleet(["agent_A", "agent_B"], { bridge: true });
     expect(await fleet.asPlanned("apply", "-f", corpus("ankaios", file))).toHaveLength(4);
     await expect.poll(fleet.states).toEqual({
       [`agent_A/${service}`]: "running",
@@ -72,7 +72,7 @@ describe.skipIf(!shared)("Ankaios manifests, unchanged", () => {
 });
 
 test("run, delete, run on one name and port, 20 times without waiting, ends with one container", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFleet(["gw-1"], { bridge: true });
   const file = fleet.file(deployment("web", { web: web(8084) }));
   await fleet.ok("apply", "-f", file, "--no-wait");
   for (let round = 0; round < 20; round++) {
@@ -86,7 +86,7 @@ test("run, delete, run on one name and port, 20 times without waiting, ends with
 });
 
 test("a port passes from one workload to another, also in a swap, without a failure", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFleet(["gw-1"], { bridge: true });
   await fleet.apply(deployment("d", { a: web(8085), b: web(8086) }));
   await fleet.apply(deployment("d", { a: web(8086), b: web(8085) }));
   await fleet.apply(deployment("d", { c: web(8085), b: web(8087) }));
@@ -96,7 +96,7 @@ test("a port passes from one workload to another, also in a swap, without a fail
 });
 
 test("a port that is taken fails only its workload, which pulls once and starts when the port is free", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFleet(["gw-1"], { bridge: true });
   await fleet.podman("run", "-d", "--name=squatter", "-p", "8088:80", "docker.io/test/app:1");
   const result = await fleet.drover("apply", "-f", fleet.file(deployment("d", { a: web(8088), b: web(8089) })));
   expect(result.stderr).toMatch(/gw-1\/a: failed.*8088.*in use/);

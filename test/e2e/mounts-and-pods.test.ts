@@ -55,7 +55,7 @@ function pod(version, { script = idle, restartPolicy, init, image = "docker.io/t
 
 describe.for(longTestPodmans("system"))("kube on $title", ({ prefix, missing }) => {
   test.skipIf(missing)("a pod is ordered, stopped, replaced and removed as a container is", async () => {
-    const fleet = await startFleet(["gw-1"], { prefix });
+    const fleet = await startFleet(["gw-1"], { prefix, bridge: true });
     const running = async () =>
       (await fleet.podman("ps", "--filter=label=io.drover.workload=pod", "--format={{.ID}}"))
         .split("\n")

@@ -16,7 +16,11 @@ new Drover(new Stack(new App({ outdir: "out", autoSynth: true }), "Fleet"), "Dro
 describe.for(["tarball", "git"])("installed from a %s outside the checkout", (source) => {
   test.skipIf(!installs)("it runs a deployment, and its construct synthesizes", async () => {
     const cwd = join(installs, source);
-    const fleet = await startFleet(["gw-1"], { programs: (name) => join(cwd, "node_modules/.bin", name) });
+    const fleet = await startFleet(["gw-1"], {
+      programs: (name) => join(cwd, "node_modules/.bin", name),
+      fresh: true,
+      bridge: true,
+    });
     expect(await fleet.apply(deployment("d", { a: service() }))).toMatchObject({ counts: { done: 1 } });
 
     writeFileSync(join(cwd, "app.mjs"), app);

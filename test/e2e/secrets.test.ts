@@ -21,7 +21,7 @@ function filesWith(folder, value) {
 
 describe.for(longTestPodmans("system"))("on $title", ({ prefix, missing }) => {
   test.skipIf(missing)("a secret reaches only its consumers, shows nowhere else, and restarts only them", async () => {
-    const fleet = await startFleet(["gw-1", "gw-2"], { prefix });
+    const fleet = await startFleet(["gw-1", "gw-2"], { prefix, fresh: true });
     const calls = join(fleet.folder, "calls");
     fleet.shim("podman", `echo "$@" >>'${calls}'; exec podman "$@"`);
     const [token, key] = ["hunter2-'t' \"é\"", `k3y-material\n${"x".repeat(10_000)}\n`];
@@ -54,8 +54,7 @@ describe.for(longTestPodmans("system"))("on $title", ({ prefix, missing }) => {
     const inspected = await fleet.podman("inspect", "drover.gw-1.env", "drover.gw-1.file");
     const masks = !/ 4\./.test(await fleet.podman("--version"));
     expect([inspected.includes("hunter2"), inspected.includes("k3y-material")]).toEqual([!masks, false]);
-    for (const folder of [join(fleet.folder, "data"), fleet.stateOf("gw-2")])
-      expect(filesWith(folder, token)).toEqual([]);
+    for (const folder of [fleet.data, fleet.stateOf("gw-2")]) expect(filesWith(folder, token)).toEqual([]);
     expect(filesWith(fleet.stateOf("gw-1"), token).map((path) => statSync(path).mode & 0o777)).toEqual([0o600]);
 
     const before = await fleet.runs();

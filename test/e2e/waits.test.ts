@@ -59,7 +59,7 @@ test("a wait rides out a control plane that is killed and started again", async 
 });
 
 test("an offline device neither holds nor fails a wait, unless all are required", async () => {
-  const fleet = await startFleet(["gw-1"]);
+  const fleet = await startFleet(["gw-1"], { fresh: true });
   await fleet.enroll("gw-2");
   const file = fleet.file(deployment("d", { a: service() }));
   expect(await fleet.ok("apply", "-f", file)).toMatchObject({ outcome: "done", counts: { done: 1, offline: 1 } });

@@ -5,7 +5,7 @@ import { deployment, deviceDocument } from "../support/documents.ts";
 import { script, service, startFleet } from "./support/fleet.ts";
 
 test("every field reaches the container, and values arrive byte for byte", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFleet(["gw-1"], { bridge: true });
   const out = join(fleet.folder, "out");
   mkdirSync(out, { mode: 0o777 });
   const awkward = `"quotes" 'too' & <b>, $HOME $(id) \\n ünï\nsecond line\n\tthird `;

@@ -11,7 +11,7 @@ import { podmanSandbox } from "./podman-sandbox.ts";
 export async function realEngine(prefix, storage) {
   const { settings, registryPort } = inject("machine");
   const folder = mkdtempSync(join(tmpdir(), "drv-"));
-  const { env, podman, podmanVersion, powerOff, clear } = podmanSandbox(folder, settings, registryPort, prefix);
+  const { env, podman, podmanVersion, powerOff, clear } = podmanSandbox(folder, settings, registryPort, { prefix });
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   onTestFinished(async () => {
     await clear();
@@ -20,6 +20,6 @@ export async function realEngine(prefix, storage) {
   });
   const version = await podmanVersion();
   const ledger = new Stored(emptyLedger, async () => {});
-  const parts = { device: "gw", version, folder, ledger, log() {}, secrets: () => {}, logins: {} };
+  const parts = { device: "gw", version, folder, ledger, log() {}, secrets: () => {}, logins: {}, releaseReserve() {} };
   return { engine: podmanEngine(parts, storage), podman, powerOff, version };
 }

@@ -1,13 +1,13 @@
 import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { execa } from "execa";
 import { expect, inject, onTestFailed, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
-import { Client } from "../../../cli/client.ts";
 import { builtProgram, runProgram } from "../../support/cli.ts";
 import { deployment } from "../../support/documents.ts";
+import { enrollInProcess, newControlPlane, sharedControlPlane } from "./control-plane.ts";
 import { podmanSandbox } from "./podman-sandbox.ts";
+import { processGroup } from "./processes.ts";
 import { startRegistryProxy } from "./registry-proxy.ts";
 
 /** A workload that runs until it is stopped. */
@@ -31,60 +31,52 @@ export function probe(fleet, name, then, fields) {
 export const idle = "trap 'exit 0' TERM; sleep 9999 & wait";
 export const untilEnd = "trap 'exit 143' TERM; until [ -s /n/end ]; do sleep 0.2; done; exit $(cat /n/end)";
 
-/** The built control plane and agents on a real podman, for the length of one test. */
-export async function startFleet(devices = ["gw-1"], { prefix, programs = builtProgram } = {}) {
+/**
+ * The built control plane and agents on a real podman, for the length of one test. The tests of a file share the control
+ * plane, unless `fresh` asks for one with no past. `fleet.programs` can be changed, as in an upgrade.
+ */
+export async function startFleet(devices = ["gw-1"], { prefix, bridge, programs = builtProgram, fresh } = {}) {
   const { settings, registryPort } = inject("machine");
   const folder = mkdtempSync(join(tmpdir(), "drv-"));
   const registry = await startRegistryProxy(registryPort);
-  const sandbox = podmanSandbox(folder, settings, registry.port, prefix);
-  const data = join(folder, "data");
-  const env = { ...sandbox.env, DROVER_CONTEXT: join(data, "context.json"), XDG_CONFIG_HOME: folder };
+  const sandbox = podmanSandbox(folder, settings, registry.port, { prefix, bridge });
+  const plane = fresh ? newControlPlane() : await sharedControlPlane();
+  const env = { ...sandbox.env, DROVER_CONTEXT: plane.context, XDG_CONFIG_HOME: folder };
   const shims = join(folder, "shims");
   mkdirSync(shims);
-  const processes = new Map();
   const log = [];
   const listeners = new Set();
   const enrolled = new Set(devices);
   let files = 0;
-  let client: Client | undefined;
 
-  function spawn(name, command, awaited) {
-    const child = execa(command[0], command.slice(1), {
-      env: { ...env, PATH: `${shims}:${env.PATH}` },
-      reject: false,
-      buffer: false,
-      all: true,
-    });
-    processes.set(name, child);
-    return new Promise((ready, reject) => {
-      child.all.on("data", (chunk) => {
-        log.push(`${name}: ${chunk}`);
-        if (chunk.includes(awaited)) ready();
-        for (const listener of listeners)
-          if (listener.pattern.test(chunk) && listeners.delete(listener)) listener.resolve();
-      });
-      child.then(() => reject(new Error(`${name} ended:\n${log.join("")}`)));
-    });
-  }
+  plane.onOutput = (name, text) => {
+    log.push(`${name}: ${text}`);
+    for (const listener of listeners) if (listener.pattern.test(text) && listeners.delete(listener)) listener.resolve();
+  };
+  const processes = processGroup(plane.onOutput);
+  const spawn = (name, command, awaited) =>
+    processes.spawn(name, command, { ...env, PATH: `${shims}:${env.PATH}` }, awaited);
 
   /** For polling, where starting the CLI each time would keep both cores busy. */
   async function query(kind) {
-    client ??= await Client.open({ context: env.DROVER_CONTEXT });
-    return (await client.all(`query/${kind}`, { devices: [...enrolled] })).items;
+    return (await (await plane.client()).all(`query/${kind}`, { devices: [...enrolled] })).items;
   }
 
   const fleet = {
     ...sandbox,
     env,
     folder,
+    programs,
+    data: plane.data,
+    client: plane.client,
     registry,
     log,
     spawn,
     logged: () => log.join(""),
     nextLog: (pattern) => new Promise((resolve) => listeners.add({ pattern, resolve })),
     stateOf: (device) => join(folder, `agent-${device}`),
-    drover: (...args) => runProgram("drover", args, { env, programs }),
-    agent: (...args) => runProgram("drover-agent", args, { env, programs }),
+    drover: (...args) => runProgram("drover", args, { env, programs: fleet.programs }),
+    agent: (...args) => runProgram("drover-agent", args, { env, programs: fleet.programs }),
 
     /** The command's JSON, if it exits 0. */
     async ok(...args) {
@@ -154,34 +146,39 @@ export async function startFleet(devices = ["gw-1"], { prefix, programs = builtP
       );
     },
 
+    /** With the built programs if the control plane is fresh, and otherwise in this process, which is quicker. */
     async enroll(device) {
       enrolled.add(device);
+      if (!fresh) return enrollInProcess(await plane.client(), device, fleet.stateOf(device));
       const { token } = await fleet.ok("token", "create", "--device", device);
       const result = await fleet.agent("enroll", "--state", fleet.stateOf(device), "--name", device, "--token", token);
       expect(result.exitCode, result.stderr).toBe(0);
     },
 
-    startControlPlane: (...flags) =>
-      spawn("local", [process.execPath, programs("drover"), "local", "--data", data, "--port", "0", ...flags], "ready"),
+    startControlPlane: (...flags) => plane.start(fleet.programs, ...flags),
 
     startAgent(device, { until = "connected to", nodeFlags = [] } = {}) {
-      const agent = [process.execPath, ...nodeFlags, programs("drover-agent"), "run", "--state", fleet.stateOf(device)];
+      const agent = [
+        process.execPath,
+        ...nodeFlags,
+        fleet.programs("drover-agent"),
+        "run",
+        "--state",
+        fleet.stateOf(device),
+      ];
       return spawn(device, agent, until);
     },
 
     /** `local` is the control plane. */
-    async kill(name, signal = "SIGKILL") {
-      processes.get(name).kill(signal);
-      return await processes.get(name);
-    },
+    kill: (name, signal = "SIGKILL") => (name === "local" ? plane.kill(signal) : processes.kill(name, signal)),
 
     /** The agent stands still meanwhile, and so do its timers. */
     async whileFrozen(device, task) {
-      processes.get(device).kill("SIGSTOP");
+      processes.signal(device, "SIGSTOP");
       try {
         return await task();
       } finally {
-        processes.get(device).kill("SIGCONT");
+        processes.signal(device, "SIGCONT");
       }
     },
 
@@ -213,14 +210,14 @@ export async function startFleet(devices = ["gw-1"], { prefix, programs = builtP
 
   onTestFailed(() => console.error(log.join("")));
   onTestFinished(async () => {
-    await Promise.all([...processes.keys()].map((name) => fleet.kill(name, "SIGTERM")));
+    await Promise.all([processes.killAll(), fresh && plane.remove()]);
     registry.close();
     await sandbox.clear();
     // The clean-up process of a container that has just gone may still write there.
     await vi.waitFor(() => rmSync(folder, { recursive: true, force: true }), { timeout: 20_000 });
   });
 
-  await fleet.startControlPlane();
+  if (fresh) await fleet.startControlPlane();
   for (const device of devices) await fleet.enroll(device);
   await Promise.all(devices.map((device) => fleet.startAgent(device)));
   return fleet;

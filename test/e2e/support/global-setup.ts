@@ -1,5 +1,6 @@
+import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -40,6 +41,37 @@ async function startRegistry(folder) {
   return { port, stop: () => registry.kill() };
 }
 
+/** Pushes the images through the registry's API, which takes far less time than podman would. They share one layer. */
+async function pushImages(port, archive) {
+  const call = async (path, options) => {
+    const reply = await fetch(new URL(path, `http://127.0.0.1:${port}`), options);
+    if (!reply.ok) throw new Error(`${path}: ${await reply.text()}`);
+    return reply;
+  };
+  async function upload(repository, kind, body) {
+    const digest = `sha256:${hash("sha256", body)}`;
+    const { headers } = await call(`/v2/${repository}/blobs/uploads/`, { method: "POST" });
+    await call(`${headers.get("location")}&digest=${digest}`, { method: "PUT", body });
+    return { mediaType: `application/vnd.oci.image.${kind}`, digest, size: body.length };
+  }
+  const tar = await readFile(archive);
+  for (const [path, command] of Object.entries(images)) {
+    const [repository, tag] = path.split(":");
+    const layer = await upload(repository, "layer.v1.tar", tar);
+    const image = {
+      architecture: process.arch === "x64" ? "amd64" : process.arch,
+      os: "linux",
+      // A database is given options as its command.
+      config: { Env: ["PATH=/bin"], [path.includes("mariadb") ? "Entrypoint" : "Cmd"]: command, Labels: { path } },
+      rootfs: { type: "layers", diff_ids: [layer.digest] },
+    };
+    const config = await upload(repository, "config.v1+json", Buffer.from(JSON.stringify(image)));
+    const mediaType = "application/vnd.oci.image.manifest.v1+json";
+    const body = JSON.stringify({ schemaVersion: 2, mediaType, config, layers: [layer] });
+    await call(`/v2/${repository}/manifests/${tag}`, { method: "PUT", headers: { "content-type": mediaType }, body });
+  }
+}
+
 export default async function setup({ provide }) {
   const folder = await mkdtemp(join(tmpdir(), "drv-"));
   const flags = ["root", "runroot", "tmpdir"].map((flag) => `--${flag}=${join(folder, flag)}`);
@@ -50,13 +82,7 @@ export default async function setup({ provide }) {
   const settings = await adaptPodman("localhost/probe", join(folder, "containers.conf"), flags);
 
   const registry = await startRegistry(folder);
-  for (const [path, command] of Object.entries(images)) {
-    const name = `127.0.0.1:${registry.port}/${path}`;
-    // A database is given options as its command.
-    const start = `--change=${path.includes("mariadb") ? "ENTRYPOINT" : "CMD"} ${JSON.stringify(command)}`;
-    await podman("import", "--change=ENV PATH=/bin", start, archive, name);
-    await podman("push", "--tls-verify=false", name);
-  }
+  await pushImages(registry.port, archive);
   await podman("rmi", "--all", "--force");
   provide("machine", { settings: settings ?? {}, registryPort: registry.port, archive });
   // Aardvark-dns 1.4, which serves the names on a podman network, does not start without a syslog.

@@ -64,8 +64,11 @@ function writeNetwork(folder) {
   return { network_backend: "netavark", network_config_dir: folder, default_network: name };
 }
 
-/** A real podman with a store of its own, whose public registries are all the one at `registryPort`. */
-export function podmanSandbox(folder, machineSettings, registryPort, prefix) {
+/**
+ * A real podman with a store of its own, whose public registries are all the one at `registryPort`. Without `bridge`,
+ * a container that names no network gets none, which saves a third of the time that it takes to start and stop.
+ */
+export function podmanSandbox(folder, machineSettings, registryPort, { prefix, bridge } = {}) {
   const run = join(folder, "run");
   const file = (name, text) => {
     writeFileSync(join(folder, name), text);
@@ -73,7 +76,7 @@ export function podmanSandbox(folder, machineSettings, registryPort, prefix) {
   };
   const own = {
     engine: { tmp_dir: join(run, "tmp"), events_logger: "file", lock_type: "file" },
-    containers: { log_driver: "k8s-file" },
+    containers: { log_driver: "k8s-file", ...(!bridge && { netns: "none" }) },
     network: writeNetwork(join(folder, "networks")),
   };
   const storage = { driver: "overlay", graphroot: join(folder, "root"), runroot: join(run, "storage") };

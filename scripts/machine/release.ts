@@ -1,0 +1,28 @@
+import { existsSync } from "node:fs";
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { execa } from "execa";
+
+/** Release 0.1.0, which everything later must stay compatible with. */
+const commit = "93c5ca4e7ac065ec8ff68d90ba9c18a8ef03da80";
+
+/** Builds the release from git history with its own dependencies, once. Returns its folder, if history has it. */
+export async function buildRelease(): Promise<string | undefined> {
+  const folder = resolve("node_modules/.cache/drover", `release-${commit.slice(0, 7)}`);
+  const done = join(folder, "built");
+  if (existsSync(done)) return folder;
+  if ((await execa("git", ["cat-file", "-e", `${commit}^{commit}`], { reject: false })).failed) {
+    console.error(
+      `This clone lacks the released commit ${commit.slice(0, 7)}, so the compatibility tests are skipped. "git fetch --unshallow" gets it.`,
+    );
+    return undefined;
+  }
+  console.error("Building the last release, for the compatibility tests");
+  await rm(folder, { recursive: true, force: true });
+  await mkdir(folder, { recursive: true });
+  await execa("git", ["archive", commit], { buffer: false }).pipe("tar", ["-x", "-C", folder]);
+  await execa("npm", ["ci", "--include=dev", "--ignore-scripts", "--prefer-offline"], { cwd: folder });
+  await execa("npm", ["run", "build"], { cwd: folder });
+  await writeFile(done, "");
+  return folder;
+}

@@ -12,13 +12,15 @@ const env = {
   CDK_DISABLE_CLI_TELEMETRY: "true",
   // Nor does one need further authorities, which would double the time that Node takes to start.
   NODE_EXTRA_CA_CERTS: "",
+  // Podman is written in Go, and most of its commands end before collecting garbage could pay.
+  GOGC: "400",
 };
 
 const waiting = {
   env,
   testTimeout: 180_000,
   hookTimeout: 120_000,
-  expect: { poll: { timeout: 60_000, interval: 250 } },
+  expect: { poll: { timeout: 60_000, interval: 400 } },
 };
 
 const projects = [
@@ -60,7 +62,7 @@ class LongestFirst extends BaseSequencer {
 export default defineConfig({
   test: {
     // End-to-end tests often wait for podman or a timer, so there are more workers than two cores have.
-    maxWorkers: 4,
+    maxWorkers: 5,
     sequence: { sequencer: LongestFirst },
     projects: projects.map((test) => ({ test })),
   },

@@ -1,5 +1,5 @@
 import { sameValue } from "../core/digest.ts";
-import { holdsGrant, type StoredReport, standing, withReport } from "../core/fleet/status.ts";
+import { holdsGrant, type StoredReport, sinceEnrolment, standing, withReport } from "../core/fleet/status.ts";
 import { isTwin } from "../core/fleet/twins.ts";
 import { mergeFacts } from "../core/model/properties.ts";
 import { isPassing, protocolVersion, type ReportMessage } from "../core/protocol/messages.ts";
@@ -51,7 +51,9 @@ export async function ingestReport(services: Services, record: StoredRecord, rep
   const { device, target } = record;
   // Silence leaves a device running what it has, where an empty target would stop it all.
   if (!device.enrolment) return services.metrics.record("UnknownDeviceReports", 1);
-  const status = await updateStatus(services.store, record, (known) => withReport(known, report, services.now()));
+  const status = await updateStatus(services.store, record, (known) =>
+    withReport(sinceEnrolment(known, device.enrolment), report, services.now()),
+  );
   const answer = { v: protocolVersion, type: "answer" } as const;
   if (isTwin(status.holder, report.machine)) {
     return sendMessage(services, device, { ...answer, nonce: report.nonce, epoch: 0, current: false, twin: true });

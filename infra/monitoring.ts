@@ -5,7 +5,6 @@ import {
   Dashboard,
   GraphWidget,
   type IMetric,
-  MathExpression,
   Metric,
   TreatMissingData,
 } from "aws-cdk-lib/aws-cloudwatch";
@@ -49,16 +48,12 @@ export class Monitoring extends Construct {
         period: Duration.minutes(5),
       });
     // The functions count the failures that they catch, and Lambda counts crashes and timeouts.
-    const usingMetrics = Object.fromEntries([
-      ["caught", own("Errors", "Sum")],
-      ...functions.map((one) => [one.node.id, one.metricErrors({ statistic: "Sum" })]),
-    ]);
-    const errors = new MathExpression({
-      expression: `SUM([${Object.keys(usingMetrics)}])`,
-      usingMetrics,
-      label: "Errors",
-    });
-    alarm("Errors", "Drover's functions have been failing for 15 minutes", errors, 1, 3);
+    const caught = own("Errors", "Sum");
+    alarm("Errors", "Drover's functions have been failing for 15 minutes", caught, 1, 3);
+    for (const one of functions) {
+      const description = `Drover's ${one.node.id} has been crashing or timing out for 15 minutes`;
+      alarm(`${one.node.id}Crashes`, description, one.metricErrors(), 1, 3);
+    }
     alarm("ShardLag", "Drover has had changes left to reconcile for 15 minutes", own("ShardLag", "Minimum"), 1, 3);
     alarm(
       "UnknownDevices",
@@ -90,7 +85,7 @@ export class Monitoring extends Construct {
     }
 
     const graph = (title: string, left: IMetric[]): GraphWidget => new GraphWidget({ title, left, width: 8 });
-    const each = (metric: "metricInvocations" | "metricDuration" | "metricThrottles"): IMetric[] =>
+    const each = (metric: "metricInvocations" | "metricDuration" | "metricThrottles" | "metricErrors"): IMetric[] =>
       functions.map((one) => one[metric]({ label: one.node.id }));
     const ages = queues.map((queue) => queue.metricApproximateAgeOfOldestMessage({ label: queue.node.id }));
     new Dashboard(this, "Dashboard", {
@@ -99,7 +94,7 @@ export class Monitoring extends Construct {
         [
           graph("API", [http.metricCount(), http.metricClientError(), http.metricServerError()]),
           graph("Oldest message", ages),
-          graph("Errors", [errors]),
+          graph("Errors", [caught, ...each("metricErrors")]),
         ],
         [
           graph("Changes left to reconcile", [own("ShardLag", "Maximum")]),

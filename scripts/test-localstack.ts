@@ -30,7 +30,7 @@ runScript(async () => {
     await execa("npm", ["run", "--silent", "build"], { stdio: "inherit" });
     const env = endpoint
       ? { DROVER_TEST_EMULATOR: endpoint }
-      : { DROVER_TEST_MINISTACK: await installMiniStack(), ...(await condaTools("DROVER_TEST_NODE24")) };
+      : { DROVER_TEST_MINISTACK: await installMiniStack(), ...(await condaTools(["DROVER_TEST_NODE24"])) };
     // An emulator that is already running cannot be reached from another network namespace.
     const prefix = endpoint ? [] : await inOwnNetwork();
     return (await runVitest({ filters: ["test/localstack/"], env, prefix, scratch })) ? 0 : 1;

@@ -4,11 +4,11 @@ import { delimiter, join } from "node:path";
 import { execa } from "execa";
 import { Refusal } from "../core/errors.ts";
 import { installMiniStack } from "./emulator/ministack.ts";
-import { condaTools } from "./machine/conda-tools.ts";
+import { type CondaVariable, condaTools } from "./machine/conda-tools.ts";
 import { inOwnNetwork } from "./machine/own-network.ts";
 import { ensurePrograms, type Program } from "./machine/packages.ts";
 import { buildRelease } from "./machine/release.ts";
-import { trialInstalls } from "./machine/trial-installs.ts";
+import { installFromGit, installFromTarball } from "./machine/trial-installs.ts";
 import { runScript } from "./run-script.ts";
 import { runVitest } from "./testing/run-vitest.ts";
 
@@ -38,13 +38,20 @@ async function failingChecks(): Promise<string[]> {
 }
 
 /** Installs all that needs the network, which the tests will not have. Returns the variables that say where it is. */
-async function prepare(scratch: string, triesPackage: boolean): Promise<Record<string, string | undefined>> {
+async function prepare(
+  scratch: string,
+  triesPackage: boolean,
+  isAll: boolean,
+): Promise<Record<string, string | undefined>> {
+  const variables: CondaVariable[] = ["DROVER_TEST_PODMAN5", "DROVER_TEST_NODE24", "DROVER_TEST_TOOLS"];
+  if (isAll) variables.push("DROVER_TEST_PODMAN55");
   const build = async (): Promise<void> => {
     if (!(await passes("build"))) throw new Refusal("the build failed");
-    if (triesPackage) await trialInstalls(scratch);
+    if (triesPackage) await installFromTarball(scratch);
+    if (triesPackage && isAll) await installFromGit(scratch);
   };
   const [tools, DROVER_TEST_MINISTACK, DROVER_TEST_RELEASE] = await Promise.all([
-    condaTools(),
+    condaTools(variables),
     installMiniStack(),
     buildRelease(),
     build(),
@@ -65,7 +72,7 @@ runScript(async () => {
   const scratch = await mkdtemp(join(tmpdir(), "drover-test-"));
   // Beside the rest, as the installs and the last tests leave a core idle.
   const checking = filters.length > 0 ? [] : failingChecks();
-  const env = await prepare(scratch, filters.length === 0 || filters.includes("package"));
+  const env = await prepare(scratch, filters.length === 0 || filters.includes("package"), isAll || filters.length > 0);
   if (filters.length > 0) env.DROVER_TEST_ALL = "1";
 
   const paths: Record<string, string | undefined> = { tests: process.env.PATH };
@@ -84,7 +91,7 @@ runScript(async () => {
   await rm(scratch, { recursive: true });
 
   if (!isAll && filters.length === 0)
-    console.log('"npm run test:all" also runs the long tests on both podmans, and all tests on Node 24.');
+    console.log('"npm run test:all" also runs the long tests on every podman, and all tests on Node 24.');
   if (failing.length > 0) console.error(`failing: ${failing.join(", ")}`);
   return failing.length > 0 ? 1 : 0;
 });

@@ -32,6 +32,8 @@ export async function loadSimulation(sabotage?: Sabotage): Promise<typeof runSee
       bundle: true,
       platform: "node",
       format: "esm",
+      // The AWS SDK's ES modules can be tree-shaken, which makes a far smaller bundle.
+      mainFields: ["module", "main"],
       banner: {
         js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url), __filename = '';",
       },

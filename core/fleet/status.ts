@@ -65,9 +65,11 @@ export function withReport(status: Status, report: ReportMessage, now: number): 
   return grant.ended ? withNewGrant(next, report.nonce, now) : withFreshReport(next, report, now);
 }
 
-/** Drops a report from before the device's current enrollment, because it describes another machine. */
+/** Drops what was heard before the device's current enrollment, because it describes another machine. */
 export function sinceEnrolment(status: Status, enrolment: Enrolment | undefined): Status {
-  return enrolment && status.report && status.report.at < enrolment.at ? { ...status, report: undefined } : status;
+  const isOld = (time: number | undefined): boolean => time !== undefined && time < (enrolment?.at ?? 0);
+  const current = isOld(status.report?.at) ? { ...status, report: undefined } : status;
+  return isOld(status.holder?.heardAt) ? { ...current, holder: undefined } : current;
 }
 
 type Revision = { revision: number; digest: string };

@@ -29,8 +29,9 @@ export function awsServices(): Services {
   const control = new IoTClient(clientOptions);
   const host = once(() => describeEndpoint(control));
   const data = once(async () => {
+    const accountEndpoint = `https://${await host()}`;
     // An explicit endpoint would override the SDK's standard setting, which every other client honors.
-    const endpoint = process.env.AWS_ENDPOINT_URL ?? `https://${await host()}`;
+    const endpoint = process.env.AWS_ENDPOINT_URL ?? accountEndpoint;
     return new IoTDataPlaneClient({ ...clientOptions, endpoint });
   });
   const stack = setting("DROVER_STACK");

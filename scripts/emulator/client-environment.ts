@@ -49,6 +49,7 @@ export async function clientEnvironment(
     AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
     CDK_S3_FORCE_PATH_STYLE: "true",
     CDK_DISABLE_CLI_TELEMETRY: "true",
+    AWS_CA_BUNDLE: caFile,
     NODE_EXTRA_CA_CERTS: caFile,
     NODE_OPTIONS: `--import=${pathToFileURL(shim)}`,
     EMULATOR_MQTT_PORT: miniStackCa ? String(mqttPort) : "",

@@ -12,6 +12,8 @@ const prefixes = {
   DROVER_TEST_TOOLS: ["moto=5", "flask", "flask-cors", "cfn-lint", "actionlint"],
 };
 
+export type CondaVariable = keyof typeof prefixes;
+
 /** Installs packages from conda-forge, once, and gives their prefix. Nothing, with no micromamba. */
 export async function condaPrefix(name: string, packages: readonly string[]): Promise<string | undefined> {
   const prefix = resolve("node_modules/.cache/drover", name);
@@ -21,15 +23,16 @@ export async function condaPrefix(name: string, packages: readonly string[]): Pr
   console.error(`Installing ${packages.join(", ")} from conda-forge`);
   await rm(prefix, { recursive: true, force: true });
   const channel = ["--override-channels", "--channel", "conda-forge"];
-  await execa("micromamba", ["create", "--quiet", "--yes", "--prefix", prefix, ...channel, ...packages]);
+  await execa("micromamba", ["create", "--quiet", "--yes", "--no-pyc", "--prefix", prefix, ...channel, ...packages]);
   await writeFile(done, "");
   return prefix;
 }
 
 /** Installs the programs that some tests need, and gives the variables that tell the tests where they are. */
-export async function condaTools(only?: keyof typeof prefixes): Promise<Record<string, string>> {
+export async function condaTools(variables: readonly CondaVariable[]): Promise<Record<string, string>> {
   const found: Record<string, string> = {};
-  for (const [variable, packages] of Object.entries(prefixes).filter(([name]) => name === (only ?? name))) {
+  for (const variable of variables) {
+    const packages = prefixes[variable];
     const prefix = process.env[variable] || (await condaPrefix(variable.toLowerCase(), packages));
     if (prefix) found[variable] = prefix;
     else console.error(`With no micromamba on PATH, the tests that need ${packages.join(", ")} are skipped.`);

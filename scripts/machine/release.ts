@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { mkdir, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
 
@@ -21,7 +21,14 @@ export async function buildRelease(): Promise<string | undefined> {
   await rm(folder, { recursive: true, force: true });
   await mkdir(folder, { recursive: true });
   await execa("git", ["archive", commit], { buffer: false }).pipe("tar", ["-x", "-C", folder]);
-  await execa("npm", ["ci", "--include=dev", "--ignore-scripts", "--prefer-offline"], { cwd: folder });
+  // Most packages have not changed since, so npm starts from hard links to ours, and replaces what its lock file differs in.
+  const packages = (await readdir("node_modules")).filter((name) => !name.startsWith("."));
+  await mkdir(join(folder, "node_modules"));
+  await execa("cp", ["--archive", "--link", ...packages, join(folder, "node_modules")], { cwd: "node_modules" });
+  await execa("npm", ["install", "--include=dev", "--ignore-scripts", "--prefer-offline", "--no-save"], {
+    cwd: folder,
+  });
+  await execa("npm", ["rebuild", "--ignore-scripts"], { cwd: folder });
   await execa("npm", ["run", "build"], { cwd: folder });
   await writeFile(done, "");
   return folder;

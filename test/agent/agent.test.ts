@@ -77,3 +77,31 @@ test("an agent with no state whose first listing fails says so, and soon lists a
   await expect.poll(() => podman.of("a"), { timeout: 30_000 }).toEqual([]);
   expect(agent.holdings()).toMatchObject({ unlisted: undefined, problems: [] });
 });
+
+const many = Array.from({ length: 100 }, (_, i) => ({ ...target.workloads[0], name: `w${i}` }));
+
+test.each([
+  ["a deletion", { workloads: [] }],
+  ["a drain", { workloads: many, drain: {} }],
+])("after %s, only the starts that are under way go ahead", async (_, next) => {
+  const podman = newPodman();
+  const [started, waiting] = [[], []];
+  let isHeld = true;
+  async function perform(workload, operation) {
+    if (operation.type === "run") started.push(workload);
+    if (isHeld) await new Promise((resolve) => waiting.push(resolve));
+    return fakeEngine(podman, () => {}).perform(workload, operation);
+  }
+  const agent = agentOn(podman, { engine: { perform } });
+  const states = () => agent.holdings().workloads.map(({ state }) => state);
+  await agent.resume({ ...target, workloads: many });
+  await expect.poll(() => [started.length, states().includes("pulling")], { timeout: 30_000 }).toEqual([4, false]);
+
+  await agent.resume({ revision: 2, digest: "e", ...next });
+  isHeld = false;
+  for (const resolve of waiting) resolve();
+  await expect
+    .poll(() => states().filter((state) => state !== "stopped" && state !== "waiting"), { timeout: 30_000 })
+    .toEqual([]);
+  expect(started).toHaveLength(4);
+});

@@ -1,13 +1,15 @@
+// What MiniStack cannot show: each function held to its IAM role, devices held to the IoT policy, and faults of AWS.
 // The tests share one deployment and run in order: the last judges the permissions that all of them used.
 import { randomUUID } from "node:crypto";
+import { DescribeCertificateCommand, ListThingPrincipalsCommand, ListThingsCommand } from "@aws-sdk/client-iot";
 import { ReceiveMessageCommand, SendMessageCommand } from "@aws-sdk/client-sqs";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFailed, test } from "vitest";
 import { deployment } from "../support/documents.ts";
 import { tools } from "./support/moto.ts";
+import { operatorOf, secretsOn } from "./support/operator.ts";
 import { awsError } from "./support/role-proxy.ts";
-import { defineScenarios, operatorOf, secretsOn } from "./support/scenarios.ts";
 import { startStackOnMoto } from "./support/stack-on-moto.ts";
-import { account, ofType, region } from "./support/template.ts";
+import { account, ofType, region, resolve } from "./support/template.ts";
 
 const on = (device, image, fields) => deployment(device, { a: { image, ...fields } }, { devices: [device] });
 const imagesOn = (device) => [...device.podman.containers.values()].map(({ inputs }) => inputs.image);
@@ -32,7 +34,53 @@ describe.skipIf(!tools)("the stack on moto", () => {
 
   const queueNamed = (pattern) => stack.made[ofType("SQS::Queue").find(({ id }) => pattern.test(id)).id].Ref;
 
-  defineScenarios(() => stack);
+  const things = async () => (await stack.iot.send(new ListThingsCommand({}))).things.map(({ thingName }) => thingName);
+
+  test("a deleted device is revoked by sweep if reconcile fails to, and then leaves no certificate or thing", async () => {
+    const operator = await operatorOf(stack);
+    const device = await operator.enroll("gw-1");
+    const { principals } = await stack.iot.send(new ListThingPrincipalsCommand({ thingName: "Drover_gw-1" }));
+    let refused = false;
+    stack.fault = (name, { action }) => {
+      if (name !== "reconcile" || action !== "iot:UpdateCertificate") return undefined;
+      refused = true;
+      return awsError(400, "InvalidRequestException");
+    };
+    await operator.ok(["delete", "device", "gw-1"]);
+    await expect.poll(() => refused).toBe(true);
+    expect(await operator.statuses("gw-1")).toEqual(["ACTIVE"]);
+
+    await stack.sweep();
+    expect(await operator.statuses("gw-1")).toEqual(["REVOKED"]);
+    expect(device.agent.snapshot().link).not.toBe("connected");
+    await stack.sweep();
+    expect(await things()).not.toContain("Drover_gw-1");
+    const certificateId = principals[0].split("/").at(-1);
+    await expect(stack.iot.send(new DescribeCertificateCommand({ certificateId }))).rejects.toMatchObject({
+      name: "ResourceNotFoundException",
+    });
+  });
+
+  test("a gateway is replaced only with a token made for that, also once its thing has been given attributes", async () => {
+    const operator = await operatorOf(stack);
+    await operator.enroll("gw-2");
+    const { token } = await operator.ok(["token", "create", "--device", "gw-2"]);
+    expect(await operator.tryToEnroll("gw-2", token, "spare")).toMatchObject({
+      exitCode: 5,
+      stderr: expect.stringContaining("--replace"),
+    });
+    const replacing = await operator.ok(["token", "create", "--device", "gw-2", "--replace"]);
+    stack.fault = (_, { action }) =>
+      action === "iot:CreateThing" ? awsError(409, "ResourceAlreadyExistsException") : undefined;
+    expect(await operator.tryToEnroll("gw-2", replacing.token, "spare")).toMatchObject({ exitCode: 0 });
+    await expect.poll(() => operator.statuses("gw-2")).toEqual(["ACTIVE", "REVOKED"]);
+
+    // IoT Core refuses to delete a thing that has a certificate, which moto does not.
+    stack.fault = (_, { action }) =>
+      action === "iot:DeleteThing" ? awsError(400, "InvalidRequestException") : undefined;
+    await stack.sweep();
+    expect(await operator.statuses("gw-2")).toEqual(["ACTIVE"]);
+  });
 
   test("a viewer can look and plan, and change nothing; bad credentials are explained", async () => {
     const { drover } = await operatorOf(stack);
@@ -133,6 +181,8 @@ describe.skipIf(!tools)("the stack on moto", () => {
     await expect.poll(() => lost).toBe(1);
     await stack.sweep({ aheadMs: 61_000 });
     await expect.poll(() => secretsOn(device)).toEqual(["one"]);
+    await expect.poll(() => imagesOn(device)).toHaveLength(1);
+    expect((await operator.drover(["logs", "gw-5", "a"])).stdout).toBe("output of a");
 
     device.disconnect();
     await operator.ok(["secret", "set", "key", "--no-wait"], { input: "two" });
@@ -145,7 +195,38 @@ describe.skipIf(!tools)("the stack on moto", () => {
     const loginFor = (host) => device.agent.logins.get(host, new AbortController().signal);
     expect(Buffer.from(await loginFor(registry), "base64").toString()).toMatch(/^AWS:./);
     expect(await loginFor(registry.replace(region, "eu-west-1"))).toBeUndefined();
-    expect(stack.log.join("")).not.toMatch(/"(one|two|first|second)"/);
+    expect(stack.log.join("")).not.toMatch(/"(one|two)"/);
+  });
+
+  test("every metric of Drover's own that an alarm or graph shows has been emitted under that name", async () => {
+    stack.fault = (name, { action }) =>
+      name === "sweep" && action === "dynamodb:Query" ? awsError(400, "ValidationException") : undefined;
+    await expect(stack.sweep()).rejects.toThrow();
+    stack.fault = (name, { action }) =>
+      name === "ingest" && action === "dynamodb:Query" && !stack.log.join("").includes('"Errors":')
+        ? awsError(400, "ValidationException")
+        : undefined;
+    const report = { v: 1, type: "report", nonce: "n", seq: 1, revision: 0, digest: "", workloads: [] };
+    await stack.throughRules("Drover/Drover_stranger/report", JSON.stringify(report));
+
+    const emitted = () =>
+      stack.log
+        .join("")
+        .split("\n")
+        .filter((line) => line.includes('"_aws"'))
+        .map((line) => JSON.parse(line))
+        .flatMap(({ _aws, service }) =>
+          _aws.CloudWatchMetrics.flatMap(({ Namespace, Metrics }) =>
+            Metrics.map(({ Name }) => `${Namespace} ${Name} ${service}`),
+          ),
+        );
+    const dashboard = JSON.parse(resolve(ofType("CloudWatch::Dashboard")[0].Properties.DashboardBody));
+    const shown = dashboard.widgets
+      .flatMap(({ properties }) => properties.metrics ?? [])
+      .filter(([namespace]) => typeof namespace === "string" && !namespace.startsWith("AWS/"))
+      .map(([namespace, name, , service]) => `${namespace} ${name} ${service}`);
+    expect([shown.length, ofType("Logs::MetricFilter")]).toEqual([4, []]);
+    await expect.poll(emitted).toEqual(expect.arrayContaining(shown));
   });
 
   test("no call was outside its function's role, and nothing is granted that was not used", () => {

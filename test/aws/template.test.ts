@@ -16,6 +16,8 @@ import { account, ofType, region, resolve, template, templatePath } from "./supp
 
 const propertiesOf = (type) => ofType(type).map(({ Properties }) => resolve(Properties));
 const iotArn = (resource, name) => `arn:aws:iot:${region}:${account}:${resource}/${name}`;
+const hears = (eventType, clientId) =>
+  fireRules(`$aws/events/presence/${eventType}/${clientId}`, JSON.stringify({ clientId, eventType })).length > 0;
 const newStack = () => new Stack(new App({ outdir: folderWith({}) }), "Other");
 
 // With another id, CloudFormation would make a new, empty one.
@@ -25,7 +27,7 @@ test("what holds state keeps its logical id, and outlives the stack", () => {
     [
       [
         "DroverStorageTableBC74E69E",
-        "RetainExceptOnCreate",
+        "Retain",
       ],
       [
         "DroverStorageKeyD78D886B",
@@ -42,7 +44,28 @@ test("what holds state keeps its logical id, and outlives the stack", () => {
     ]
   `);
   expect(propertiesOf("DynamoDB::Table")).toMatchObject([
-    { BillingMode: "PAY_PER_REQUEST", PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true } },
+    {
+      BillingMode: "PAY_PER_REQUEST",
+      DeletionProtectionEnabled: true,
+      PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true },
+    },
+  ]);
+});
+
+test("the policies that people attach to their roles are left behind, so that they cannot make a destroy fail", () => {
+  const kept = ofType("IAM::ManagedPolicy").map(({ DeletionPolicy }) => DeletionPolicy);
+  expect(kept).toEqual(["RetainExceptOnCreate", "RetainExceptOnCreate"]);
+  expect(resolve(template.Outputs.DroverDevicePolicy.Value)).toBe(ofType("IoT::Policy")[0].id);
+});
+
+test("a function has one permission for all of its routes, and only this account's rules can use the rules' role", () => {
+  const invoked = propertiesOf("Lambda::Permission").map(({ FunctionName }) => FunctionName);
+  expect([invoked.length, new Set(invoked).size]).toEqual([3, 3]);
+  const trusts = propertiesOf("IAM::Role").flatMap(
+    ({ AssumeRolePolicyDocument }) => AssumeRolePolicyDocument.Statement,
+  );
+  expect(trusts.filter(({ Principal }) => Principal.Service === "iot.amazonaws.com")).toMatchObject([
+    { Condition: { StringEquals: { "aws:SourceAccount": account } } },
   ]);
 });
 
@@ -57,14 +80,18 @@ test("the template's device policy is the one that the embedded broker enforces"
 });
 
 test.each([
+  ["Drover_a", true, "Connect", "client/Drover_a", true],
+  ["Drover_a", true, "Connect", "client/Drover_b", false],
+  ["Drover_b", false, "Connect", "client/Drover_b", false],
+  ["Drover_a", true, "Publish", "topic/Drover/Drover_a/report", true],
+  ["Drover_a", true, "Publish", "topic/Drover/Drover_b/report", false],
+  ["Drover_a", true, "Publish", "topic/Drover/Drover_a/target", false],
+  ["Drover_a", true, "Publish", "topic/Other/Drover_a/report", false],
+  ["Drover_a", true, "Subscribe", "topicfilter/Drover/+/target", false],
+  ["Drover_a", true, "Receive", "topic/Drover/Drover_b/target", false],
   ["Drover:a", true, "Connect", "client/Drover:a", true],
-  ["Drover:b", false, "Connect", "client/Drover:b", false],
-  ["Other:a", true, "Connect", "client/Other:a", false],
   ["Drover:a", true, "Publish", "topic/Drover/Drover:a/report", true],
-  ["Drover:a", true, "Publish", "topic/Drover/Drover:b/report", false],
-  ["Drover:a", true, "Publish", "topic/Other/Drover:a/report", false],
-  ["Drover:a", true, "Subscribe", "topicfilter/Drover/+/target", false],
-  ["Drover:a", true, "Receive", "topic/Drover/Drover:b/target", false],
+  ["Drover:a", true, "Receive", "topic/Drover/Drover_a/target", false],
 ])("%s, attached %s: %s on %s is %s", (clientId, attached, action, resource, expected) => {
   const policy = propertiesOf("IoT::Policy")[0].PolicyDocument.Statement;
   expect(
@@ -74,18 +101,29 @@ test.each([
 
 test("it neither hears nor can speak to the devices of another stack, even one whose name begins alike", () => {
   const statements = propertiesOf("IAM::Policy").flatMap(({ PolicyDocument }) => PolicyDocument.Statement);
-  const reach = (stack) => [
-    fireRules(`${stack}/${stack}:a/report`, "{}").length > 0,
-    fireRules(`$aws/events/presence/connected/${stack}:a`, JSON.stringify({ clientId: `${stack}:a` })).length > 0,
-    allows(statements, "iot:Publish", iotArn("topic", `${stack}/${stack}:a/target`)),
-    allows(statements, "iot:DeleteConnection", iotArn("client", `${stack}:a`)),
-    allows(statements, "iot:CreateThing", iotArn("thing", `${stack}:a`)),
+  const reach = (stack, thing) => [
+    fireRules(`${stack}/${thing}/report`, "{}").length > 0,
+    hears("connected", thing),
+    allows(statements, "iot:Publish", iotArn("topic", `${stack}/${thing}/target`)),
+    allows(statements, "iot:DeleteConnection", iotArn("client", thing)),
+    allows(statements, "iot:GetConnection", iotArn("client", thing)),
+    allows(statements, "iot:DeleteThing", iotArn("thing", thing)),
   ];
-  expect([reach("Drover"), reach("Drover2")]).toEqual([Array(5).fill(true), Array(5).fill(false)]);
+  for (const separator of ["_", ":"]) {
+    expect(reach("Drover", `Drover${separator}a`)).toEqual(Array(6).fill(true));
+    expect(reach("Drover2", `Drover2${separator}a`)).toEqual(Array(6).fill(false));
+  }
+  const mayCreate = (thing) => allows(statements, "iot:CreateThing", iotArn("thing", thing));
+  expect(["Drover_a", "Drover:a", "Drover2_a"].map(mayCreate)).toEqual([true, false, false]);
   const fixedNames = JSON.stringify(template).match(
     /"(Table|Queue|Function|Role|Rule|Dashboard|Alarm|ManagedPolicy|LogGroup)Name":"/g,
   );
   expect(fixedNames).toBeNull();
+});
+
+test("a refused connection is not queued", () => {
+  const events = ["connected", "disconnected", "connect_failed"];
+  expect(events.map((eventType) => hears(eventType, "Drover_a"))).toEqual([true, true, false]);
 });
 
 test("the functions leave room in an account of ten concurrent Lambdas", () => {
@@ -95,6 +133,17 @@ test("the functions leave room in an account of ten concurrent Lambdas", () => {
     expect(properties).toMatchObject({ Runtime: "nodejs24.x", Architectures: ["arm64"] });
     expect(properties).not.toHaveProperty("ReservedConcurrentExecutions");
   }
+});
+
+test("concurrency and memory are options, within Lambda's bounds", () => {
+  const stack = newStack();
+  new Drover(stack, "Drover", { reconcileConcurrency: 16, ingestConcurrency: 50, memorySize: 2048 });
+  const other = Template.fromStack(stack);
+  other.allResourcesProperties("AWS::Lambda::Function", { MemorySize: 2048 });
+  for (const MaximumConcurrency of [16, 50])
+    other.hasResourceProperties("AWS::Lambda::EventSourceMapping", { ScalingConfig: { MaximumConcurrency } });
+  for (const props of [{ reconcileConcurrency: 17 }, { ingestConcurrency: 1 }, { memorySize: Number.NaN }])
+    expect(() => new Drover(newStack(), "Drover", props)).toThrow(`${Object.keys(props)} must be a whole number from`);
 });
 
 test("the construct takes an existing table, and a stack takes one construct", () => {
@@ -124,11 +173,13 @@ test("cdk-nag finds nothing, where it does find a bare table", () => {
 
 test.skipIf(!tools)("cfn-lint finds nothing in the template", async () => {
   // W3005 is for a DependsOn that a reference already implies. The CDK adds those to every function.
-  const args = ["--ignore-checks", "W3005", "--template", templatePath];
+  const args = ["--ignore-checks", "W3005", "--format", "json", "--template", templatePath];
   // The launcher of conda-forge's cfn-lint 1.47 names a module that the package lacks.
   const main = ["-c", "from cfnlint.runner import main; main()"];
-  const { stdout, exitCode } = await execa(join(tools, "bin/python"), [...main, ...args], { reject: false });
-  expect([stdout, exitCode]).toEqual(["", 0]);
+  const { stdout } = await execa(join(tools, "bin/python"), [...main, ...args], { reject: false });
+  // Its list of IAM actions is older than iot:GetConnection, which the AWS SDK's documentation of that call names.
+  const findings = JSON.parse(stdout).filter(({ Message }) => !Message.startsWith("'getconnection' is not one of"));
+  expect(findings).toEqual([]);
 });
 
 test.skipIf(!tools)("actionlint finds nothing in the workflow", async () => {
@@ -138,10 +189,10 @@ test.skipIf(!tools)("actionlint finds nothing in the workflow", async () => {
   });
 });
 
-test("the LocalStack suite refuses to run without its endpoint", async () => {
+test("the emulator suite refuses an endpoint of AWS itself", async () => {
   const result = await execa("npm", ["run", "--silent", "test:localstack"], {
-    env: { AWS_ENDPOINT_URL: undefined },
+    env: { AWS_ENDPOINT_URL: "https://cloudformation.us-east-1.amazonaws.com" },
     reject: false,
   });
-  expect(result).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("AWS_ENDPOINT_URL") });
+  expect(result).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("must be an emulator's") });
 });

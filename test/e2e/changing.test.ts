@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { runProgram } from "../support/cli.ts";
 import { deployment, deviceDocument } from "../support/documents.ts";
 import { corpus, shared } from "../support/shared.ts";
+import { startFakeFleet } from "./support/fake-fleet.ts";
 import { script, service, startFleet } from "./support/fleet.ts";
 
 const plain = { networks: ["none"] };
@@ -127,7 +128,7 @@ test("--prune removes only what its folder once applied, from any clone of it", 
 });
 
 test("a dependency on another device gates a start by its current inputs, and restarts nothing", async () => {
-  const fleet = await startFleet(["gw-1", "gw-2"]);
+  const fleet = await startFakeFleet(["gw-1", "gw-2"]);
   const db = (tag) =>
     deployment("db", { db: service({ ...plain, image: `docker.io/test/app:${tag}` }) }, { devices: ["gw-2"] });
   const api = (V) =>

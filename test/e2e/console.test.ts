@@ -122,6 +122,7 @@ test("a rollout is followed, fails, and is rolled back, and a plan that is out o
   await page
     .getByLabel("Or choose files")
     .setInputFiles([compose, { ...compose, name: ".env", buffer: Buffer.from("TAG=3") }]);
+  await page.getByLabel(".env", { exact: true }).waitFor();
   await page.getByLabel("--name").fill("shop");
   await page.getByLabel("--where").fill("db == true");
   await press("Plan");

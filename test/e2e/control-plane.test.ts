@@ -3,12 +3,13 @@ import { join } from "node:path";
 import { connectAsync } from "mqtt";
 import { expect, test } from "vitest";
 import { deployment, deviceDocument } from "../support/documents.ts";
+import { startFakeFleet } from "./support/fake-fleet.ts";
 import { service, startFleet } from "./support/fleet.ts";
 
 const names = async (fleet) => (await fleet.ok("get", "deployments")).map(({ name }) => name);
 
 test("twenty concurrent applies all land", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFakeFleet();
   const wanted = Array.from({ length: 20 }, (_, i) => `d${String(i).padStart(2, "0")}`);
   const results = await Promise.all(wanted.map((name) => fleet.apply(deployment(name, { [name]: service() }))));
   expect(new Set(results.map(({ change }) => change)).size).toBe(20);
@@ -17,7 +18,7 @@ test("twenty concurrent applies all land", async () => {
 });
 
 test("an apply with one bad document changes nothing, and neither does one that a guard refuses", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFakeFleet();
   const good = deployment("good", { a: service() });
   const bad = await fleet.drover("apply", "-f", fleet.file(good, deployment("bad", { b: { imag: "x" } })));
   expect(bad.stderr).toMatch(/1\.yaml:\d+: workloads\.b\.imag: unknown key.*"image"/);
@@ -53,7 +54,7 @@ test("killed with SIGKILL amid applies, it has lost nothing that it acknowledged
 });
 
 test("a device that died while the control plane was down turns offline", async () => {
-  const fleet = await startFleet(["gw-1", "gw-2"]);
+  const fleet = await startFakeFleet(["gw-1", "gw-2"]);
   await fleet.inSync();
   await fleet.kill("local");
   await fleet.kill("gw-2");
@@ -70,7 +71,7 @@ test("the deployments that it prints can be applied again, and change nothing", 
 });
 
 test("get, describe and match show the fleet, and print no control character of a user's", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFakeFleet();
   await fleet.apply(deviceDocument("gw-2", { properties: { site: "lisbon" } }), deployment("d", { a: service() }));
   await fleet.ok("set", "gw-1", "site=berlin", "rack=007", "floor=4", "note=\u001b[2Jgone");
   const [device] = await fleet.ok("get", "devices", "--where", "site == berlin");

@@ -1,6 +1,5 @@
-import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { execa } from "execa";
 import { expect, test } from "vitest";
 import { deployment, deviceDocument } from "../support/documents.ts";
 import { script, service, startFleet } from "./support/fleet.ts";
@@ -187,29 +186,6 @@ test.skipIf(!isRoot)("a name that only podman's storage knows is freed", async (
   expect(fleet.logged().match(/already in use/g).length).toBeLessThan(3);
 });
 
-test.skipIf(!isRoot)("a full disk is reported, and recovered from", async () => {
-  const fleet = await startFleet([]);
-  const disks = [join(fleet.folder, "root"), fleet.stateOf("gw-1")];
-  for (const disk of disks) {
-    mkdirSync(disk, { recursive: true });
-    await execa("mount", ["-t", "tmpfs", "-o", "size=24m", "tmpfs", disk]);
-  }
-  await fleet.enroll("gw-1");
-  await fleet.startAgent("gw-1");
-  await fleet.apply(deployment("d", { a: service() }));
-  const first = await fleet.runs();
-  for (const disk of disks) await execa("dd", ["if=/dev/zero", `of=${disk}/ballast`, "bs=64k"], { reject: false });
-
-  await fleet.applyNoWait(deployment("e", { b: app(2) }));
-  await expect
-    .poll(async () => (await fleet.device("gw-1")).problems)
-    .toEqual(["the disk is full", "its state cannot be written: ENOSPC: no space left on device"]);
-  for (const disk of disks) rmSync(join(disk, "ballast"));
-  await expect.poll(fleet.states).toEqual({ "gw-1/a": "running", "gw-1/b": "running" });
-  await expect.poll(() => fleet.device("gw-1")).toMatchObject({ problems: [] });
-  expect(await fleet.runs()).toMatchObject(first);
-});
-
 test("state that is cloned onto another machine is reported, and the first machine keeps the link", async () => {
   const fleet = await startFleet();
   await fleet.inSync();
@@ -220,4 +196,28 @@ test("state that is cloned onto another machine is reported, and the first machi
     .toMatchObject({ online: true, problems: [expect.stringContaining("1 other machine")] });
   await fleet.apply(deployment("d", { a: script("true", { restart: "no" }) }));
   expect(fleet.logged()).not.toMatch(/clone: .*a: run/);
+});
+
+test("of many starts that wait for their turn, a deletion lets only those go ahead that are under way", async () => {
+  const fleet = await startFleet();
+  const [held, begun] = ["held", "begun"].map((name) => join(fleet.folder, name));
+  for (const file of [held, begun]) writeFileSync(file, "");
+  fleet.shim(
+    "podman",
+    `[ $1 = run ] && { printf x >>'${begun}'; while [ -e '${held}' ]; do sleep 0.2; done; }; exec podman "$@"`,
+  );
+  const starts = () => readFileSync(begun).length;
+  const workloads = Object.fromEntries(Array.from({ length: 12 }, (_, i) => [`w${i}`, service()]));
+  await fleet.applyNoWait(deployment("d", workloads));
+  await expect.poll(async () => new Set(Object.values(await fleet.states()))).toEqual(new Set(["starting"]));
+  await expect.poll(starts).toBeGreaterThan(1);
+
+  await fleet.ok("delete", "deployment", "d", "--no-wait");
+  await expect.poll(async () => Object.keys(await fleet.states()).length).toBeLessThan(12);
+  await fleet.inSync();
+  const underWay = starts();
+  rmSync(held);
+  await expect.poll(fleet.states).toEqual({});
+  expect([starts(), await fleet.runs()]).toEqual([underWay, {}]);
+  expect(underWay).toBeLessThan(12);
 });

@@ -1,7 +1,10 @@
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { execa } from "execa";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { desiredOf } from "../../device-agent/planner/desired.ts";
 import { Storage } from "../../device-agent/podman/storage.ts";
+import { folderWith } from "../cli/files.ts";
 import { realEngine } from "./support/engine.ts";
 import { podmans } from "./support/podman-sandbox.ts";
 
@@ -27,11 +30,16 @@ for (const { title, prefix, missing } of podmans) {
     `on ${title}, no reader of events stays while nothing happens, and no exit is missed`,
     async () => {
       const { engine, podman, id, watching } = await running(prefix);
+      // The reader lives for so short a time that a poll could miss it, so its start leaves a trace.
+      const shims = folderWith({});
+      const shim = `#!/bin/sh\n[ $1 = events ] && touch '${shims}/read'\nPATH='${process.env.PATH}' exec podman "$@"`;
+      writeFileSync(join(shims, "podman"), shim, { mode: 0o755 });
+      vi.stubEnv("PATH", `${shims}:${process.env.PATH}`);
       const events = [];
       const watch = (async () => {
         for await (const event of engine.watch(watching.signal)) events.push(event);
       })();
-      await expect.poll(readers, { interval: 20 }).toBe(1);
+      await expect.poll(() => existsSync(join(shims, "read"))).toBe(true);
       await expect.poll(readers).toBe(0);
 
       // Behind podman's back, as a crash is.

@@ -1,5 +1,5 @@
 import { cpSync, existsSync, readFileSync, readlinkSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
@@ -12,7 +12,10 @@ test.skipIf(process.getuid() !== 0)(
   async () => {
     const fleet = await startFleet([]);
     const [executable, image, tokenFile] = ["drover-agent", "image", "token"].map((name) => join(fleet.folder, name));
-    await execa("npm", ["run", "--silent", "package:agent", "--", "--out", executable]);
+    // The Node 24 of conda-forge is not one file, so it cannot be packed.
+    const node = process.env.DROVER_TEST_HOST_NODE ?? process.execPath;
+    const env = { PATH: `${dirname(node)}${delimiter}${process.env.PATH}` };
+    await execa("npm", ["run", "--silent", "package:agent", "--", "--out", executable], { env });
     writeFileSync(tokenFile, `\uFEFF${(await fleet.ok("token", "create", "--uses", "500")).token}\r\n`);
     await fleet.kill("local");
     await execa(executable, ["install", "--root", image, "--name-from", "hostname", "--token-file", tokenFile], {

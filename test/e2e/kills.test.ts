@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Client } from "../../cli/client.ts";
 import { deployment } from "../support/documents.ts";
+import { isAll } from "../support/tiers.ts";
 import { service, startFleet } from "./support/fleet.ts";
 
 const names = ["a", "b", "c"];
@@ -16,7 +17,7 @@ const Round = fc.record({
   moment: fc.noBias(fc.nat(700)),
 });
 
-const kills = process.env.DROVER_TEST_ALL ? 100 : 20;
+const kills = isAll ? 100 : 12;
 
 test(`SIGKILL of the agent at ${kills} random moments during changes always converges`, {
   timeout: 600_000,

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 // These manifests name fixed host ports, so they share one file, whose tests run one after another.
 import { describe, expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
@@ -73,11 +74,22 @@ describe.skipIf(!shared)("Ankaios manifests, unchanged", () => {
 
 test("run, delete, run on one name and port, 20 times without waiting, ends with one container", async () => {
   const fleet = await startFleet(["gw-1"], { bridge: true });
-  const file = fleet.file(deployment("web", { web: web(8084) }));
-  await fleet.ok("apply", "-f", file, "--no-wait");
+  const document = deployment("web", { web: web(8084) });
+  const file = fleet.file(document);
+  // Through the API, which leaves the agent less time between two changes than a start of the CLI would.
+  const client = await fleet.client();
+  async function commit(proposal) {
+    const heard = fleet.nextLog(/target revision/);
+    await client.call("changes", { proposal, id: randomUUID(), after: 0 });
+    await heard;
+  }
+  await fleet.ok("apply", "-f", file, "--settle", "0s");
   for (let round = 0; round < 20; round++) {
-    await fleet.ok("delete", "deployment", "web", "--no-wait");
-    await fleet.ok("apply", "-f", file, "--no-wait");
+    // In every fourth round the container is gone first, so that the next deletion meets its creation.
+    await commit({ type: "delete", deployments: ["web"], devices: [] });
+    if (round % 4 === 0) await expect.poll(fleet.states).toEqual({});
+    const creating = round % 4 === 0 && fleet.nextLog(/web: run/);
+    await Promise.all([commit({ type: "apply", documents: [document] }), creating]);
   }
   await fleet.ok("apply", "-f", file);
   expect(JSON.parse(await fleet.podman("ps", "--all", "--format=json"))).toMatchObject([{ State: "running" }]);

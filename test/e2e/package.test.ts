@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
+import { isAll } from "../support/tiers.ts";
 import { service, startFleet } from "./support/fleet.ts";
 
 /** Made by `npm test` before it leaves the network. */
@@ -13,7 +14,7 @@ import { Drover } from "drover";
 new Drover(new Stack(new App({ outdir: "out", autoSynth: true }), "Fleet"), "Drover");
 `;
 
-describe.for(["tarball", "git"])("installed from a %s outside the checkout", (source) => {
+describe.for(isAll ? ["tarball", "git"] : ["tarball"])("installed from a %s outside the checkout", (source) => {
   test.skipIf(!installs)("it runs a deployment, and its construct synthesizes", async () => {
     const cwd = join(installs, source);
     const fleet = await startFleet(["gw-1"], {

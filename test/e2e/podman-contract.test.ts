@@ -112,6 +112,6 @@ async function contract({ engine, version, ready, crash, stopByHand, powerOff })
 
 test.each(fakeVersions)("the simulation's podman %s keeps the contract", (version) => contract(fake(version)));
 
-for (const { title, prefix, missing } of rebootedPodmans) {
+for (const { title, prefix, missing } of rebootedPodmans("newer")) {
   test.skipIf(missing)(`${title} keeps the contract`, async () => contract(await real(prefix)));
 }

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { deployment, deviceDocument } from "../support/documents.ts";
+import { startFakeFleet } from "./support/fake-fleet.ts";
 import { service, startFleet } from "./support/fleet.ts";
 
 const main = (fields, level = "info") =>
@@ -76,7 +77,7 @@ test("the old container runs on while the new image is pulled, and if the pull f
 });
 
 test("a conflict blocks the workload, and the device keeps what it runs", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFakeFleet();
   await fleet.apply(deployment("one", { a: service() }));
   const first = await fleet.runs();
   const result = await fleet.drover("apply", "-f", fleet.file(deployment("two", { a: service({ user: "1" }) })));

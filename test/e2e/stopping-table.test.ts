@@ -87,7 +87,7 @@ describe.for(longTestPodmans("newer"))("on $title", ({ prefix, missing }) => {
   );
 });
 
-describe.for(rebootedPodmans)("on $title", ({ prefix, missing }) => {
+describe.for(rebootedPodmans("system"))("on $title", ({ prefix, missing }) => {
   test.skipIf(missing)(
     "after a reboot, what ran starts again in order, and what had ended or was stopped does not",
     async () => {

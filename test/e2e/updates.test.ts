@@ -4,7 +4,7 @@ import { idle, probe, script, service, startFleet } from "./support/fleet.ts";
 
 const app = (tag, fields) => service({ image: `docker.io/test/app:${tag}`, ...fields });
 const tagsOf = async (fleet) => (await fleet.podman("images", "--format={{.Tag}}")).split("\n").sort().join(" ");
-const check = { command: "test -e /n/well", interval: "200ms", retries: 2 };
+const check = { command: "test -e /n/well", interval: "1s", retries: 2 };
 
 test("none of a deployment's pull-first workloads stops before all have their images; the others go at once", async () => {
   const fleet = await startFleet();

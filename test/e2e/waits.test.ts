@@ -2,8 +2,9 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
+import { startFakeFleet } from "./support/fake-fleet.ts";
 import { probe, script, service, startFleet, untilEnd } from "./support/fleet.ts";
-import { podmans } from "./support/podman-sandbox.ts";
+import { longTestPodmans } from "./support/podman-sandbox.ts";
 
 /** Starts an apply whose pull is held, and gives it once it is waiting. */
 async function stuckApply(fleet, ...flags) {
@@ -30,7 +31,7 @@ test("a wait exits 3 when someone else deletes or changes its workload, and the 
 });
 
 test("a wait exits 4 at its timeout, and the change stands", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFakeFleet();
   const { waiting } = await stuckApply(fleet, "--timeout", "2s");
   const { exitCode, json } = await waiting;
   expect([exitCode, json.outcome]).toEqual([4, "unfinished"]);
@@ -39,7 +40,7 @@ test("a wait exits 4 at its timeout, and the change stands", async () => {
 });
 
 test("a wait exits 4 when its only agent is killed, and the agent catches up on its return", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFakeFleet();
   const { waiting } = await stuckApply(fleet);
   await fleet.kill("gw-1");
   const { exitCode, json } = await waiting;
@@ -50,7 +51,7 @@ test("a wait exits 4 when its only agent is killed, and the agent catches up on 
 });
 
 test("a wait rides out a control plane that is killed and started again", async () => {
-  const fleet = await startFleet();
+  const fleet = await startFakeFleet();
   const { waiting } = await stuckApply(fleet);
   await fleet.kill("local");
   fleet.registry.release();
@@ -59,7 +60,7 @@ test("a wait rides out a control plane that is killed and started again", async 
 });
 
 test("an offline device neither holds nor fails a wait, unless all are required", async () => {
-  const fleet = await startFleet(["gw-1"], { fresh: true });
+  const fleet = await startFakeFleet(["gw-1"], { fresh: true });
   await fleet.enroll("gw-2");
   const file = fleet.file(deployment("d", { a: service() }));
   expect(await fleet.ok("apply", "-f", file)).toMatchObject({ outcome: "done", counts: { done: 1, offline: 1 } });
@@ -82,7 +83,7 @@ test.each([
   expect(await fleet.runs()).toMatchObject({ "gw-1/a": { state: "running" } });
 });
 
-for (const { title, prefix, missing } of podmans) {
+for (const { title, prefix, missing } of longTestPodmans("system")) {
   test.skipIf(missing)(`a crash is no success while ${title} is too busy to be asked`, async () => {
     const fleet = await startFleet(["gw-1"], { prefix });
     const busy = join(fleet.folder, "busy");

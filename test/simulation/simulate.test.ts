@@ -2,14 +2,17 @@ import { execa } from "execa";
 import { expect, test } from "vitest";
 import { sabotages } from "../../simulation/sabotage.ts";
 import { checks } from "../../simulation/simulation.ts";
+import { isAll } from "../support/tiers.ts";
 
 /** In a process of its own, as it takes over the clock. */
 const simulate = (...args) =>
   execa(process.execPath, ["--import=tsx", "simulation/main.ts", ...args], { reject: false });
 
-test("200 seeds keep every promise, and between them meet every fault", { timeout: 300_000 }, async () => {
-  const { stdout, exitCode } = await simulate("--seeds", "200");
-  expect(stdout).toMatch(/^200 seeds, .* 0 failed$/m);
+const seeds = isAll ? 500 : 100;
+
+test(`${seeds} seeds keep every promise, and between them meet every fault`, { timeout: 1_200_000 }, async () => {
+  const { stdout, exitCode } = await simulate("--seeds", `${seeds}`);
+  expect(stdout).toMatch(new RegExp(`^${seeds} seeds, .* 0 failed$`, "m"));
   expect(exitCode).toBe(0);
   expect(stdout.match(/ fault /g)).toHaveLength(10);
   for (const seen of [

@@ -19,6 +19,11 @@ const iotCalls = [
   ["PUT /target-policies/([^/]+)", "AttachPolicy", (_, { json }) => [json.target]],
   ["GET /certificates/([^/]+)", "DescribeCertificate", (id) => [arn("iot", `cert/${id}`)]],
   ["PUT /certificates/([^/]+)", "UpdateCertificate", (id) => [arn("iot", `cert/${id}`)]],
+  ["DELETE /things/([^/]+)/principals", "DetachThingPrincipal", (_, { headers }) => [headers["x-amzn-principal"]]],
+  ["POST /target-policies/([^/]+)", "DetachPolicy", (_, { json }) => [json.target]],
+  ["DELETE /certificates/([^/]+)", "DeleteCertificate", (id) => [arn("iot", `cert/${id}`)]],
+  ["DELETE /things/([^/]+)", "DeleteThing", (name) => [arn("iot", `thing/${name}`)]],
+  ["GET /connections/([^/]+)", "GetConnection", (id) => [arn("iot", `client/${id}`)]],
   ["POST /topics/(.+)", "Publish", (topic) => [arn("iot", `topic/${topic}`)]],
   ["DELETE /connections/([^/]+)", "DeleteConnection", (id) => [arn("iot", `client/${id}`)]],
 ];

@@ -1,4 +1,4 @@
-import { setTimeout as delay } from "node:timers/promises";
+import { randomUUID } from "node:crypto";
 import { IoTClient, ListAttachedPoliciesCommand } from "@aws-sdk/client-iot";
 import {
   ChangeMessageVisibilityCommand,
@@ -7,14 +7,15 @@ import {
   SendMessageCommand,
   SQSClient,
 } from "@aws-sdk/client-sqs";
+import { encodeWill } from "../../../core/protocol/encode.ts";
 import { isAllowed } from "../../../local/iot-policy.ts";
 import { secretKey, startGateway } from "./gateway.ts";
 import { allows } from "./iam.ts";
 import { fireRules } from "./iot-rules.ts";
 import { lambdaFunction } from "./lambda.ts";
 import { createResources, publishOutputs, startMoto } from "./moto.ts";
+import { certificatesOf } from "./operator.ts";
 import { startRoleProxy } from "./role-proxy.ts";
-import { certificatesOf } from "./scenarios.ts";
 import { account, ofType, region, resolve, statementsOf } from "./template.ts";
 
 /** The synthesized stack, run: its bundles and wiring, moto for the services, and stand-ins for what moto lacks. */
@@ -38,6 +39,7 @@ export async function startStackOnMoto() {
   /** The broker's part, of which moto has none. */
   async function broker({ action, subject, body, url }, forward) {
     if (action === "iot:DeleteConnection") return links.get(subject)?.drop() ?? { status: 200, body: {} };
+    if (action === "iot:GetConnection") return { status: 200, body: { connected: links.has(subject) } };
     if (action !== "iot:Publish") return undefined;
     const reply = await forward();
     for (const [clientId, link] of links) {
@@ -46,6 +48,10 @@ export async function startStackOnMoto() {
     }
     return reply;
   }
+
+  const functionOf = (id) => Object.values(stack.functions).find((one) => one.id === id);
+  const gateway = await startGateway((id, event) => functionOf(id).invoke(event));
+  made[ofType("ApiGatewayV2::Api")[0].id] = { ApiEndpoint: gateway.url };
 
   for (const resource of ofType("Lambda::Function")) {
     const properties = resolve(resource.Properties, made);
@@ -59,9 +65,6 @@ export async function startStackOnMoto() {
     };
     stack.functions[name] = { id: resource.id, role, ...lambdaFunction(resource, properties, env, stack.log) };
   }
-  const functionOf = (id) => Object.values(stack.functions).find((one) => one.id === id);
-  const gateway = await startGateway((id, event) => functionOf(id).invoke(event));
-  made[ofType("ApiGatewayV2::Api")[0].id] = { ApiEndpoint: gateway.url };
   await publishOutputs(endpoint, made);
 
   /** Lambda's poller, under the function's role. What fails is visible again at once, in place of a minute later. */
@@ -71,9 +74,8 @@ export async function startStackOnMoto() {
     const QueueUrl = Object.values(made).find(({ Arn }) => Arn === EventSourceArn).Ref;
     while (!stack.ended) {
       const { Messages = [] } = await client.send(
-        new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: BatchSize }),
+        new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: BatchSize, WaitTimeSeconds: 2 }),
       );
-      if (Messages.length === 0) await delay(100);
       const Records = Messages.map(({ MessageId, Body }) => ({
         messageId: MessageId,
         body: Body,
@@ -125,16 +127,18 @@ export async function startStackOnMoto() {
           `$aws/events/presence/${eventType}/${clientId}`,
           JSON.stringify({ ...presence, eventType, timestamp: Date.now() }),
         );
+      const nonce = randomUUID();
+      const send = (payload) =>
+        may(clientId, "Publish", `topic/${topics.report}`) && throughRules(topics.report, payload);
       const drop = () => {
         if (!links.delete(clientId)) return;
         listener.closed("the connection was closed");
+        send(encodeWill(nonce));
         announce("disconnected");
       };
       links.set(clientId, { topic: topics.target, listener, drop });
       await announce("connected");
-      listener.opened({
-        send: (payload) => may(clientId, "Publish", `topic/${topics.report}`) && throughRules(topics.report, payload),
-      });
+      listener.opened({ nonce, send });
       return drop;
     },
 

@@ -17,6 +17,7 @@ export function newControlPlane() {
   let client: Client | undefined;
   const plane = {
     data,
+    configHome: folder,
     context: join(data, "context.json"),
     onOutput() {},
     isRunning: () => processes.isRunning("local"),

@@ -33,15 +33,24 @@ export const untilEnd = "trap 'exit 143' TERM; until [ -s /n/end ]; do sleep 0.2
 
 /**
  * The built control plane and agents on a real podman, for the length of one test. The tests of a file share the control
- * plane, unless `fresh` asks for one with no past. `fleet.programs` can be changed, as in an upgrade.
+ * plane, unless `fresh` asks for one with no past, or `emulator` for the AWS stack that is deployed there.
+ * `fleet.programs` can be changed, as in an upgrade.
  */
-export async function startFleet(devices = ["gw-1"], { prefix, bridge, programs = builtProgram, fresh } = {}) {
+export async function startFleet(
+  devices = ["gw-1"],
+  { prefix, bridge, programs = builtProgram, fresh, emulator } = {},
+) {
   const { settings, registryPort } = inject("machine");
   const folder = mkdtempSync(join(tmpdir(), "drv-"));
   const registry = await startRegistryProxy(registryPort);
   const sandbox = podmanSandbox(folder, settings, registry.port, { prefix, bridge });
-  const plane = fresh ? newControlPlane() : await sharedControlPlane();
-  const env = { ...sandbox.env, DROVER_CONTEXT: plane.context, XDG_CONFIG_HOME: folder };
+  const plane = emulator ?? (fresh ? newControlPlane() : await sharedControlPlane());
+  const env = {
+    ...sandbox.env,
+    ...emulator?.env,
+    DROVER_CONTEXT: plane.context,
+    XDG_CONFIG_HOME: fresh ? plane.configHome : folder,
+  };
   const shims = join(folder, "shims");
   mkdirSync(shims);
   const log = [];
@@ -59,6 +68,7 @@ export async function startFleet(devices = ["gw-1"], { prefix, bridge, programs 
 
   /** For polling, where starting the CLI each time would keep both cores busy. */
   async function query(kind) {
+    if (emulator) return fleet.ok("get", kind);
     return (await (await plane.client()).all(`query/${kind}`, { devices: [...enrolled] })).items;
   }
 
@@ -146,10 +156,10 @@ export async function startFleet(devices = ["gw-1"], { prefix, bridge, programs 
       );
     },
 
-    /** With the built programs if the control plane is fresh, and otherwise in this process, which is quicker. */
+    /** In this process on the shared control plane, which is quicker, and otherwise with the built programs. */
     async enroll(device) {
       enrolled.add(device);
-      if (!fresh) return enrollInProcess(await plane.client(), device, fleet.stateOf(device));
+      if (!fresh && !emulator) return enrollInProcess(await plane.client(), device, fleet.stateOf(device));
       const { token } = await fleet.ok("token", "create", "--device", device);
       const result = await fleet.agent("enroll", "--state", fleet.stateOf(device), "--name", device, "--token", token);
       expect(result.exitCode, result.stderr).toBe(0);

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node
 import { delimiter, join } from "node:path";
 import { execa } from "execa";
 import { mergeSettings, toToml } from "../../../scripts/machine/podman-settings.ts";
+import { isAll } from "../../support/tiers.ts";
 
 /** A conda-forge prefix with podman 5, for the tests that run on both. */
 const newerPrefix = process.env.DROVER_TEST_PODMAN5;
@@ -14,15 +15,15 @@ export const podmans = [
 
 const forgetfulPrefix = process.env.DROVER_TEST_PODMAN55;
 
-/** Podman 5.5 differs from the others in what it knows after a reboot. */
-export const rebootedPodmans = [
-  ...podmans,
-  { title: "podman 5.5", prefix: forgetfulPrefix, missing: !forgetfulPrefix },
-];
-
 /** `npm run test:all` runs a long test on both, and `npm test` on the one that it names, if that is installed. */
 export function longTestPodmans(usual: "system" | "newer") {
-  return process.env.DROVER_TEST_ALL ? podmans : [podmans[Number(usual === "newer" && Boolean(newerPrefix))]];
+  return isAll ? podmans : [podmans[Number(usual === "newer" && Boolean(newerPrefix))]];
+}
+
+/** Podman 5.5 differs from the others in what it knows after a reboot. */
+export function rebootedPodmans(usual: "system" | "newer") {
+  const forgetful = { title: "podman 5.5", prefix: forgetfulPrefix, missing: !forgetfulPrefix };
+  return [...longTestPodmans(usual), ...(isAll ? [forgetful] : [])];
 }
 
 const isFrom = (version, least) => version.localeCompare(least, "en", { numeric: true }) >= 0;
@@ -155,6 +156,7 @@ export function podmanSandbox(folder, machineSettings, registryPort, { prefix, b
   }
 
   async function clear() {
+    if (!existsSync(run)) return unmountAll();
     for (const kind of [["pod", "rm"], ["rm"]]) {
       await execa("podman", [...kind, "--all", "--force", "--time=0"], { env, reject: false });
     }

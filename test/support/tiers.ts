@@ -1,0 +1,2 @@
+/** True under `npm run test:all`, and for the files that `npm test -- NAME` picks. docs/testing.md lists what it adds. */
+export const isAll = Boolean(process.env.DROVER_TEST_ALL);

@@ -18,7 +18,7 @@ test.skipIf(!release)("the released stack is upgraded in place under its gateway
   const outputsFile = join(fleet.folder, "outputs.json");
   async function deploy(cwd) {
     await emulator.deploy([`--outputs-file=${outputsFile}`], cwd);
-    await emulator.allowIotActions();
+    await emulator.relaxAccess();
     return JSON.parse(readFileSync(outputsFile, "utf8")).Drover;
   }
   await emulator.bootstrap();

@@ -3,6 +3,7 @@ import { Agent } from "node:https";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { IAMClient, ListRolesCommand, PutRolePolicyCommand } from "@aws-sdk/client-iam";
+import { ListQueuesCommand, SetQueueAttributesCommand, SQSClient } from "@aws-sdk/client-sqs";
 import { execa } from "execa";
 import { expect, onTestFailed, onTestFinished } from "vitest";
 import { makeAuthority, makeServerCredential } from "../../local/authority.ts";
@@ -60,17 +61,19 @@ export async function startEmulator({ strict } = {}) {
     return all;
   }
 
-  /** A strict MiniStack checks some of IoT's actions against `*`, and not against the certificate that they name. */
-  async function allowIotActions() {
-    const requestHandler = { httpsAgent: new Agent({ ca: emulator.ca }) };
-    const iam = new IAMClient({ endpoint: emulator.endpoint, requestHandler });
-    const PolicyDocument = JSON.stringify({ Statement: [{ Effect: "Allow", Action: "iot:*", Resource: "*" }] });
+  /** Turns off a strict MiniStack's access checks, which differ from those of AWS. docs/testing.md says how. */
+  async function relaxAccess() {
+    const options = { endpoint: emulator.endpoint, requestHandler: { httpsAgent: new Agent({ ca: emulator.ca }) } };
+    const [iam, sqs] = [new IAMClient(options), new SQSClient({ ...options, useQueueUrlAsEndpoint: false })];
+    const PolicyDocument = JSON.stringify({ Statement: [{ Effect: "Allow", Action: "*", Resource: "*" }] });
     for (const { RoleName } of (await iam.send(new ListRolesCommand())).Roles)
       await iam.send(new PutRolePolicyCommand({ RoleName, PolicyName: "emulator", PolicyDocument }));
+    for (const QueueUrl of (await sqs.send(new ListQueuesCommand())).QueueUrls)
+      await sqs.send(new SetQueueAttributesCommand({ QueueUrl, Attributes: { Policy: "" } }));
   }
 
   return {
-    allowIotActions,
+    relaxAccess,
     env,
     assembly,
     cdk,

@@ -54,7 +54,7 @@ test("from cdk deploy to cdk destroy, with two agents on podman", { timeout: 900
   await fleet.settled("gw-2");
   expect(await fleet.runs()).toMatchObject(running);
 
-  // MiniStack publishes no presence events, so this is the last will's doing.
+  // Presence events do not count for an agent that has a last will, so only the will can mark it offline.
   await fleet.kill("gw-1");
   await expect.poll(() => fleet.device("gw-1"), { interval: 1000 }).toMatchObject({ online: false });
 

@@ -1,7 +1,9 @@
 import { Sha256 } from "@aws-crypto/sha256-js";
 import { defaultProvider } from "@aws-sdk/credential-provider-node";
 import { SignatureV4 } from "@smithy/signature-v4";
+import { UndiciHttpHandler } from "@smithy/undici-http-handler";
 import { messageOf, Unreachable } from "../core/errors.ts";
+import { proxyAwareDispatcher } from "../http/client.ts";
 
 export type Account = { region: string; profile?: string };
 export type Headers = Record<string, string>;
@@ -28,9 +30,12 @@ export function explainCredentials(complaint: string, profile: string | undefine
   return complaint;
 }
 
+/** Makes the AWS SDK honor `HTTPS_PROXY`, as Drover's own requests do. */
+export const requestHandler = new UndiciHttpHandler({ dispatcher: proxyAwareDispatcher() });
+
 /** The usual chain: variables, profiles, SSO and roles. */
 export function credentialsOf(profile: string | undefined): ReturnType<typeof defaultProvider> {
-  const provider = defaultProvider({ profile });
+  const provider = defaultProvider({ profile, clientConfig: { requestHandler } });
   return (options) =>
     provider(options).catch((error) => {
       throw new Unreachable(explainCredentials(messageOf(error), profile));

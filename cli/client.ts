@@ -1,8 +1,8 @@
-import { setTimeout as delay } from "node:timers/promises";
+import * as z from "zod";
 import type { Page, Replies, RequestOf, Route } from "../core/api.ts";
-import { backoff } from "../core/backoff.ts";
 import { messageOf, Overtaken, Refusal, Unreachable } from "../core/errors.ts";
-import { fieldsOf } from "../core/records.ts";
+import { decode } from "../core/json.ts";
+import { retry } from "../core/retry.ts";
 import { readContext } from "./context.ts";
 import { httpsTransport, type Transport } from "./transport.ts";
 
@@ -13,8 +13,12 @@ type PagedRoute = {
 /** The control plane may well answer if asked again later. */
 export class Unavailable extends Unreachable {}
 
+/** How long to retry before the control plane has answered at all, and once it has. */
 const firstContactMs = 1500;
-const patienceMs = 30_000;
+const retryForMs = 30_000;
+
+/** The control plane sends `error`, and API Gateway in front of it sends `message`. */
+const ErrorBody = z.object({ error: z.string(), message: z.string() }).partial();
 
 export class Client {
   #hasAnswered = false;
@@ -25,27 +29,32 @@ export class Client {
     return new Client(httpsTransport(await readContext(options.context)));
   }
 
-  /** Rides out throttling, 5xx answers and a restart, until `signal` ends its patience. */
-  async call<R extends Route>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
+  /** Retries through throttling, 5xx responses and a restart of the control plane, until `signal` aborts. */
+  call<R extends Route>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
     const began = performance.now();
-    for (let attempt = 1; ; attempt++) {
-      const { status, payload } = await this.transport.post(route, JSON.stringify(body), signal).catch((error) => {
-        if (error instanceof Unreachable) throw error;
-        return { status: 0, payload: messageOf(error) };
-      });
-      this.#hasAnswered ||= status !== 0;
-      if (status === 200) return JSON.parse(payload) as Replies[R];
-      // `error` is from the control plane, and `message` from API Gateway before it.
-      const { error, message = payload.slice(0, 200) } = fieldsOf(payload);
-      const cause = typeof error === "string" ? error : await this.transport.explain(String(message));
-      if (status === 409) throw new Overtaken(cause);
-      if (status === 400 || status === 413) throw new Refusal(cause);
-      if (status >= 300 && status < 500 && status !== 429) throw new Unreachable(`${this.transport.url}: ${cause}`);
-      if (signal?.aborted || performance.now() - began > (this.#hasAnswered ? patienceMs : firstContactMs)) {
-        throw new Unavailable(`the control plane at ${this.transport.url} does not answer: ${cause}`);
-      }
-      await delay(backoff(attempt, 100, 1000) * (0.5 + Math.random() / 2));
-    }
+    const hasTime = (): boolean => performance.now() - began <= (this.#hasAnswered ? retryForMs : firstContactMs);
+    return retry(() => this.#callOnce(route, body, signal), {
+      minDelayMs: 50,
+      maxDelayMs: 1000,
+      retryIf: (error) => error instanceof Unavailable && !signal?.aborted && hasTime(),
+    });
+  }
+
+  async #callOnce<R extends Route>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
+    const { transport } = this;
+    const unavailable = `the control plane at ${transport.url} does not answer`;
+    const { status, payload } = await transport.post(route, JSON.stringify(body), signal).catch((error) => {
+      if (error instanceof Unreachable) throw error;
+      throw new Unavailable(signal?.aborted ? unavailable : `${unavailable}: ${messageOf(error)}`);
+    });
+    this.#hasAnswered = true;
+    if (status === 200) return JSON.parse(payload) as Replies[R];
+    const { error, message = payload.slice(0, 200) } = decode(ErrorBody, payload) ?? {};
+    const cause = error ?? (await transport.explain(message));
+    if (status === 409) throw new Overtaken(cause);
+    if (status === 400 || status === 413) throw new Refusal(cause);
+    if (status >= 300 && status < 500 && status !== 429) throw new Unreachable(`${transport.url}: ${cause}`);
+    throw new Unavailable(`${unavailable}: ${cause}`);
   }
 
   /** The first page's fields, with the items of every page. */

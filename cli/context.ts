@@ -1,9 +1,12 @@
 import { mkdir, readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { type ContextFile, contextFormat, parseContext } from "../core/context.ts";
+import * as z from "zod";
+import { ContextFile, contextFormat } from "../core/context.ts";
 import { Unreachable } from "../core/errors.ts";
-import { fieldsOf } from "../core/records.ts";
+import { decode } from "../core/json.ts";
+
+const SavedContext = z.object({ format: z.literal(1), context: z.string() });
 
 function savedPath(): string {
   return join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "drover", "current.json");
@@ -21,8 +24,7 @@ export function saveContext(path: string): Promise<void> {
 }
 
 async function savedContext(): Promise<string | undefined> {
-  const { format, context } = fieldsOf(await readFile(savedPath(), "utf8").catch(() => ""));
-  return format === 1 && typeof context === "string" ? context : undefined;
+  return decode(SavedContext, await readFile(savedPath(), "utf8").catch(() => ""))?.context;
 }
 
 /** Writes a context among the user's own, and gives its path. */
@@ -41,7 +43,7 @@ export async function readContext(given: string | undefined): Promise<ContextFil
       `the context ${path} cannot be read (${error.code}); "drover connect" or "drover local" makes one`,
     );
   });
-  const context = parseContext(text.replace(/^\uFEFF/, ""));
+  const context = decode(ContextFile, text.replace(/^\uFEFF/, ""));
   if (!context) throw new Unreachable(`${path} is not a Drover context of format ${contextFormat}`);
   return context;
 }

@@ -1,11 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
 import type { Replies } from "../core/api.ts";
-import { backoff } from "../core/backoff.ts";
 import type { Proposal } from "../core/change/proposal.ts";
 import { Overtaken, Refusal } from "../core/errors.ts";
 import { exitCodes } from "../core/exit-codes.ts";
 import { Tally } from "../core/fleet/tally.ts";
+import { retry } from "../core/retry.ts";
 import { plural, someOf } from "../core/text.ts";
 import { Client } from "./client.ts";
 import { conclude } from "./conclude.ts";
@@ -38,20 +37,17 @@ function guard(proposal: Proposal, plan: Replies["query/plan"], { dryRun, allowE
 }
 
 /** With `--max-restarts` it commits only onto the change that it planned against, and otherwise plans again. */
-async function commit(client: Client, proposal: Proposal, guards: Guards, value?: string): Promise<Replies["changes"]> {
-  for (let attempt = 1; ; attempt++) {
+function commit(client: Client, proposal: Proposal, guards: Guards, value?: string): Promise<Replies["changes"]> {
+  const planAndCommit = async (): Promise<Replies["changes"]> => {
     const plan = await client.all("query/plan", { proposal });
     const warnings = guard(proposal, plan, guards);
-    try {
-      const exactly = guards.maxRestarts !== undefined;
-      const committed = await client.call("changes", { proposal, id: randomUUID(), after: plan.head, exactly, value });
-      for (const warning of warnings) warn(warning);
-      return committed;
-    } catch (error) {
-      if (!(error instanceof Overtaken) || attempt === mostReplans) throw error;
-      await delay(Math.random() * backoff(attempt, 50, 2000));
-    }
-  }
+    const exactly = guards.maxRestarts !== undefined;
+    const committed = await client.call("changes", { proposal, id: randomUUID(), after: plan.head, exactly, value });
+    for (const warning of warnings) warn(warning);
+    return committed;
+  };
+  const retryIf = (error: Error): boolean => error instanceof Overtaken;
+  return retry(planAndCommit, { attempts: mostReplans, minDelayMs: 25, maxDelayMs: 2000, retryIf });
 }
 
 /** The way of every change: plan, guard, commit, wait. Gives the exit code. */

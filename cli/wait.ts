@@ -17,12 +17,6 @@ export type WaitOptions = {
 const pollMs = (pending: number, quietMs: number): number =>
   Math.min(10 * Math.min(Math.max(pending, 1), 10) + quietMs / 20, 1000);
 const longestTimerMs = 2 ** 31 - 1;
-/** A device comes to count as offline with no write, and is noticed this much later. */
-const longestHoldMs = 1000;
-
-/** No write says that a workload has run for long enough, so a hold would miss the moment. */
-const isSettling = (tally: Tally): boolean =>
-  tally.listed().some(({ verdict, state }) => verdict === "pending" && state === "running");
 
 /** Polls until the wait is over or has timed out. `complete` is false if not every device concerned is known yet. */
 export async function waitFor(
@@ -33,7 +27,6 @@ export async function waitFor(
 ): Promise<{ tally: Tally; complete: boolean }> {
   const tally = new Tally(requireAll, watch.subject !== undefined || watch.leaving.length > 0);
   let complete: boolean = false;
-  let writes: number | undefined;
   let lastSettled = performance.now();
   // The default timeout does not end the wait for a drain before its force does.
   const earliest = lastSettled + (timeoutGiven ? 0 : forceAfter);
@@ -42,24 +35,18 @@ export async function waitFor(
     const known = complete ? tally.unsettled() : tally.devices().map(({ device }) => device);
     const devices: string[] | undefined = complete ? known : scope === "all" ? undefined : scope;
     const patience = AbortSignal.timeout(Math.ceil(Math.min(Math.max(left(), 2000), longestTimerMs)));
-    const ms = Math.ceil(Math.min(Math.max(left(), 0), longestHoldMs));
-    const hold: RequestOf<"query/progress">["hold"] =
-      writes === undefined || isSettling(tally) ? undefined : { writes, ms };
-    const asked = performance.now();
     try {
-      const request: RequestOf<"query/progress"> = { watch, devices, settleMs: settle, hold };
+      const request: RequestOf<"query/progress"> = { watch, devices, settleMs: settle };
       const progress: Replies["query/progress"] = await client.all("query/progress", request, patience);
       if (tally.update(known, progress.items)) lastSettled = performance.now();
       complete ||= progress.reconciled;
-      writes = progress.writes;
       display.show(tally);
       if (complete && tally.isOver()) break;
     } catch (error) {
       if (!(error instanceof Unavailable)) throw error;
       warn(error.message);
     }
-    const now = performance.now();
-    const pause = pollMs(tally.counts().pending, now - lastSettled) - (hold ? now - asked : 0);
+    const pause = pollMs(tally.counts().pending, performance.now() - lastSettled);
     await delay(Math.max(Math.min(pause, left()), 0));
   } while (left() > 0);
   display.end(tally);

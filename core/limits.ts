@@ -20,7 +20,9 @@ export const limits = {
 /** For messages. */
 export const inputLimit = `${limits.inputBytes / KiB / KiB} MiB`;
 
-/** In UTF-8. Most text is ASCII, and need not be encoded. */
+const utf8 = new TextEncoder();
+
+/** Returns the length in UTF-8. */
 export function byteLength(text: string): number {
-  return /^[ -~]*$/.test(text) ? text.length : new TextEncoder().encode(text).length;
+  return utf8.encode(text).length;
 }

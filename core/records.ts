@@ -51,15 +51,6 @@ export function chunks<T>(values: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(values.length / size) }, (_, i) => values.slice(i * size, (i + 1) * size));
 }
 
-/** The fields of a JSON object, and none for any other text. */
-export function fieldsOf(json: string): Record<string, unknown> {
-  try {
-    return { ...JSON.parse(json) };
-  } catch {
-    return {};
-  }
-}
-
 /** For values that never change. What it remembers goes with them. */
 export function memoised<From extends object, To>(derive: (from: From) => To): (from: From) => To {
   const known = new WeakMap<From, To>();

@@ -1,7 +1,6 @@
 import { closest, distance } from "fastest-levenshtein";
 
-/** Not with Intl, which takes a command ten milliseconds to load. */
-export const grouped = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+export const grouped = (count: number): string => count.toLocaleString("en-US");
 
 export function plural(count: number, noun: string): string {
   return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;

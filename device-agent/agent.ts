@@ -1,6 +1,7 @@
+import { decode } from "../core/json.ts";
 import type { Properties } from "../core/model/properties.ts";
 import { PartJoiner } from "../core/protocol/encode.ts";
-import { CloudMessage, decode, protocolVersion, type TargetMessage } from "../core/protocol/messages.ts";
+import { CloudMessage, protocolVersion, type TargetMessage } from "../core/protocol/messages.ts";
 import type { Link, Listener } from "./link/connection.ts";
 import { Conversation, type Holdings } from "./link/conversation.ts";
 import { LogStreams } from "./link/log-streams.ts";

@@ -1,20 +1,12 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { Engine, Sighting } from "./engine.ts";
 import type { Container } from "./planner/container.ts";
-import type { Operation } from "./planner/situation.ts";
 
 type Round = { workloads: Set<string>; containers: Promise<Container[]> };
-
-/** Once this many starts are under way, looks are gathered until all are done: each is a podman process that slows them. */
-const crowd = { starts: 4, longestMs: 1500 };
 
 /** Knows which containers each workload has, and looks at those of many workloads in one call. */
 export class Observer {
   readonly #workloadOf = new Map<string, string>();
   #listed = false;
-  #starts = 0;
-  /** There for as long as a crowd of starts lasts. */
-  #crowd: AbortController | undefined;
   #gathering: Round | undefined;
   #previous: Promise<unknown> = Promise.resolve();
 
@@ -27,17 +19,6 @@ export class Observer {
   /** For when a container may exist whose id was never heard. */
   doubt(): void {
     this.#listed = false;
-  }
-
-  /** A stop mostly waits, and so holds up no look. */
-  async during<T>({ type }: Operation, performing: Promise<T>): Promise<T> {
-    if (type !== "run" && type !== "create" && type !== "start") return performing;
-    if (++this.#starts >= crowd.starts) this.#crowd ??= new AbortController();
-    return performing.finally(() => {
-      if (--this.#starts > 0) return;
-      this.#crowd?.abort();
-      this.#crowd = undefined;
-    });
   }
 
   /** Only adds: a listing may be older than a container. Gives the workloads that have one. */
@@ -57,12 +38,7 @@ export class Observer {
 
   #nextRound(): Round {
     const workloads = new Set<string>();
-    const containers = this.#previous.then(async () => {
-      if (this.#crowd) {
-        await delay(crowd.longestMs, undefined, { signal: this.#crowd.signal }).catch(() => {});
-        // The last to finish has yet to note its container, and to ask.
-        await delay(0);
-      }
+    const containers = this.#previous.then(() => {
       this.#gathering = undefined;
       return this.#inspect(workloads);
     });

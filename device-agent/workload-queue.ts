@@ -254,7 +254,7 @@ export class WorkloadQueue implements Peer {
     // A workload that has left the target is removed even if nothing can be written, as that may free the disk.
     await this.record.storeBefore(operation, intent, this.desired !== undefined);
     log(`${this.name}: ${operation.type}`);
-    const id = await observer.during(operation, engine.perform(this.name, operation));
+    const id = await engine.perform(this.name, operation);
     this.record.justHeld = operation.type === "hold";
     if (id) observer.note({ id, workload: this.name });
     else if (creates) observer.doubt();

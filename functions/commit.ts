@@ -1,9 +1,8 @@
-import { setTimeout as delay } from "node:timers/promises";
-import { backoff } from "../core/backoff.ts";
 import type { Change } from "../core/change/change.ts";
 import { type Draft, isEmptyDraft, type Present } from "../core/change/draft.ts";
 import { Overtaken } from "../core/errors.ts";
 import { unknownDevice } from "../core/model/device.ts";
+import { retry } from "../core/retry.ts";
 import type { Services } from "./services.ts";
 import { advanceHead, readChanges } from "./store/changes.ts";
 import { Fleet } from "./store/fleet.ts";
@@ -39,10 +38,9 @@ export async function presentOf(fleet: Fleet, names: readonly string[], now: num
   };
 }
 
-async function commitOnce({ store, now }: Services, act: Act): Promise<Committed> {
-  const deadline = now() + giveUpAfterMs;
+function commitWithRetries({ store, now }: Services, act: Act): Promise<Committed> {
   let searched = act.after;
-  for (let attempt = 1; now() < deadline; attempt++) {
+  const attempt = async (): Promise<Committed> => {
     const fleet = await Fleet.read(store);
     const { head } = fleet;
     const latest = head.change.number;
@@ -59,14 +57,15 @@ async function commitOnce({ store, now }: Services, act: Act): Promise<Committed
     const index = await store.catalogs.store(draft);
     const change = { number: latest + 1, id: act.id, at: now(), by: act.by, index, ...edits };
     if (await advanceHead(store, head, change)) return { change, stored: true };
-    await delay(Math.random() * backoff(attempt, 20, 500));
-  }
-  throw new Contention(keys.head);
+    throw new Contention(keys.head);
+  };
+  const retryIf = (error: Error): boolean => error instanceof Contention;
+  return retry(attempt, { timeoutMs: giveUpAfterMs, minDelayMs: 10, maxDelayMs: 500, retryIf });
 }
 
 /** Drafts the act against the head and commits it, again and again if others get there first. */
 export async function commit(services: Services, act: Act): Promise<Committed> {
-  const committed = await commitOnce(services, act);
+  const committed = await commitWithRetries(services, act);
   if (committed.stored) {
     // The change stands either way, and `sweep` finds a shard that was not told.
     await services.queue.nudge(shards).catch((error) => services.log.warn("could not queue a change", { error }));

@@ -44,7 +44,7 @@ export async function deliver(services: Services, { stored, next, released, repe
 
   const revised = target.revision !== stored.target.revision;
   if (revised && device.enrolment) {
-    await store.table.putAmongOthers(keys.open(device.name), newDelivery(services, target), target.revision);
+    await store.table.put(keys.open(device.name), newDelivery(services, target), target.revision);
   }
   if (target !== stored.target) await write("target", toStored(target, next.targetAt));
   if (device.enrolment && (revised || (repeated && standing(stored.status.report, target) !== "current"))) {

@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { DeviceMessage, decode } from "../core/protocol/messages.ts";
+import { decode } from "../core/json.ts";
+import { DeviceMessage } from "../core/protocol/messages.ts";
 import { deviceOfThing, enrolledThingName, thingOfReportTopic } from "../core/protocol/topics.ts";
 import { answerDependencies } from "./dependencies.ts";
 import { answerLogin } from "./logins.ts";
@@ -7,7 +8,7 @@ import { storeChunk } from "./logs.ts";
 import { ingestPresenceEvent, ingestWill } from "./presence.ts";
 import { ingestReport } from "./reports.ts";
 import type { Services } from "./services.ts";
-import { glanceAtDevice, readDevice, type StoredRecord } from "./store/devices.ts";
+import { readDevice, type StoredRecord } from "./store/devices.ts";
 
 /** What the two IoT rules put on the queue. All but `payload` is the broker's word, and not the device's. */
 export const IngestEvent = z.discriminatedUnion("kind", [
@@ -31,8 +32,7 @@ async function ingestMessage(services: Services, name: string, thing: string, me
   if (message.type === "log") return storeChunk(services, name, message);
   if (message.type === "login") return answerLogin(services, name, message.registry);
   if (message.type === "dependencies") return answerDependencies(services, name, message.workload, message.hash);
-  // Only a device that asks is sent a target, or told that it is current.
-  const record = await (message.type === "report" && message.sync ? readDevice : glanceAtDevice)(services.store, name);
+  const record = await readDevice(services.store, name);
   if (isFromFormerThing(services, record, thing)) return;
   return message.type === "will"
     ? ingestWill(services, record, message.nonce)
@@ -45,7 +45,7 @@ export async function ingest(services: Services, event: IngestEvent): Promise<vo
     const { clientId, eventType, versionNumber: version, timestamp } = event;
     const name = deviceOfThing(services.stack, clientId);
     if (!name || !["connected", "disconnected"].includes(eventType)) return;
-    const record = await glanceAtDevice(services.store, name);
+    const record = await readDevice(services.store, name);
     if (isFromFormerThing(services, record, clientId)) return;
     return ingestPresenceEvent(services, record, { online: eventType === "connected", version, timestamp });
   }

@@ -29,13 +29,6 @@ export type Vault = {
   unwrap(wrapped: Buffer, context: Record<string, string>): Promise<Buffer>;
 };
 
-export type Writes = {
-  /** How many writes to the table have ended. */
-  count(): number;
-  /** Resolves once the count is another, or after `ms`. */
-  beyond(count: number, ms: number): Promise<void>;
-};
-
 export type Log = {
   warn(message: string, fields: Record<string, unknown>): void;
   error(message: string, fields: Record<string, unknown>): void;
@@ -51,8 +44,6 @@ export type Services = {
   /** Starts every thing name and topic. */
   stack: string;
   store: Store;
-  /** Only where one process makes every write. */
-  writes?: Writes;
   queue: ReconcileQueue;
   broker: Broker;
   registry: Registry;

@@ -14,7 +14,6 @@ export class Reconciliation extends Construct {
     // It queues the rest of a long shard for itself, which loop detection would end after 16 turns.
     const reconcile = new DroverFunction(this, "reconcile", shared, { recursiveLoop: RecursiveLoop.ALLOW });
     shared.reconcileQueue.feed(reconcile, concurrency);
-    reconcile.allow(["dynamodb:BatchWriteItem"], shared.table.tableArn);
 
     const sweep = new DroverFunction(this, "sweep", shared);
     new Rule(this, "EachMinute", {

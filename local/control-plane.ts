@@ -11,8 +11,8 @@ import { enrollPath } from "../core/protocol/enrolment.ts";
 import { enrollApp } from "../functions/api/enroll-app.ts";
 import { operatorApp } from "../functions/api/operator-app.ts";
 import { advanceRollouts } from "../functions/rollouts.ts";
-import type { Log, Services } from "../functions/services.ts";
-import { openStore } from "../functions/store/store.ts";
+import type { Log } from "../functions/services.ts";
+import { openStore, type Store } from "../functions/store/store.ts";
 import { sweep } from "../functions/sweep.ts";
 import { type Address, loopback, urlOf } from "./address.ts";
 import { makeAuthority, makeServerCredential } from "./authority.ts";
@@ -20,8 +20,6 @@ import { DataFolder, folderFormat, type Settings, writePrivate } from "./data-fo
 import { clientOf, createTable, openDatabase, tableName } from "./database.ts";
 import { listen } from "./listen.ts";
 import { endLostConnections, localServices } from "./local-services.ts";
-import { rememberingReads } from "./remembered-reads.ts";
-import { watchingWrites } from "./write-watch.ts";
 
 const sweepEveryMs = 60_000;
 /** Here a look costs nothing, so waves need not wait for the sweep. */
@@ -41,13 +39,12 @@ async function settingsFor(stored: Settings | undefined, host: string, ports: Se
   return { ...(stored ?? fresh), authority, server, hosts, ports };
 }
 
-async function openTable(folder: DataFolder, settings: Settings): Promise<Pick<Services, "store" | "writes">> {
+async function openTable(folder: DataFolder, settings: Settings): Promise<Store> {
   await folder.writeSettings(settings);
   if (!settings.initialised) await rm(folder.database, { recursive: true, force: true });
-  const { database, writes } = watchingWrites(rememberingReads(openDatabase(folder.database)));
-  const client = clientOf(database);
+  const client = clientOf(openDatabase(folder.database));
   if (!settings.initialised) await createTable(client);
-  return { store: openStore(client, tableName), writes };
+  return openStore(client, tableName);
 }
 
 function userName(): string {

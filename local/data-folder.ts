@@ -3,7 +3,7 @@ import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { Refusal } from "../core/errors.ts";
-import { decode } from "../core/protocol/messages.ts";
+import { decode } from "../core/json.ts";
 
 export const folderFormat = 1;
 

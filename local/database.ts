@@ -2,30 +2,19 @@ import { EventEmitter } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
 import {
   BatchGetItemCommand,
-  BatchWriteItemCommand,
   CreateTableCommand,
   DeleteItemCommand,
   DescribeTableCommand,
   PutItemCommand,
   QueryCommand,
-  type WriteRequest,
 } from "@aws-sdk/client-dynamodb";
 import dynalite from "dynalite";
-import type { Attributes, TableClient } from "../functions/store/attributes.ts";
+import type { TableClient } from "../functions/store/attributes.ts";
 
 export const tableName = "drover";
 
 /** One call of DynamoDB's JSON protocol. */
 export type Database = (action: string, input: object) => Promise<object>;
-
-type Write = { Item?: Attributes; Key?: Attributes; RequestItems?: Record<string, WriteRequest[]> };
-
-/** The items that a call puts, and the keys that it deletes. */
-export function writtenBy(action: string, { Item, Key, RequestItems = {} }: Write): Attributes[] {
-  if (action === "PutItem" || action === "DeleteItem") return [Item ?? Key ?? {}];
-  const requests = action === "BatchWriteItem" ? Object.values(RequestItems).flat() : [];
-  return requests.map(({ PutRequest, DeleteRequest }) => PutRequest?.Item ?? DeleteRequest?.Key ?? {});
-}
 
 /** Dynalite wants these to be there, and checks no credentials. */
 const headers = {
@@ -66,7 +55,6 @@ export function openDatabase(path?: string): Database {
 
 const commands = {
   BatchGetItem: BatchGetItemCommand,
-  BatchWriteItem: BatchWriteItemCommand,
   Query: QueryCommand,
   PutItem: PutItemCommand,
   DeleteItem: DeleteItemCommand,

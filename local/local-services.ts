@@ -14,7 +14,7 @@ import { fileVault } from "./vault.ts";
 const stack = "local";
 
 export async function localServices(
-  table: Pick<Services, "store" | "writes">,
+  store: Services["store"],
   folder: DataFolder,
   { authority, ports, initialised }: Settings,
   host: string,
@@ -26,7 +26,7 @@ export async function localServices(
   const broker = await startBroker(stack, certificates, (thing, event) => events.send(thing, event));
   const services: Services & { broker: LocalBroker } = {
     stack,
-    ...table,
+    store,
     broker,
     log,
     metrics: { record() {} },

@@ -1,6 +1,5 @@
-import { setTimeout as delay } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
-import { backoff } from "../core/backoff.ts";
+import { retry } from "../core/retry.ts";
 import type { Log } from "../functions/services.ts";
 
 const deliveries = 5;
@@ -34,13 +33,10 @@ export class OrderedQueue<Message> {
   }
 
   async #deliver(group: string, message: Message): Promise<void> {
-    for (let delivery = 1; delivery <= deliveries; delivery++) {
-      try {
-        return await this.#limit(this.handle, message);
-      } catch (error) {
-        this.log.error("a queued task failed", { group, delivery, error });
-        await delay(backoff(delivery, 100, 2000));
-      }
-    }
+    const onFailure = (error: Error, delivery: number): void =>
+      this.log.error("a queued task failed", { group, delivery, error });
+    const policy = { attempts: deliveries, minDelayMs: 100, maxDelayMs: 2000, onFailure };
+    // Like SQS, it drops a message after the last delivery. Each failure has been logged by then.
+    await retry(() => this.#limit(this.handle, message), policy).catch(() => {});
   }
 }

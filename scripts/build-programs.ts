@@ -1,9 +1,5 @@
-import { mkdir, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
-import { setFlagsFromString } from "node:v8";
-import { Script } from "node:vm";
-import { type BuildOptions, build, transform } from "esbuild";
-import { compiledCodePath } from "../cli/compiled-code.ts";
+import { writeFile } from "node:fs/promises";
+import { type BuildOptions, build } from "esbuild";
 
 const common = {
   bundle: true,
@@ -27,43 +23,19 @@ export async function buildAgent(outfile: string): Promise<void> {
   });
 }
 
-/** Every function, where V8 would leave most until they are called. It takes the result only under the usual flags. */
-function compile(code: string): Buffer {
-  setFlagsFromString("--no-lazy");
-  const script = new Script(code);
-  setFlagsFromString("--lazy");
-  return script.createCachedData();
-}
-
-/** The large ones are libraries for commands that stay or wait for AWS, and little of them is ever called. */
-const mostCompiledBytes = 250_000;
-
-/**
- * In chunks, so that a command loads only what it uses. `cli/launch.ts` runs them, which takes half the time of Node's
- * own loaders. Esbuild splits only ES modules, so each chunk is made a CommonJS function afterwards.
- */
+/** Splits the CLI into ES modules, so that a command loads only the code that it uses. */
 export async function buildCli(): Promise<void> {
-  await build({ ...common, entryPoints: ["cli/launch.ts"], outfile: "dist/drover.js", banner });
-  const { outputFiles } = await build({
+  await build({
     ...common,
     entryPoints: ["cli/main.ts"],
     outdir: "dist/chunks",
+    outExtension: { ".js": ".mjs" },
     format: "esm",
     splitting: true,
-    // It has a native part.
+    // Dynalite has a native module, which cannot be bundled.
     external: ["dynalite"],
-    write: false,
+    // The CommonJS packages in the bundle call `require`.
+    banner: { js: 'const require = process.getBuiltinModule("module").createRequire(import.meta.url);' },
   });
-  for (const { path, text } of outputFiles) {
-    const { code } = await transform(text, {
-      format: "cjs",
-      minifyWhitespace: true,
-      supported: { "dynamic-import": false },
-      define: { "import.meta.dirname": "__dirname" },
-    });
-    const chunk = `(function(exports,require,module,__filename,__dirname){"use strict";${code}})`;
-    await mkdir(dirname(path), { recursive: true });
-    await writeFile(path, chunk);
-    if (chunk.length <= mostCompiledBytes) await writeFile(compiledCodePath(path), compile(chunk));
-  }
+  await writeFile("dist/drover.js", `${banner.js}\nimport("./chunks/main.mjs");\n`);
 }

@@ -9,7 +9,7 @@ export const sabotages = {
     breaks: "order",
     what: "a create returns before podman is done",
     file: "device-agent/workload-queue.ts",
-    from: "const id = await observer.during(operation, engine.perform(this.name, operation));",
+    from: "const id = await engine.perform(this.name, operation);",
     to: "const done = engine.perform(this.name, operation); const id = creates ? void done.catch(() => {}) : await done;",
   },
   waits: {

@@ -1,9 +1,8 @@
 import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import type { Attributes as Item } from "../../functions/store/attributes.ts";
-import { writtenBy } from "../../local/database.ts";
 
 type Output = { Items?: Item[]; Responses?: Record<string, Item[]> };
-type Input = { RequestItems?: Record<string, { Keys: Item[] }> };
+type Input = { Item?: Item; Key?: Item; RequestItems?: Record<string, { Keys: Item[] }> };
 
 export const noUsage = {
   writes: 0,
@@ -25,22 +24,21 @@ const units = (bytes: number, step: number): number => Math.max(Math.ceil(bytes 
 /** Counts items written, calls that read, and the units that DynamoDB would bill. Every read is consistent. */
 export function meter(client: DynamoDBClient, usage: Usage): void {
   client.middlewareStack.add(
-    (next, { commandName = "" }) =>
-      async (args) => {
-        const written = writtenBy(commandName.replace(/Command$/, ""), args.input as object);
-        usage.writes += written.length;
-        for (const item of written) usage.writeUnits += units(bytesOf(item), 1024);
-        if (written.length > 0) return next(args);
-        const input = args.input as Input;
-        const result = await next(args);
-        const { Items, Responses = {} } = result.output as Output;
-        const found = Object.values(Responses).flat();
-        const missing = (Object.values(input.RequestItems ?? {})[0]?.Keys.length ?? 0) - found.length;
-        const sizes = Items ? [Items.reduce((sum, item) => sum + bytesOf(item), 0)] : found.map(bytesOf);
-        usage.reads++;
-        usage.readUnits += sizes.reduce((sum, bytes) => sum + units(bytes, 4096), missing);
-        return result;
-      },
+    (next) => async (args) => {
+      const input = args.input as Input;
+      const written = [input.Item ?? input.Key ?? []].flat();
+      usage.writes += written.length;
+      for (const item of written) usage.writeUnits += units(bytesOf(item), 1024);
+      if (written.length > 0) return next(args);
+      const result = await next(args);
+      const { Items, Responses = {} } = result.output as Output;
+      const found = Object.values(Responses).flat();
+      const missing = (Object.values(input.RequestItems ?? {})[0]?.Keys.length ?? 0) - found.length;
+      const sizes = Items ? [Items.reduce((sum, item) => sum + bytesOf(item), 0)] : found.map(bytesOf);
+      usage.reads++;
+      usage.readUnits += sizes.reduce((sum, bytes) => sum + units(bytes, 4096), missing);
+      return result;
+    },
     { step: "initialize" },
   );
 }

@@ -2,7 +2,7 @@ import { CloudFormationClient, DescribeStacksCommand } from "@aws-sdk/client-clo
 import { type ContextFile, contextFormat } from "../../core/context.ts";
 import { messageOf, Refusal, Unreachable } from "../../core/errors.ts";
 import { exitCodes } from "../../core/exit-codes.ts";
-import { credentialsOf, explainCredentials } from "../aws-credentials.ts";
+import { credentialsOf, explainCredentials, requestHandler } from "../aws-credentials.ts";
 import { Client } from "../client.ts";
 import { saveContext, writeContext } from "../context.ts";
 import type { CommonOptions } from "../options.ts";
@@ -17,6 +17,7 @@ export async function run({ stack, profile, output, ...options }: Options): Prom
     region: options.region,
     profile,
     credentials: credentialsOf(profile),
+    requestHandler,
   });
   const region = await cloudFormation.config.region().catch(() => {
     throw new Refusal("no AWS region is set; give --region, or set AWS_REGION");

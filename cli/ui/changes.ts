@@ -4,6 +4,7 @@ import type { Confirmation, Intent, Landing, Plan } from "../../console/protocol
 import type { Proposal } from "../../core/change/proposal.ts";
 import { digestOf } from "../../core/digest.ts";
 import { Overtaken, Refusal } from "../../core/errors.ts";
+import { retry } from "../../core/retry.ts";
 import { someOf } from "../../core/text.ts";
 import type { Client } from "../client.ts";
 import { effectsOf, summarisePlan } from "../output/plan-output.ts";
@@ -86,22 +87,20 @@ export class Changes {
   }
 
   /** Plans again, and commits onto exactly that catalog if the effect is still the one that was shown. */
-  async #commit(shown: Held): Promise<Confirmation> {
+  #commit(shown: Held): Promise<Confirmation> {
     const { id, stops } = shown.plan;
-    for (let attempt = 1; ; attempt++) {
+    const planAndCommit = async (): Promise<Confirmation> => {
       const fresh = await this.#make(shown.asked);
       // As with --max-restarts, fewer may stop: a container in a crash loop is up for one plan and down for the next.
       if (fresh.effect !== shown.effect || fresh.plan.stops.length > stops.length)
         return { type: "replanned", plan: this.#offer(fresh) };
-      try {
-        const { proposal } = shown.asked;
-        const committed = await this.client.call("changes", { proposal, id, after: fresh.head, exactly: true });
-        this.#waits.set(id, new Wait(this.transport, committed, this.moved));
-        this.moved();
-        return { type: "committed", change: committed.watch.change, stored: committed.watch.stored };
-      } catch (error) {
-        if (!(error instanceof Overtaken) || attempt === mostReplans) throw error;
-      }
-    }
+      const { proposal } = shown.asked;
+      const committed = await this.client.call("changes", { proposal, id, after: fresh.head, exactly: true });
+      this.#waits.set(id, new Wait(this.transport, committed, this.moved));
+      this.moved();
+      return { type: "committed", change: committed.watch.change, stored: committed.watch.stored };
+    };
+    const retryIf = (error: Error): boolean => error instanceof Overtaken;
+    return retry(planAndCommit, { attempts: mostReplans, minDelayMs: 10, maxDelayMs: 200, retryIf });
   }
 }

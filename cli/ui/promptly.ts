@@ -1,13 +1,6 @@
-import { Unavailable } from "../client.ts";
+const timeoutMs = 8000;
 
-const patienceMs = 8000;
-
-/** For a small read. A page that is told that its data is stale is better off than one that waits. */
-export async function promptly<T>(read: (signal: AbortSignal) => Promise<T>): Promise<T> {
-  try {
-    return await read(AbortSignal.timeout(patienceMs));
-  } catch (error) {
-    if (!(error instanceof Unavailable)) throw error;
-    throw new Unavailable(error.message.replace(/: Th\w+ operation was aborted.*/, ""), { cause: error });
-  }
+/** Gives a small read a short timeout, so that the page can say that its data is stale and does not hang. */
+export function promptly<T>(read: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  return read(AbortSignal.timeout(timeoutMs));
 }

@@ -3,8 +3,7 @@ import type { WorkloadStatus } from "../fleet/status.ts";
 import type { DeviceRecord } from "../fleet/views.ts";
 import { describeCycle, findCycle } from "../model/cycles.ts";
 import { isJob } from "../model/policies.ts";
-import { memoised } from "../records.ts";
-import { type Catalog, type Listing, matchingListings } from "../target/catalog.ts";
+import { type Catalog, matchingListings } from "../target/catalog.ts";
 import { changesBetween, diff, type Move } from "../target/diff.ts";
 import type { Target } from "../target/target.ts";
 import { plural } from "../text.ts";
@@ -25,11 +24,6 @@ export type DeviceReview = {
   /** Reasons to refuse the whole change. */
   refusals: string[];
 };
-
-/** The same list for every device, as matching prepares for each list once. */
-const named = memoised((names: ReadonlySet<string>) =>
-  memoised((listings: readonly Listing[]) => listings.filter(({ deployment }) => names.has(deployment.name))),
-);
 
 function cycleIn(target: Target): string[] | undefined {
   return findCycle(new Map(target.placements.map(({ name, resolved }) => [name, resolved.settings])));
@@ -95,7 +89,10 @@ export function reviewDevice(
 ): DeviceReview {
   const after = foldStep(before, step);
   const matched = (state: DeviceState, { listings }: Catalog): string[] =>
-    matchingListings(state.device, named(names)(listings)).map(({ deployment }) => deployment.name);
+    matchingListings(
+      state.device,
+      listings.filter(({ deployment }) => names.has(deployment.name)),
+    ).map(({ deployment }) => deployment.name);
   const review: DeviceReview = {
     device: before.device.name,
     moves: [],

@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import * as z from "zod";
 import { isSafeEndpoint, unsafeEndpointMessage } from "../endpoint.ts";
 import { Refusal } from "../errors.ts";
+import { decode } from "../json.ts";
 import { Name } from "../model/scalars.ts";
-import { decode } from "./messages.ts";
 
 export const enrollPath = "/v1/enroll";
 

@@ -171,12 +171,3 @@ export const DeviceMessage = z.discriminatedUnion("type", [
   LogChunk.extend({ v, type: z.literal("log") }),
 ]);
 export type DeviceMessage = z.infer<typeof DeviceMessage>;
-
-/** Gives nothing for a payload that is not such a message. */
-export function decode<T>(schema: z.ZodType<T>, payload: string): T | undefined {
-  try {
-    return schema.parse(JSON.parse(payload));
-  } catch {
-    return undefined;
-  }
-}

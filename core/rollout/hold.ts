@@ -1,11 +1,7 @@
 import type { Device } from "../model/device.ts";
-import { memoised } from "../records.ts";
-import { type Catalog, type Listing, matchingListings } from "../target/catalog.ts";
+import { type Catalog, matchingListings } from "../target/catalog.ts";
 import type { Target } from "../target/target.ts";
 import { admits, holds } from "./rollout.ts";
-
-/** The same list each time, as matching prepares for each list once. */
-const alone = memoised((listing: Listing) => [listing]);
 
 /** The deployments whose workloads must stay as they are on this device, each with the rollout that says so. */
 export function heldDeployments(device: Device, { listings, rollouts }: Catalog, running: Target): Map<string, string> {
@@ -16,7 +12,7 @@ export function heldDeployments(device: Device, { listings, rollouts }: Catalog,
     const own = listings.find(({ deployment }) => deployment.name === name);
     const concerns =
       running.placements.some(({ deployment }) => deployment === name) ||
-      (own && matchingListings(device, alone(own)).length > 0);
+      (own && matchingListings(device, [own]).length > 0);
     if (concerns) for (const deployment of [name, ...rollout.replaces]) held.set(deployment, name);
   }
   return held;

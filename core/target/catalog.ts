@@ -1,7 +1,7 @@
 import { compileConstraint } from "../constraint/compile.ts";
-import { compileMany } from "../constraint/many.ts";
 import { type Device, propertiesOf } from "../model/device.ts";
 import type { Deployment, DrainRule } from "../model/documents.ts";
+import type { Properties } from "../model/properties.ts";
 import type { Secrets } from "../model/secrets.ts";
 import { memoised } from "../records.ts";
 import type { Rollout } from "../rollout/rollout.ts";
@@ -25,16 +25,15 @@ export type Catalog = {
 export const emptyCatalog: Catalog = { listings: [], secrets: {}, rules: {}, rollouts: {}, rejected: {}, owners: {} };
 
 const namedBy = memoised(({ devices }: Deployment) => new Set(devices));
-const meeting = memoised((listings: readonly Listing[]) =>
-  compileMany(listings.map(({ deployment }) => deployment.where)),
-);
 
-const allowsName = (deployment: Deployment, name: string): boolean =>
-  !deployment.devices || namedBy(deployment).has(name);
+function selectsProperties(deployment: Deployment, name: string, properties: Properties): boolean {
+  const { where, devices } = deployment;
+  if (where !== undefined) return compileConstraint(where)(properties);
+  return !devices || namedBy(deployment).has(name);
+}
 
 export function selects(deployment: Deployment, device: Device): boolean {
-  const { where } = deployment;
-  return where === undefined ? allowsName(deployment, device.name) : compileConstraint(where)(propertiesOf(device));
+  return selectsProperties(deployment, device.name, propertiesOf(device));
 }
 
 export function replacedBy(deployment: Deployment | undefined): string[] {
@@ -45,14 +44,11 @@ export function replacedBy(deployment: Deployment | undefined): string[] {
 export function matchingListings(device: Device, listings: readonly Listing[]): Listing[] {
   if (device.life !== "active") return [];
   const accepts = device.declaration?.accepts === undefined ? undefined : compileConstraint(device.declaration.accepts);
-  const matching: Listing[] = [];
-  const replaced: string[] = [];
-  for (const index of meeting(listings)(propertiesOf(device))) {
-    const listing = listings[index] as Listing;
-    const { deployment } = listing;
-    if (!allowsName(deployment, device.name) || accepts?.(deployment.properties ?? {}) === false) continue;
-    matching.push(listing);
-    if (deployment.replaces) replaced.push(...replacedBy(deployment));
-  }
-  return replaced.length > 0 ? matching.filter(({ deployment }) => !replaced.includes(deployment.name)) : matching;
+  const properties = propertiesOf(device);
+  const matching = listings.filter(
+    ({ deployment }) =>
+      selectsProperties(deployment, device.name, properties) && (accepts?.(deployment.properties ?? {}) ?? true),
+  );
+  const replaced = matching.flatMap(({ deployment }) => replacedBy(deployment));
+  return matching.filter(({ deployment }) => !replaced.includes(deployment.name));
 }

@@ -12,17 +12,6 @@ export function changesBetween(a: Resolved, b: Resolved): FieldChange[] {
   return fieldChanges({ ...a.inputs, ...a.settings }, { ...b.inputs, ...b.settings }, 2);
 }
 
-/** Most devices of a fleet go from and to the same, so the last way out of each is remembered. */
-const lastWay = new WeakMap<Resolved, Pick<Resolved, "hash" | "settingsHash"> & { fields: string[] }>();
-
-function fieldsBetween(a: Resolved, b: Resolved): string[] {
-  const known = lastWay.get(a);
-  if (known?.hash === b.hash && known.settingsHash === b.settingsHash) return known.fields;
-  const fields = changesBetween(a, b).map(({ field }) => field);
-  lastWay.set(a, { hash: b.hash, settingsHash: b.settingsHash, fields });
-  return fields;
-}
-
 function commandOf({ order: before }: Placement, { order: after }: Placement): Action | undefined {
   if (after?.stopped) return before?.stopped ? undefined : "stop";
   if (!after?.action || after.action.id === before?.action?.id) return undefined;
@@ -37,7 +26,8 @@ function moveOf(before: Placement | undefined, after: Placement): Move | undefin
     const action = commandOf(before, after);
     return action && { workload, deployment, action, fields: [] };
   }
-  return { workload, deployment, action: a.hash === b.hash ? "update" : "replace", fields: fieldsBetween(a, b) };
+  const fields = changesBetween(a, b).map(({ field }) => field);
+  return { workload, deployment, action: a.hash === b.hash ? "update" : "replace", fields };
 }
 
 /** In order of workload name, as both targets are. */

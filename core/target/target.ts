@@ -1,4 +1,4 @@
-import { digestOf, digestOfText } from "../digest.ts";
+import { digestOf } from "../digest.ts";
 import type { SecretUse } from "../model/secrets.ts";
 import type { Drain, Order } from "./orders.ts";
 import type { Resolved } from "./resolve.ts";
@@ -29,18 +29,7 @@ export function byName(placements: readonly Placement[]): Map<string, Placement>
 }
 
 /** Covers what the device is sent and nothing else, so not which deployment supplies a workload. */
-export function targetDigest(target: Target): string {
-  const { placements, drain, logins } = target;
-  if (drain || logins || placements.some(({ order }) => order)) {
-    const workloads = placements.map(({ name, resolved, order }) => [
-      name,
-      resolved.hash,
-      resolved.settingsHash,
-      order,
-    ]);
-    return digestOf({ workloads, drain, logins });
-  }
-  // The same text, several times as fast. Names and hashes need no escaping.
-  const rows = placements.map(({ name, resolved }) => `["${name}","${resolved.hash}","${resolved.settingsHash}",null]`);
-  return digestOfText(`{"workloads":[${rows.join(",")}]}`);
+export function targetDigest({ placements, drain, logins }: Target): string {
+  const workloads = placements.map(({ name, resolved, order }) => [name, resolved.hash, resolved.settingsHash, order]);
+  return digestOf({ workloads, drain, logins });
 }

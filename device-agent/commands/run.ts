@@ -2,9 +2,9 @@ import { rm } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { backoff } from "../../core/backoff.ts";
-import { messageOf, Refusal } from "../../core/errors.ts";
+import { Refusal } from "../../core/errors.ts";
 import { own } from "../../core/records.ts";
+import { retry } from "../../core/retry.ts";
 import { Agent } from "../agent.ts";
 import { readFacts } from "../facts.ts";
 import { machineOf } from "../hardware.ts";
@@ -31,17 +31,14 @@ const checkEveryMs = 10_000;
 /** Also after a refusal: nobody may be there to start the agent again once the operator has dealt with it. */
 async function enrolWhenPossible(directory: StateDirectory, application: Application): Promise<Identity> {
   const { enrol } = await import("../enrolment.ts");
-  for (let failures = 1; ; failures++) {
-    try {
-      return await enrol(directory, application);
-    } catch (error) {
-      log(`not enrolled yet: ${messageOf(error)}`);
-      await directory.status
-        .write({ link: messageOf(error), revision: 0, problems: [], workloads: [] })
-        .catch(() => {});
-      await delay(backoff(failures, 1000, 120_000) * (0.5 + Math.random() / 2));
-    }
-  }
+  return retry(() => enrol(directory, application), {
+    minDelayMs: 500,
+    maxDelayMs: 120_000,
+    async onFailure({ message }) {
+      log(`not enrolled yet: ${message}`);
+      await directory.status.write({ link: message, revision: 0, problems: [], workloads: [] }).catch(() => {});
+    },
+  });
 }
 
 async function identityIn(directory: StateDirectory): Promise<Identity> {

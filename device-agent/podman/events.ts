@@ -1,6 +1,6 @@
 import { execa } from "execa";
 import * as z from "zod";
-import { decode } from "../../core/protocol/messages.ts";
+import { decode } from "../../core/json.ts";
 import type { ContainerEvent } from "../engine.ts";
 import type { Container } from "../planner/container.ts";
 import { complaintIn, PodmanError, podman } from "./command.ts";

@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { Replies, RequestOf } from "../../core/api.ts";
 import { existingDevice } from "../../core/change/draft-proposal.ts";
 import { Refusal } from "../../core/errors.ts";
-import { decode } from "../../core/protocol/messages.ts";
+import { decode } from "../../core/json.ts";
 import { newDelivery } from "../deliver.ts";
 import { sendTarget } from "../send.ts";
 import type { Services } from "../services.ts";

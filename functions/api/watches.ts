@@ -46,12 +46,11 @@ export async function watchChange(
 }
 
 export async function readProgress(
-  { store, writes, now }: Services,
-  { watch, devices, settleMs, page, hold }: RequestOf<"query/progress">,
+  { store, now }: Services,
+  { watch, devices, settleMs, page }: RequestOf<"query/progress">,
 ): Promise<Replies["query/progress"]> {
-  if (hold && page === undefined) await writes?.beyond(hold.writes, hold.ms);
-  // Taken before the read, so that a slow read cannot make a workload look settled, nor a write look seen.
-  const [asOf, seen] = [now(), writes?.count()];
+  // Taken before the read, so that a slow read cannot make a workload look settled.
+  const asOf = now();
   const fleet = await Fleet.read(store);
   const { listings } = await catalogAt(store, fleet.head, watch.change);
   const applied = listings.filter(({ deployment }) => watch.deployments.includes(deployment.name));
@@ -59,5 +58,5 @@ export async function readProgress(
     const row = deviceProgress(record, { watch, applied, catalog: fleet.catalog, settleMs, now: asOf });
     return row ? [row] : [];
   });
-  return { ...progress, reconciled: fleet.hasReconciled(watch.change), writes: seen };
+  return { ...progress, reconciled: fleet.hasReconciled(watch.change) };
 }

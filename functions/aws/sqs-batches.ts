@@ -1,5 +1,5 @@
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from "aws-lambda";
-import { decode } from "../../core/protocol/messages.ts";
+import { decode } from "../../core/json.ts";
 import { groupBy } from "../../core/records.ts";
 import { IngestEvent, ingest } from "../ingest.ts";
 import { reconcile } from "../reconcile.ts";

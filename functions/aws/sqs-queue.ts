@@ -1,11 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
 import { SendMessageBatchCommand, type SQSClient } from "@aws-sdk/client-sqs";
-import { backoff } from "../../core/backoff.ts";
 import { chunks } from "../../core/records.ts";
+import { retry } from "../../core/retry.ts";
 import type { ReconcileQueue } from "../services.ts";
 
-const attempts = 4;
+class PartialBatchError extends Error {}
 
 export function sqsQueue(client: SQSClient, queueUrl: string): ReconcileQueue {
   const send = async (shards: number[]): Promise<void> => {
@@ -13,13 +12,14 @@ export function sqsQueue(client: SQSClient, queueUrl: string): ReconcileQueue {
     let entries = shards.map(String).map((shard) => {
       return { Id: shard, MessageBody: shard, MessageGroupId: shard, MessageDeduplicationId: randomUUID() };
     });
-    for (let attempt = 1; ; attempt++) {
+    // The SDK retries a request that fails as a whole, but not the entries that fail within a batch.
+    const sendRemaining = async (): Promise<void> => {
       const { Failed = [] } = await client.send(new SendMessageBatchCommand({ QueueUrl: queueUrl, Entries: entries }));
-      if (Failed.length === 0) return;
-      if (attempt === attempts) throw new Error(`SQS keeps refusing messages: ${Failed[0]?.Code}`);
       entries = entries.filter((entry) => Failed.some(({ Id }) => Id === entry.Id));
-      await delay(backoff(attempt, 50, 1000));
-    }
+      if (entries.length > 0) throw new PartialBatchError(`SQS rejected a message: ${Failed[0]?.Code}`);
+    };
+    const retryIf = (error: Error): boolean => error instanceof PartialBatchError;
+    await retry(sendRemaining, { attempts: 4, minDelayMs: 50, maxDelayMs: 1000, retryIf });
   };
   return {
     async nudge(shards) {

@@ -3,7 +3,7 @@ import type { Status } from "../../core/fleet/status.ts";
 import type { DeviceRecord } from "../../core/fleet/views.ts";
 import { type Device, unknownDevice } from "../../core/model/device.ts";
 import { sortedUnique } from "../../core/records.ts";
-import { type DevicePart, deviceOfKey, deviceParts, keys, ranges, shardOf } from "./keys.ts";
+import { type DevicePart, deviceOfKey, keys, ranges, shardOf } from "./keys.ts";
 import type { Store } from "./store.ts";
 import { fromStored, type StoredTarget } from "./stored-target.ts";
 import type { Item } from "./table.ts";
@@ -50,14 +50,6 @@ async function recordsOf(
 /** A query, and not a batch: it reads the device before its target, the reverse of the order they are written in. */
 export async function readDevice(store: Store, name: string): Promise<StoredRecord> {
   const [record] = await recordsOf(store, [name], await store.table.all(ranges.device(name)));
-  return record as StoredRecord;
-}
-
-/** Shares its request with other reads. The target may be older than the device, so it must not be sent on. */
-export async function glanceAtDevice(store: Store, name: string): Promise<StoredRecord> {
-  const items = await store.table.getMany(deviceParts.map((part) => keys.part(name, part)));
-  const found = items.filter((item) => item !== undefined);
-  const [record] = await recordsOf(store, [name], found);
   return record as StoredRecord;
 }
 

@@ -6,7 +6,7 @@ import { foldStep, type Step } from "../../core/change/fold.ts";
 import { Refusal } from "../../core/errors.ts";
 import { sinceEnrolment } from "../../core/fleet/status.ts";
 import type { DeviceRecord } from "../../core/fleet/views.ts";
-import { decode } from "../../core/protocol/messages.ts";
+import { decode } from "../../core/json.ts";
 import type { Catalog } from "../../core/target/catalog.ts";
 import { type Head, headOf, readChanges, stepsOf } from "./changes.ts";
 import { readDevice, readShardPage, type Selection } from "./devices.ts";

@@ -4,13 +4,8 @@ import type { Range } from "./table.ts";
 
 export const shards: readonly number[] = Array.from({ length: 16 }, (_, shard) => shard);
 
-/** A device's keys are asked for several at a time. */
-let last = { device: "", shard: -1 };
-
 export function shardOf(device: string): number {
-  if (last.shard < 0 || last.device !== device)
-    last = { device, shard: Number.parseInt(digestOfText(device).charAt(0), 16) % shards.length };
-  return last.shard;
+  return Number.parseInt(digestOfText(device).charAt(0), 16) % shards.length;
 }
 
 export const deviceParts = ["device", "status", "target"] as const;

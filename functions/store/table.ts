@@ -1,10 +1,9 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { type AttributeValue, DeleteItemCommand, PutItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
 import { LRUCache } from "lru-cache";
-import { backoff } from "../../core/backoff.ts";
 import { digestOfText } from "../../core/digest.ts";
+import { retry } from "../../core/retry.ts";
 import { type Attributes, attributesOf, type Key, keyOf, type TableClient } from "./attributes.ts";
-import { Batches } from "./batches.ts";
+import { BatchReader } from "./batch-reader.ts";
 
 /** `tag` is the digest of the body, and what a conditional write names. */
 export type Item<T> = { key: Key; body: T; tag: string };
@@ -20,13 +19,13 @@ const inlineBytes = 200_000;
 /** Drover's use of DynamoDB: JSON bodies of any size, consistent reads, and writes that are atomic for one item. */
 export class Table {
   readonly #overflows = new LRUCache<string, string>({ maxSize: 32_000_000, sizeCalculation: (text) => text.length });
-  readonly #batches: Batches;
+  readonly #batches: BatchReader;
 
   constructor(
     private readonly client: TableClient,
     private readonly name: string,
   ) {
-    this.#batches = new Batches(client, name);
+    this.#batches = new BatchReader(client, name);
   }
 
   async get<T>(key: Key): Promise<Item<T> | undefined> {
@@ -70,11 +69,6 @@ export class Table {
     await this.client.send(new PutItemCommand({ TableName: this.name, Item: await this.#encode(key, body, rank) }));
   }
 
-  /** A `put` that shares its request with others. They may fail together, and are not written atomically. */
-  async putAmongOthers(key: Key, body: unknown, rank?: number): Promise<void> {
-    await this.#batches.put(await this.#encode(key, body, rank));
-  }
-
   /** Writes only over the item with this tag, or with none only where there is no item. Gives the new tag if it did. */
   async swap(key: Key, body: unknown, expected: string | undefined, rank?: number): Promise<string | undefined> {
     const item = await this.#encode(key, body, rank);
@@ -90,14 +84,19 @@ export class Table {
   }
 
   /** Applies `change` to the stored body until no other writer gets in between. Giving the same body writes nothing. */
-  async update<T>(key: Key, change: (body: T | undefined) => T): Promise<T> {
-    for (let attempt = 1; attempt <= 30; attempt++) {
+  update<T>(key: Key, change: (body: T | undefined) => T): Promise<T> {
+    const attempt = async (): Promise<T> => {
       const item = await this.get<T>(key);
       const body = change(item?.body);
       if (body === item?.body || (await this.swap(key, body, item?.tag))) return body;
-      await delay(Math.random() * backoff(attempt, 5, 200));
-    }
-    throw new Contention(key);
+      throw new Contention(key);
+    };
+    return retry(attempt, {
+      attempts: 30,
+      minDelayMs: 2,
+      maxDelayMs: 200,
+      retryIf: (error) => error instanceof Contention,
+    });
   }
 
   /** Leaves the item if it has been written since it was read. */

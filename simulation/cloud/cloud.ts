@@ -1,5 +1,4 @@
 import type { Hono } from "hono";
-import type { Answer } from "../../cli/transport.ts";
 import type { Replies, RequestOf, Route } from "../../core/api.ts";
 import type { Change } from "../../core/change/change.ts";
 import { draftEdits } from "../../core/change/draft.ts";
@@ -9,6 +8,7 @@ import { commit } from "../../functions/commit.ts";
 import type { Services } from "../../functions/services.ts";
 import { keys } from "../../functions/store/keys.ts";
 import { sweep } from "../../functions/sweep.ts";
+import type { HttpResponse } from "../../http/client.ts";
 import type { Simulation } from "../simulation.ts";
 import { Broker, isLegacy, thingOf } from "./broker.ts";
 import { type Backup, FakeDynamoDB } from "./fake-dynamodb.ts";
@@ -18,7 +18,7 @@ import { type Aws, servicesOf } from "./services.ts";
 
 export type CloudWitness = Pick<Aws, "onPublish"> & { onCommit(change: Change): void };
 
-async function ask(api: Hono, route: string, body: string): Promise<Answer> {
+async function ask(api: Hono, route: string, body: string): Promise<HttpResponse> {
   const headers = { "content-length": String(Buffer.byteLength(body)) };
   const reply = await api.request(`https://api.invalid/v1/${route}`, { method: "POST", headers, body });
   return { status: reply.status, payload: await reply.text() };
@@ -80,7 +80,7 @@ export class Cloud {
     return this.#queues.every(({ isEmpty }) => isEmpty);
   }
 
-  request(route: string, body: string): Promise<Answer> {
+  request(route: string, body: string): Promise<HttpResponse> {
     return this.#api
       .invoke((api) => ask(api, route, body))
       .catch(() => ({ status: 502, payload: "the function died" }));

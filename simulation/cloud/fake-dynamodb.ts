@@ -1,8 +1,6 @@
 import {
   BatchGetItemCommand,
   type BatchGetItemInput,
-  BatchWriteItemCommand,
-  type BatchWriteItemInput,
   DeleteItemCommand,
   PutItemCommand,
   type PutItemInput,
@@ -37,7 +35,6 @@ export class FakeDynamoDB {
   execute(command: unknown, most = Number.POSITIVE_INFINITY, backwards = false): object {
     if (command instanceof QueryCommand) return this.#query(command.input, most);
     if (command instanceof BatchGetItemCommand) return this.#batchGet(command.input, most, backwards);
-    if (command instanceof BatchWriteItemCommand) return this.#batchWrite(command.input, most, backwards);
     if (command instanceof PutItemCommand) return this.#put(command.input);
     if (!(command instanceof DeleteItemCommand)) throw new Error("the fake table does not know this command");
     const [pk, sk] = keyOf(command.input.Key);
@@ -74,23 +71,12 @@ export class FakeDynamoDB {
     return {};
   }
 
-  #batchWrite({ RequestItems = {} }: BatchWriteItemInput, most: number, backwards: boolean): object {
-    const [table = "", asked = []] = Object.entries(RequestItems)[0] ?? [];
-    const named = new Set(asked.map(({ PutRequest }) => keyOf(PutRequest?.Item).join("\n")));
-    if (asked.length > 25 || named.size < asked.length) throw awsError("ValidationException");
-    const requests = backwards ? asked.toReversed() : asked;
-    for (const { PutRequest } of requests.slice(0, most)) {
-      if (!PutRequest) throw new Error("the fake table deletes nothing in a batch");
-      this.#put({ TableName: table, ...PutRequest });
-    }
-    return { UnprocessedItems: requests.length > most ? { [table]: requests.slice(most) } : {} };
-  }
-
   #batchGet({ RequestItems = {} }: BatchGetItemInput, most: number, backwards: boolean): object {
     const [table = "", { Keys: asked = [], ConsistentRead } = {}] = Object.entries(RequestItems)[0] ?? [];
     if (!ConsistentRead) throw new Error("the fake table has only consistent reads");
     const keys = backwards ? asked.toReversed() : asked;
-    if (keys.length > 100) throw awsError("ValidationException");
+    const hasDuplicate = new Set(keys.map((key) => keyOf(key).join("\n"))).size < keys.length;
+    if (keys.length > 100 || hasDuplicate) throw awsError("ValidationException");
     const items = keys
       .slice(0, most)
       .map((key) => this.item(...keyOf(key)))

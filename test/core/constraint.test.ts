@@ -2,7 +2,6 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { compileConstraint } from "../../core/constraint/compile.ts";
-import { compileMany } from "../../core/constraint/many.ts";
 import { Refusal } from "../../core/errors.ts";
 import { corpus, shared } from "../support/shared.ts";
 
@@ -81,27 +80,4 @@ describe.skipIf(!shared)("Open Horizon's own cases", () => {
     expect(all.length).toBeGreaterThan(5);
     expect(all.filter((one) => verdict(one) === "invalid")).toEqual([]);
   });
-});
-
-test("many constraints at once match as each does alone", () => {
-  const term = fc
-    .tuple(fc.constantFrom("a", "b", "c"), fc.constantFrom("== 1", "!= 1", ">= 2", "== true", 'in "1,x"', "in 1.0.0"))
-    .map((words) => words.join(" "));
-  const part = fc.oneof(
-    term,
-    term.map((text) => `!(${text})`),
-    fc.tuple(term, fc.constantFrom("&&", "||"), term).map((words) => `(${words.join(" ")})`),
-  );
-  const constraint = fc.array(part, { minLength: 1, maxLength: 3 }).map((parts) => parts.join(" && "));
-  const value = fc.constantFrom(1, "1", 2, true, "true", "x", "1.2.0", ["1", "x"]);
-  const devices = fc.array(fc.record({ a: value, b: value, c: value }, { requiredKeys: [] }), { minLength: 8 });
-  const catalog = fc.array(fc.option(constraint, { nil: undefined }), { maxLength: 70, size: "max" });
-  fc.assert(
-    fc.property(catalog, devices, (sources, fleet) => {
-      const met = compileMany(sources);
-      for (const own of fleet)
-        expect(met(own)).toEqual(sources.flatMap((text, i) => (!text || compileConstraint(text)(own) ? i : [])));
-    }),
-    { seed: 1 },
-  );
 });

@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
 import { withPresenceEvent } from "../../core/fleet/presence.ts";
 import { withReport } from "../../core/fleet/status.ts";
+import { decode } from "../../core/json.ts";
 import { encodeReport, encodeTarget, PartJoiner } from "../../core/protocol/encode.ts";
-import { CloudMessage, decode } from "../../core/protocol/messages.ts";
+import { CloudMessage } from "../../core/protocol/messages.ts";
 
 const iotPayloadBytes = 128 * 1024;
 

@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { shardOf } from "../../functions/store/keys.ts";
 import { sweep } from "../../functions/sweep.ts";
 import { deployment } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
@@ -27,7 +26,7 @@ test("a changed device costs four writes, its target and one answer to its repor
   await world.converge();
   await expect
     .poll(() => writesOf("gw-3"))
-    .toEqual(["BatchWriteItem open", "PutItem target", "PutItem status", "DeleteItem open"]);
+    .toEqual(["PutItem open", "PutItem target", "PutItem status", "DeleteItem open"]);
   await expect
     .poll(() => world.sent)
     .toMatchObject([
@@ -35,29 +34,6 @@ test("a changed device costs four writes, its target and one answer to its repor
       { device: "gw-3", type: "answer" },
     ]);
   expect(names.filter((name) => writesOf(name).length > 0)).toEqual(["gw-3"]);
-});
-
-test("the open items of a shard's devices share one write", async () => {
-  const world = await makeWorld();
-  const many = Array.from({ length: 40 }, (_, i) => `gw-${i}`);
-  await world.online(...many);
-  world.calls.length = 0;
-  await world.apply(deployment("all", { app: { image: "r.test/app:1" } }));
-  await world.drain();
-  const batches = world.calls.filter(({ name }) => name === "BatchWriteItem");
-  expect(batches).toHaveLength(new Set(many.map(shardOf)).size);
-  expect(batches.flatMap(({ written }) => written)).toHaveLength(many.length);
-});
-
-test("acknowledgements that arrive together share one read", async () => {
-  const world = await makeWorld();
-  await world.online(...names);
-  await world.apply(deployment("all", { app: { image: "r.test/app:1" } }));
-  await world.drain();
-  world.calls.length = 0;
-  await Promise.all(names.map((name) => world.acknowledge(name)));
-  expect(world.calls.filter(({ written }) => written.length === 0).map(({ name }) => name)).toEqual(["BatchGetItem"]);
-  expect((await world.all("query/devices")).map(({ inSync }) => inSync)).toEqual(names.map(() => true));
 });
 
 test("a fleet that reconnects is sent no target and restarts nothing, and then costs a sweep no write", async () => {

@@ -24,7 +24,7 @@ test("a device whose target does not change costs no write and no message", asyn
   expect(world.sent.map(({ device }) => device)).toEqual(["gw-2"]);
 });
 
-test("every read is consistent, and every write but that of open items is of one item", async () => {
+test("every read is consistent, and every write is of one item", async () => {
   const world = await makeWorld();
   await world.online("gw-1");
   const { watch } = await world.apply(app("x"));
@@ -35,10 +35,8 @@ test("every read is consistent, and every write but that of open items is of one
   await sweep(world.services);
 
   expect(new Set(world.calls.map(({ name }) => name))).toEqual(
-    new Set(["BatchGetItem", "Query", "PutItem", "DeleteItem", "BatchWriteItem"]),
+    new Set(["BatchGetItem", "Query", "PutItem", "DeleteItem"]),
   );
-  const batched = world.calls.filter(({ name }) => name === "BatchWriteItem").flatMap(({ written }) => written);
-  expect(new Set(batched.map(({ sk }) => sk.S))).toEqual(new Set(["open#gw-1"]));
   const reads = world.calls
     .filter(({ name }) => /Get|Query/.test(name))
     .map(({ input }) => input.RequestItems?.drover ?? input);

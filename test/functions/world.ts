@@ -11,13 +11,12 @@ import { ingest } from "../../functions/ingest.ts";
 import { reconcile } from "../../functions/reconcile.ts";
 import { Fleet } from "../../functions/store/fleet.ts";
 import { openStore } from "../../functions/store/store.ts";
-import { clientOf, createTable, openDatabase, tableName, writtenBy } from "../../local/database.ts";
-import { watchingWrites } from "../../local/write-watch.ts";
+import { clientOf, createTable, openDatabase, tableName } from "../../local/database.ts";
 import { simulatedDevice } from "../support/simulated-device.ts";
 
 /** The handlers on dynalite in memory, with a queue, broker, registry and clock that the test drives. */
 export async function makeWorld() {
-  const { database, writes } = watchingWrites(openDatabase());
+  const database = openDatabase();
   await createTable(clientOf(database));
   const joiner = new PartJoiner();
   const world = {
@@ -38,7 +37,7 @@ export async function makeWorld() {
     beforeEffect: () => {},
   };
   const client = clientOf((name, input) => {
-    const written = writtenBy(name, input);
+    const written = [input.Item ?? input.Key ?? []].flat();
     world.calls.push({ name, input, written });
     if (written.length > 0) world.beforeEffect();
     return world.database(name, input);
@@ -47,7 +46,6 @@ export async function makeWorld() {
   const services = {
     stack: "test",
     store: openStore(client, tableName),
-    writes,
     now: () => world.clock,
     log: { warn() {}, error() {} },
     metrics: { record: (name, value) => world.metrics.set(name, value) },

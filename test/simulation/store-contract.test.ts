@@ -1,9 +1,8 @@
-import { BatchGetItemCommand, BatchWriteItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
+import { BatchGetItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test } from "vitest";
 import { dynaliteOverHttp } from "../../bench/fleet/dynalite.ts";
 import { Table } from "../../functions/store/table.ts";
 import { clientOf, createTable, openDatabase, tableName } from "../../local/database.ts";
-import { rememberingReads } from "../../local/remembered-reads.ts";
 import { FakeDynamoDB } from "../../simulation/cloud/fake-dynamodb.ts";
 
 function fake(most) {
@@ -20,7 +19,7 @@ const key = (sk, pk = "p") => ({ pk, sk });
 
 describe.each([
   ["dynalite, through the SDK", async () => created(await dynaliteOverHttp())],
-  ["dynalite, as drover local reaches it", () => created(clientOf(rememberingReads(openDatabase())))],
+  ["dynalite, as drover local reaches it", () => created(clientOf(openDatabase()))],
   ["the simulation's table", () => fake()],
   ["the simulation's table, giving short answers", () => fake(3)],
 ])("%s", (_, open) => {
@@ -63,7 +62,7 @@ describe.each([
     const range = { pk: "p", first: "a", last: "c" };
     const read = async () => [(await table.all(range)).map(({ body }) => body), (await table.get(key("c")))?.body];
     for (let turn = 0; turn < 20; turn++) {
-      const writing = table[turn % 2 ? "put" : "putAmongOthers"](key("c"), turn);
+      const writing = table.put(key("c"), turn);
       for (let tick = 0; tick < turn % 5; tick++) await new Promise(setImmediate);
       await Promise.all([read(), writing]);
       expect(await read()).toEqual([[turn], turn]);
@@ -90,13 +89,6 @@ describe.each([
     expect(bodies).toEqual(keys.map((_, i) => ([0, 99, 129].includes(i) ? i : undefined)));
   });
 
-  test("puts among others all land, past 25 of them, and the last for a key stands", async () => {
-    const table = await openTable();
-    const keys = Array.from({ length: 60 }, (_, i) => key(`k${i}`));
-    await Promise.all([keys[0], ...keys].map((each, i) => table.putAmongOthers(each, i)));
-    expect((await table.getMany(keys)).map((item) => item?.body)).toEqual(keys.map((_, i) => i + 1));
-  });
-
   test("an item over 400 KB, a batch over a hundred keys and a repeated key are refused, and a large body goes in slices", async () => {
     const client = await open();
     const attributes = (sk) => ({ pk: { S: "p" }, sk: { S: sk } });
@@ -104,8 +96,8 @@ describe.each([
     const put = new PutItemCommand({ TableName: tableName, Item: { ...attributes("a"), body: { S: body } } });
     const Keys = Array.from({ length: 101 }, (_, i) => attributes(`k${i}`));
     const batch = new BatchGetItemCommand({ RequestItems: { [tableName]: { Keys, ConsistentRead: true } } });
-    const twice = Array(2).fill({ PutRequest: { Item: attributes("a") } });
-    for (const command of [put, batch, new BatchWriteItemCommand({ RequestItems: { [tableName]: twice } })])
+    const twice = { Keys: [attributes("a"), attributes("a")], ConsistentRead: true };
+    for (const command of [put, batch, new BatchGetItemCommand({ RequestItems: { [tableName]: twice } })])
       await expect(client.send(command)).rejects.toMatchObject({ name: "ValidationException" });
     await new Table(client, tableName).put(key("a"), body);
     expect((await new Table(client, tableName).get(key("a"))).body).toBe(body);

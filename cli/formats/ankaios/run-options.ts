@@ -1,8 +1,8 @@
 import * as z from "zod";
+import { decode } from "../../../core/json.ts";
 import { parsePodmanArgs } from "../../../core/model/podman-args.ts";
 import { escapeTemplate } from "../../../core/model/template.ts";
 import { Workload } from "../../../core/model/workload.ts";
-import { decode } from "../../../core/protocol/messages.ts";
 import { withoutEmpty } from "../../../core/records.ts";
 
 type Fields = Pick<Workload, "entrypoint" | "env" | "ports" | "volumes" | "restart" | "podmanArgs">;

@@ -1,9 +1,13 @@
 import { once } from "node:events";
+import { createServer as createHttpServer } from "node:http";
 import { createServer } from "node:https";
 import { expect, onTestFinished, test } from "vitest";
 import { httpsTransport } from "../../cli/transport.ts";
+import { encodeToken } from "../../core/protocol/enrolment.ts";
 import { makeKey } from "../../device-agent/enrolment-key.ts";
 import { makeAuthority, makeServerCredential, signRequest } from "../../local/authority.ts";
+import { runProgram } from "../support/cli.ts";
+import { folderWith } from "./files.ts";
 
 const authority = await makeAuthority();
 
@@ -44,5 +48,33 @@ test.each([
     },
   ],
 ])("and never to one with a certificate %s", async (_, make) => {
-  expect(await post(await make())).toEqual({ answer: expect.stringContaining("its certificate"), hasToken: false });
+  expect(await post(await make())).toEqual({
+    answer: expect.stringMatching(/certificate|path length/i),
+    hasToken: false,
+  });
+});
+
+test("the CLI and the agent reach a control plane through HTTPS_PROXY, unless NO_PROXY names it", async () => {
+  const server = createServer(await makeServerCredential(authority, "drover.invalid"), (request, reply) =>
+    request.url === "/v1/enroll" ? reply.writeHead(403).end('{"error":"seen"}') : reply.end('{"items":[]}'),
+  );
+  const tunnels = [];
+  const proxy = createHttpServer().on("connect", ({ url }, socket) => {
+    tunnels.push(url);
+    socket.on("error", () => {}).write("HTTP/1.1 200 OK\r\n\r\n");
+    server.emit("connection", socket);
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => proxy.close());
+  const [url, ca] = ["https://drover.invalid", authority.cert];
+  const folder = folderWith({ "context.json": JSON.stringify({ format: 1, kind: "local", url, ca, token: "t" }) });
+  const env = { HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}`, DROVER_CONTEXT: `${folder}/context.json` };
+
+  expect(await runProgram("drover", ["get", "devices"], { env })).toMatchObject({ exitCode: 0 });
+  const enroll = ["enroll", "--state", folder, "--name", "gw", "--token", encodeToken({ url, ca, secret: "s" })];
+  expect((await runProgram("drover-agent", enroll, { env })).stderr).toContain("refused: seen");
+  expect(tunnels).toEqual(["drover.invalid:443", "drover.invalid:443"]);
+
+  const direct = await runProgram("drover", ["get", "devices"], { env: { ...env, NO_PROXY: "drover.invalid" } });
+  expect([direct.exitCode, tunnels.length]).toEqual([5, 2]);
 });

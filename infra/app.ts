@@ -8,8 +8,13 @@ import { Drover } from "./drover.ts";
 
 const app = new App();
 
+// The CDK accepts any context key, so a misspelled one would be ignored without a word.
+const givenKeys = Object.keys(app.node.getAllContext());
+
 /** From `cdk deploy -c NAME=VALUE`, or from `context` in cdk.json. */
 function given<T>(name: string, read: (value: string) => T): T | undefined {
+  const typo = givenKeys.find((key) => key !== name && key.toLowerCase().replace(/[-_]/g, "") === name.toLowerCase());
+  if (typo) throw new Error(`the context key ${typo} is unknown; did you mean ${name}?`);
   const value: unknown = app.node.tryGetContext(name);
   return value === undefined || value === "" ? undefined : read(String(value));
 }

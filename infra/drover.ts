@@ -39,7 +39,7 @@ const longestStackName = 64;
 
 function checked(name: string, value: number, least: number, most: number): number {
   if (Token.isUnresolved(value) || (Number.isInteger(value) && value >= least && value <= most)) return value;
-  throw new Error(`${name} must be a whole number from ${least} to ${most}`);
+  throw new Error(`${name} must be a whole number from ${least} to ${most}, but is ${value}`);
 }
 
 /** Drover's control plane. A stack holds one, as its name starts every thing name and topic. */

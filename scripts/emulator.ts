@@ -10,12 +10,14 @@ const ports = { http: 4566, mqtt: 8883 };
 runScript(async () => {
   const folder = resolve(".emulator");
   const python = await installMiniStack();
-  await mkdir(folder, { recursive: true });
+  // A shell keeps its variables after the emulator has stopped, so the files that they name must outlive it.
+  const clientFiles = resolve("node_modules/.cache/drover/emulator-client");
+  for (const path of [folder, clientFiles]) await mkdir(path, { recursive: true });
   const emulator = await startMiniStack({ python, folder, ports });
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => void emulator.stop());
   try {
     const endpoint = `http://127.0.0.1:${ports.http}`;
-    const variables = Object.entries(await clientEnvironment({ endpoint, mqttPort: ports.mqtt }, folder));
+    const variables = Object.entries(await clientEnvironment({ endpoint, mqttPort: ports.mqtt }, clientFiles));
     const lines = variables.map(([name, value]) => (value ? `export ${name}=${quote(value)}\n` : `unset ${name}\n`));
     await writeFile(join(folder, "env"), lines.join(""));
     console.log(

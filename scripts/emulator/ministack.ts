@@ -51,6 +51,8 @@ export async function startMiniStack({ python, folder, ports, lambdaNode, env }:
     AWS_EC2_METADATA_DISABLED: "true",
     AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
   };
+  // MiniStack runs CommonJS files from this folder, which may be inside a package of ES modules, such as this one.
+  await writeFile(join(folder, "package.json"), '{ "type": "commonjs" }\n');
   const options = { env: { ...settings, ...env }, extendEnv: false, cwd: folder, stdin: "ignore" } as const;
   const child = execa(python, ["-m", "ministack"], { ...options, all: true, buffer: false, reject: false });
   let output = "";
@@ -62,7 +64,9 @@ export async function startMiniStack({ python, folder, ports, lambdaNode, env }:
     });
     void child.then(() =>
       reject(
-        new Refusal(`MiniStack did not start. Are ports ${ports.http} and ${ports.mqtt} free?\n${output.slice(-600)}`),
+        new Refusal(
+          `MiniStack did not start. Are ports ${ports.http} and ${ports.mqtt} free, or does "npm run emulator" run already?\n${output.slice(-600)}`,
+        ),
       ),
     );
   });

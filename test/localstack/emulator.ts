@@ -46,8 +46,11 @@ async function ownMiniStack(folder, strict) {
 
 /** An emulator of AWS for the length of one test, with the CDK CLI pointed at it. */
 export async function startEmulator({ strict } = {}) {
-  const folder = mkdtempSync(join(tmpdir(), "drv-"));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  // The folder is inside a package of ES modules, as that of `npm run emulator` is.
+  const parent = mkdtempSync(join(tmpdir(), "drv-"));
+  writeFileSync(join(parent, "package.json"), '{ "type": "module" }');
+  const folder = mkdtempSync(join(parent, "e"));
+  onTestFinished(() => rmSync(parent, { recursive: true, force: true }));
   const emulator = givenEndpoint ? { endpoint: givenEndpoint, mqttPort: 0 } : await ownMiniStack(folder, strict);
   const variables = Object.entries(await clientEnvironment(emulator, folder));
   const env = Object.fromEntries(variables.map(([name, value]) => [name, value || undefined]));

@@ -1,8 +1,9 @@
-import { type DeviceState, foldStep, noTarget, stepOf } from "../core/change/fold.ts";
-import { digestOf } from "../core/digest.ts";
-import { unknownDevice } from "../core/model/device.ts";
-import type { Deployment } from "../core/model/documents.ts";
-import { type Catalog, emptyCatalog, type Listing } from "../core/target/catalog.ts";
+import { type Catalog, type DeploymentRevision, emptyCatalog } from "../core/catalog/catalog.ts";
+import { unknownDevice } from "../core/catalog/device.ts";
+import type { Deployment } from "../core/documents/deployment/deployment.ts";
+import { applyChange, type DeviceState, toPreparedChange } from "../core/target/apply-change.ts";
+import { initialTargetState } from "../core/target/target-state.ts";
+import { digestValue } from "../core/util/digest.ts";
 import { print, report, timed } from "./measure.ts";
 
 const devices = 100_000;
@@ -10,7 +11,7 @@ const deployments = 200;
 const regions = ["eu", "us", "ap", "sa"];
 
 /** Two deployments are for every device, and the rest for a model, a region or some sites. */
-function listingOf(index: number, tag: number): Listing {
+function makeRevision(index: number, tag: number): DeploymentRevision {
   const constraints = [
     `model == m${index % 66} && memory >= 512`,
     `region == ${regions[index % 4]} && (camera == true || model == m${index % 66}) && tier == ${index % 10}`,
@@ -26,26 +27,26 @@ function listingOf(index: number, tag: number): Listing {
     ...selector,
     workloads,
   };
-  return { source: digestOf(deployment), deployment };
+  return { revisionDigest: digestValue(deployment), deployment };
 }
 
 function catalogOf(tag: number): Catalog {
-  return { ...emptyCatalog, listings: Array.from({ length: deployments }, (_, index) => listingOf(index, tag)) };
+  return { ...emptyCatalog, revisions: Array.from({ length: deployments }, (_, index) => makeRevision(index, tag)) };
 }
 
 function deviceOf(i: number): DeviceState {
   const properties = { site: `s${i % 1000}`, region: regions[i % 4] ?? "", model: `m${i % 66}`, tier: i % 10 };
   const facts = { memory: 256 * (1 + (i % 7)), camera: i % 3 === 0, firmware: `1.${i % 5}.0` };
-  const device = { ...unknownDevice(`gw-${i}`), life: "active", properties: { ...properties, ...facts } } as const;
-  return { device, deviceAt: 0, target: noTarget, targetAt: 0 };
+  const device = { ...unknownDevice(`gw-${i}`), phase: "active", properties: { ...properties, ...facts } } as const;
+  return { device, deviceAt: 0, target: initialTargetState, targetAt: 0 };
 }
 
 /** The fold that `reconcile` and `plan` run, for a change that gives every deployment a new image. */
 export async function computeAndDiff(): Promise<void> {
-  const stepTo = (number: number): ReturnType<typeof stepOf> =>
-    stepOf({ number, at: 0, devices: [], scope: "all" }, catalogOf(number));
+  const stepTo = (number: number): ReturnType<typeof toPreparedChange> =>
+    toPreparedChange({ number, at: 0, devices: [], scope: "all" }, catalogOf(number));
   const first = stepTo(1);
-  const fleet = Array.from({ length: devices }, (_, i) => foldStep(deviceOf(i), first));
+  const fleet = Array.from({ length: devices }, (_, i) => applyChange(deviceOf(i), first));
   const samples: number[] = [];
   let moves = 0;
   for (let round = 0; round < 5; round++) {
@@ -53,7 +54,7 @@ export async function computeAndDiff(): Promise<void> {
     moves = 0;
     samples.push(
       await timed(() => {
-        for (const state of fleet) moves += foldStep(state, step).target.moves.length - state.target.moves.length;
+        for (const state of fleet) moves += applyChange(state, step).target.moves.length - state.target.moves.length;
       }),
     );
   }

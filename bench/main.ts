@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { build } from "esbuild";
 import { execa } from "execa";
-import { Refusal } from "../core/errors.ts";
+import { ValidationError } from "../core/util/errors.ts";
 import { condaPrefix } from "../scripts/machine/conda-tools.ts";
 import { inOwnNetwork } from "../scripts/machine/own-network.ts";
 import { ensurePrograms, findProgram } from "../scripts/machine/packages.ts";
@@ -32,14 +32,15 @@ async function bundle(): Promise<void> {
 runScript(async () => {
   const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
   const unknown = chosen.find((name) => !Object.hasOwn(parts, name));
-  if (unknown) throw new Refusal(`there is no benchmark "${unknown}"; choose from ${Object.keys(parts).join(", ")}`);
+  if (unknown)
+    throw new ValidationError(`there is no benchmark "${unknown}"; choose from ${Object.keys(parts).join(", ")}`);
   await ensurePrograms(["podman", "busybox", "ip", "podman-compose", "chromium"]);
   const isolation = await inOwnNetwork();
   if (isolation.length === 0)
-    throw new Refusal("the benchmarks make a network namespace of their own, so run them as root");
+    throw new ValidationError("the benchmarks make a network namespace of their own, so run them as root");
   const needsNomad = chosen.includes("one") && !findProgram("nomad");
   const nomad = needsNomad ? await condaPrefix("nomad", ["nomad"]) : undefined;
-  if (needsNomad && !nomad) throw new Refusal("put nomad or micromamba on PATH");
+  if (needsNomad && !nomad) throw new ValidationError("put nomad or micromamba on PATH");
   await execa("npm", ["run", "--silent", "build"], { stdio: "inherit" });
   await bundle();
 

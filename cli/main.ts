@@ -1,8 +1,8 @@
 import { CommanderError } from "commander";
-import { messageOf } from "../core/errors.ts";
-import { exitCodeOf, exitCodes } from "../core/exit-codes.ts";
-import { printable } from "../core/text.ts";
-import { makeProgram } from "./program.ts";
+import { errorMessage } from "../core/util/errors.ts";
+import { printable } from "../core/util/text.ts";
+import { exitCodeFor, exitCodes } from "../terminal/exit-codes.ts";
+import { makeProgram } from "./program/program.ts";
 
 // The reader has what it wanted, as with `| head`. A wait or a control plane goes on.
 for (const stream of [process.stdout, process.stderr]) {
@@ -19,7 +19,7 @@ makeProgram()
       return;
     }
     // A line that is indented continues the one before it.
-    const lines = messageOf(error).split("\n").map(printable);
+    const lines = errorMessage(error).split("\n").map(printable);
     const text = lines.map((line) => `${line.startsWith(" ") ? "" : "error: "}${line}\n`).join("");
-    process.stderr.write(text, () => process.exit(exitCodeOf(error)));
+    process.stderr.write(text, () => process.exit(exitCodeFor(error)));
   });

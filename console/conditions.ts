@@ -1,4 +1,4 @@
-import type { DeviceSummary } from "../core/fleet/summary.ts";
+import type { DeviceSummary } from "../core/views/device-view.ts";
 
 /** Worst first. Each has a mark and a word as well as a colour. */
 export const marks = { failing: "✕", offline: "?", changing: "↻", draining: "↓", stopped: "■", healthy: "✓" };

@@ -1,11 +1,11 @@
-import type { Replies, RequestOf } from "../core/api.ts";
-import type { Proposal } from "../core/change/proposal.ts";
-import type { DeviceSummary } from "../core/fleet/summary.ts";
-import type { Counts, Outcome, Row } from "../core/fleet/tally.ts";
-import type { FormatName } from "../core/formats.ts";
-import type { Deployment } from "../core/model/documents.ts";
+import type { Replies, RequestOf } from "../core/api/schemas.ts";
+import type { ChangeRequest } from "../core/change/change-request.ts";
+import type { Deployment } from "../core/documents/deployment/deployment.ts";
+import type { FormatName } from "../core/documents/formats.ts";
 import type { FollowedRollout, RolloutView } from "../core/rollout/view.ts";
 import type { Action } from "../core/target/diff.ts";
+import type { DeviceSummary } from "../core/views/device-view.ts";
+import type { Counts, Outcome, Row } from "../core/wait/tracker.ts";
 
 export type DeploymentBrief = Pick<Deployment, "name" | "where" | "devices" | "priority"> & {
   workloads: string[];
@@ -44,7 +44,7 @@ export type ApplyOptions = {
 
 /** What the operator asks for. Text is read on the server, by the code that reads it for the CLI. */
 export type Intent =
-  | { type: "proposal"; proposal: Proposal }
+  | { type: "proposal"; proposal: ChangeRequest }
   | { type: "property"; device: string; key: string; text: string; list: boolean }
   | { type: "files"; files: Upload[]; options: ApplyOptions };
 
@@ -66,7 +66,7 @@ export type Plan = {
 export type Confirmation = { type: "committed"; change: number; stored: boolean } | { type: "replanned"; plan: Plan };
 
 /** How far a change is. It has an `outcome` once the wait is over. */
-export type Landing = {
+export type WaitProgress = {
   outcome?: Outcome;
   counts: Partial<Counts>;
   /** The most urgent, if they are many. */
@@ -87,5 +87,5 @@ export type Calls = { [R in ForwardedRoute]: { request: RequestOf<R>; reply: Rep
   document: { request: { name: string }; reply: { yaml: string | null } };
   plan: { request: Intent; reply: Plan };
   confirm: { request: { id: string; allowEmpty: boolean }; reply: Confirmation };
-  landing: { request: { id: string }; reply: Landing };
+  landing: { request: { id: string }; reply: WaitProgress };
 };

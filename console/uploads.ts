@@ -1,4 +1,4 @@
-import { inputLimit, limits } from "../core/limits.ts";
+import { inputLimit, limits } from "../core/util/limits.ts";
 import type { Upload } from "./protocol.ts";
 
 export async function uploadOf(path: string, content: Blob, document: boolean): Promise<Upload> {

@@ -1,16 +1,17 @@
-import { decode } from "../core/json.ts";
-import type { Properties } from "../core/model/properties.ts";
+import type { Properties } from "../core/constraint/values.ts";
 import { PartJoiner } from "../core/protocol/encode.ts";
-import { CloudMessage, protocolVersion, type TargetMessage } from "../core/protocol/messages.ts";
-import type { Link, Listener } from "./link/connection.ts";
-import { Conversation, type Holdings } from "./link/conversation.ts";
-import { LogStreams } from "./link/log-streams.ts";
-import { Logins } from "./link/logins.ts";
-import { isDiskFull } from "./podman/command.ts";
+import { protocolVersion } from "../core/protocol/envelope.ts";
+import { CloudMessage, type TargetMessage } from "../core/protocol/messages.ts";
+import { decode } from "../core/util/json.ts";
+import type { MqttSession, SessionListener } from "./cloud/connection.ts";
+import { type ReportedState, StatusReporter } from "./cloud/status-reporter.ts";
+import { LogStreams } from "./logs/log-streams.ts";
+import { isDiskFull } from "./podman/cli.ts";
+import { RegistryLogins } from "./registry-auth/logins.ts";
 import { writeRetryMs } from "./state/stored.ts";
-import { Supervisor, type SupervisorParts } from "./supervisor.ts";
+import { WorkloadsController, type WorkloadsControllerDeps } from "./workloads/controller.ts";
 
-export type AgentParts = SupervisorParts & {
+export type AgentDeps = WorkloadsControllerDeps & {
   facts: Properties;
   machine: string;
   /** Rejects if the target is not safely on disk. */
@@ -21,26 +22,26 @@ export type AgentParts = SupervisorParts & {
   onChange(): void;
 };
 
-export type Snapshot = Holdings & { link: string };
+export type Snapshot = ReportedState & { link: string };
 
 /** Each try evicts the machine that has the better right to the name. */
 const twinAbsenceMs = 3_600_000;
 
 /** Joins the link to the containers: targets go down, and reports and logs come up. */
-export class Agent implements Listener {
-  readonly logins = new Logins((registry) => this.#send({ type: "login", registry }));
-  readonly #supervisor: Supervisor;
+export class Agent implements SessionListener {
+  readonly logins = new RegistryLogins((registry) => this.#send({ type: "login", registry }));
+  readonly #supervisor: WorkloadsController;
   readonly #joiner = new PartJoiner();
   readonly #logs: LogStreams;
   #held = { revision: 0, digest: "" };
   #accepting: Promise<void> = Promise.resolve();
   /** The newest target that could not be stored yet. */
   #unstored: { target: TargetMessage; retry: NodeJS.Timeout } | undefined;
-  #online: { link: Link; conversation: Conversation } | undefined;
+  #online: { link: MqttSession; reporter: StatusReporter } | undefined;
   #linkProblem = "not connected yet";
 
-  constructor(private readonly parts: AgentParts) {
-    this.#supervisor = new Supervisor(
+  constructor(private readonly parts: AgentDeps) {
+    this.#supervisor = new WorkloadsController(
       parts,
       () => this.changed(),
       (workload, hash) => this.#send({ type: "dependencies", workload, hash }),
@@ -63,7 +64,7 @@ export class Agent implements Listener {
     if (target.revision > this.#held.revision) this.#held = { revision: target.revision, digest: target.digest };
   }
 
-  holdings(): Holdings {
+  reportedState(): ReportedState {
     const workloads = this.#supervisor.rows();
     const isFull = workloads.some(({ state, reason = "" }) => state === "retrying" && isDiskFull(reason));
     const { listingProblem } = this.#supervisor;
@@ -72,17 +73,17 @@ export class Agent implements Listener {
   }
 
   snapshot(): Snapshot {
-    return { ...this.holdings(), link: this.#online ? "connected" : this.#linkProblem };
+    return { ...this.reportedState(), link: this.#online ? "connected" : this.#linkProblem };
   }
 
   changed(): void {
-    this.#online?.conversation.changed();
+    this.#online?.reporter.changed();
     this.parts.onChange();
   }
 
-  opened(link: Link): void {
+  opened(link: MqttSession): void {
     const { facts, machine } = this.parts;
-    this.#online = { link, conversation: new Conversation(link, () => this.holdings(), { facts, machine }) };
+    this.#online = { link, reporter: new StatusReporter(link, () => this.reportedState(), { facts, machine }) };
     this.parts.onChange();
   }
 
@@ -90,7 +91,7 @@ export class Agent implements Listener {
     const message = decode(CloudMessage, payload);
     switch (message?.type) {
       case "answer":
-        if (this.#online?.conversation.answered(message) !== "twin") break;
+        if (this.#online?.reporter.answered(message) !== "twin") break;
         this.#online.link.leave(
           "another machine has this identity, as after cloning a disk; enrol this one anew",
           twinAbsenceMs,
@@ -114,7 +115,7 @@ export class Agent implements Listener {
   }
 
   closed(problem: string): void {
-    this.#online?.conversation.end();
+    this.#online?.reporter.end();
     this.#online = undefined;
     this.#linkProblem = problem;
     this.parts.onChange();
@@ -154,7 +155,7 @@ export class Agent implements Listener {
       this.#unstored = undefined;
       await this.resume(target);
     }
-    this.#online?.conversation.acknowledge();
+    this.#online?.reporter.acknowledge();
     this.parts.onChange();
   }
 }

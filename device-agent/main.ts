@@ -1,11 +1,11 @@
-import "./small-heap.ts";
+import "./host/small-heap.ts";
 import { Command, CommanderError, Option } from "commander";
-import { messageOf } from "../core/errors.ts";
-import { exitCodeOf, exitCodes } from "../core/exit-codes.ts";
-import { addExamples, fittedHelp } from "../core/help.ts";
-import { printable } from "../core/text.ts";
-import { version } from "../core/version.ts";
-import { nameSources } from "./hardware.ts";
+import { errorMessage } from "../core/util/errors.ts";
+import { printable } from "../core/util/text.ts";
+import { version } from "../core/util/version.ts";
+import { exitCodeFor, exitCodes } from "../terminal/exit-codes.ts";
+import { addExamples, fittedHelp } from "../terminal/help.ts";
+import { nameSources } from "./host/hardware.ts";
 
 const program = new Command("drover-agent")
   .description("Makes this device's podman run what a Drover control plane says")
@@ -25,7 +25,7 @@ function define(name: string, summary: string): Command {
 const actionOf = (load: () => Promise<{ run(options: never): Promise<void> }>) => async (options: unknown) =>
   (await load()).run(options as never);
 
-function withEnrolment(command: Command): Command {
+function addEnrollmentOptions(command: Command): Command {
   return command
     .addOption(new Option("--name <name>", "the device's name").conflicts("nameFrom"))
     .addOption(new Option("--name-from <source>", "take the name from the device").choices(nameSources))
@@ -36,7 +36,7 @@ function withEnrolment(command: Command): Command {
 const outputOption = (): Option =>
   new Option("-o, --output <format>", "how to print").choices(["table", "json"]).default("table");
 
-withEnrolment(define("enroll", "make a key on this device, and trade a token for its certificate")).action(
+addEnrollmentOptions(define("enroll", "make a key on this device, and trade a token for its certificate")).action(
   actionOf(() => import("./commands/enroll.ts")),
 );
 
@@ -44,7 +44,7 @@ define("run", "run the agent in the foreground; containers keep running when it 
   actionOf(() => import("./commands/run.ts")),
 );
 
-withEnrolment(define("install", "install a systemd service, which enrols when it first can"))
+addEnrollmentOptions(define("install", "install a systemd service, which enrols when it first can"))
   .option("--root <dir>", "install into an OS image that is mounted here", "/")
   .option("--no-start", "leave starting it to the next boot, as in an image that is being prepared")
   .action(actionOf(() => import("./commands/install.ts")));
@@ -73,6 +73,6 @@ process.stderr.on("error", () => {});
 
 program.parseAsync().catch((error: unknown) => {
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : exitCodes.refused);
-  console.error(`error: ${printable(messageOf(error))}`);
-  process.exit(exitCodeOf(error));
+  console.error(`error: ${printable(errorMessage(error))}`);
+  process.exit(exitCodeFor(error));
 });

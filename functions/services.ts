@@ -1,14 +1,14 @@
-import type { EnrollReply } from "../core/protocol/enrolment.ts";
+import type { EnrollReply } from "../core/protocol/enrollment.ts";
 import type { Store } from "./store/store.ts";
 
 /** Asks for a shard to be reconciled. Requests for one shard are served one after another. */
-export type ReconcileQueue = { nudge(shards: readonly number[]): Promise<void> };
+export type ReconcileQueue = { enqueue(shards: readonly number[]): Promise<void> };
 
 export type Broker = { publish(topic: string, payload: string): Promise<void> };
 
 export type Certificate = { id: string; pem: string };
 
-export type Registry = {
+export type DeviceIdentityProvider = {
   /** Signs the request for that thing. The certificate is not active yet. Throws a Refusal for a bad request. */
   issue(thing: string, csr: string): Promise<Certificate>;
   /** Lets it connect, unless it has been revoked. */
@@ -46,7 +46,7 @@ export type Services = {
   store: Store;
   queue: ReconcileQueue;
   broker: Broker;
-  registry: Registry;
+  registry: DeviceIdentityProvider;
   vault: Vault;
   /** `user:password`, or nothing if this control plane has no access to ECR. */
   ecrLogin(registry: string): Promise<string | undefined>;

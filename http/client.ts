@@ -1,6 +1,6 @@
 import { isIP, type LookupFunction } from "node:net";
 import { Agent, type Dispatcher, EnvHttpProxyAgent, request } from "undici";
-import { loopbackAddressOf } from "../core/endpoint.ts";
+import { getLoopbackAddress } from "../core/util/endpoint.ts";
 
 export type HttpResponse = { status: number; payload: string };
 export type HttpRequest = { body: string; headers?: Record<string, string>; signal?: AbortSignal };
@@ -28,7 +28,7 @@ export class HttpClient {
     private readonly baseUrl: string,
     ca?: string,
   ) {
-    const loopback = loopbackAddressOf(new URL(baseUrl));
+    const loopback = getLoopbackAddress(new URL(baseUrl));
     this.#dispatcher = loopback ? loopbackDispatcher(loopback, ca) : proxyAwareDispatcher(ca);
   }
 

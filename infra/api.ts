@@ -12,8 +12,8 @@ import { HttpLambdaIntegration } from "aws-cdk-lib/aws-apigatewayv2-integrations
 import { LogGroup } from "aws-cdk-lib/aws-logs";
 import { Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
-import { requests } from "../core/api.ts";
-import { enrollPath } from "../core/protocol/enrolment.ts";
+import { requests } from "../core/api/schemas.ts";
+import { enrollPath } from "../core/protocol/enrollment.ts";
 import { thingName } from "../core/protocol/topics.ts";
 import type { Environment } from "../functions/aws/environment.ts";
 import { acknowledge } from "./acknowledge.ts";

@@ -6,7 +6,7 @@ import { Architecture, Code, type FunctionOptions, Function as LambdaFunction, R
 import { LogGroup, type RetentionDays } from "aws-cdk-lib/aws-logs";
 import { Duration, Stack } from "aws-cdk-lib/core";
 import type { Construct } from "constructs";
-import { possibleThingNames, topicsOf } from "../core/protocol/topics.ts";
+import { deviceTopics, possibleThingNames } from "../core/protocol/topics.ts";
 import type { Environment } from "../functions/aws/environment.ts";
 import { acknowledge } from "./acknowledge.ts";
 import type { handlers } from "./bundle.ts";
@@ -74,7 +74,7 @@ export class DroverFunction extends LambdaFunction {
   /** All but `enroll` do: they send targets with their secrets, and delete what is no longer open. */
   allowServingDevices(): void {
     const { stackName } = Stack.of(this);
-    const topics = possibleThingNames(stackName, "*").map((thing) => topicsOf(stackName, thing).target);
+    const topics = possibleThingNames(stackName, "*").map((thing) => deviceTopics(stackName, thing).target);
     this.allow(["iot:Publish"], ...topics.map((topic) => iotArn(this, "topic", topic)));
     this.allow(["iot:DescribeEndpoint"], "*");
     this.allow(["kms:Decrypt"], this.shared.key.keyArn);

@@ -3,7 +3,7 @@ import { CfnTopicRule } from "aws-cdk-lib/aws-iot";
 import { Queue } from "aws-cdk-lib/aws-sqs";
 import { Duration, Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
-import { possibleThingNames, topicsOf } from "../core/protocol/topics.ts";
+import { deviceTopics, possibleThingNames } from "../core/protocol/topics.ts";
 import { acknowledge } from "./acknowledge.ts";
 import { DroverFunction, type Shared } from "./drover-function.ts";
 import { WorkQueue } from "./work-queue.ts";
@@ -26,7 +26,7 @@ export class Ingestion extends Construct {
 
     const statements = {
       // The payload stays wrapped, so that nothing in it can pose as the topic.
-      Reports: `SELECT 'report' AS kind, topic() AS topic, encode(*, 'base64') AS payload FROM '${topicsOf(stackName, "+").report}'`,
+      Reports: `SELECT 'report' AS kind, topic() AS topic, encode(*, 'base64') AS payload FROM '${deviceTopics(stackName, "+").report}'`,
       Presence: [
         "SELECT 'presence' AS kind, clientId, eventType, versionNumber, timestamp",
         "FROM '$aws/events/presence/+/+'",

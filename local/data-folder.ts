@@ -2,14 +2,14 @@ import { mkdir, readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { Refusal } from "../core/errors.ts";
-import { decode } from "../core/json.ts";
+import { ValidationError } from "../core/util/errors.ts";
+import { decode } from "../core/util/json.ts";
 
 export const folderFormat = 1;
 
 const Credential = z.object({ cert: z.string(), key: z.string() });
 
-const Settings = z.object({
+const LocalSettings = z.object({
   format: z.literal(folderFormat),
   /** False until the table exists. A database that was cut off before then holds nothing, and is made again. */
   initialised: z.boolean(),
@@ -20,7 +20,7 @@ const Settings = z.object({
   /** All that it has been reached at, and so all that the server's certificate names. */
   hosts: z.array(z.string()),
 });
-export type Settings = z.infer<typeof Settings>;
+export type LocalSettings = z.infer<typeof LocalSettings>;
 
 /** The files of `drover local --data DIR`. */
 export class DataFolder {
@@ -39,24 +39,26 @@ export class DataFolder {
   }
 
   /** Gives nothing for a folder that has not been used yet. */
-  async readSettings(): Promise<Settings | undefined> {
+  async readSettings(): Promise<LocalSettings | undefined> {
     await mkdir(this.path, { recursive: true, mode: 0o700 }).catch((error: NodeJS.ErrnoException) => {
-      throw new Refusal(`${this.path} cannot be used as a folder: ${error.code}`);
+      throw new ValidationError(`${this.path} cannot be used as a folder: ${error.code}`);
     });
     const files = await readdir(this.path);
     if (!files.includes("control-plane.json")) {
-      if (files.includes("drover-table")) throw new Refusal(`${this.#settings} is missing; restore it from a backup`);
+      if (files.includes("drover-table"))
+        throw new ValidationError(`${this.#settings} is missing; restore it from a backup`);
       return undefined;
     }
     const text = await readFile(this.#settings, "utf8");
     const format = decode(z.object({ format: z.int() }), text)?.format ?? folderFormat;
-    if (format > folderFormat) throw new Refusal(`${this.path} has format ${format}, which needs a newer drover`);
-    const settings = decode(Settings, text);
-    if (!settings) throw new Refusal(`${this.#settings} is damaged; restore it from a backup`);
+    if (format > folderFormat)
+      throw new ValidationError(`${this.path} has format ${format}, which needs a newer drover`);
+    const settings = decode(LocalSettings, text);
+    if (!settings) throw new ValidationError(`${this.#settings} is damaged; restore it from a backup`);
     return settings;
   }
 
-  writeSettings(settings: Settings): Promise<void> {
+  writeSettings(settings: LocalSettings): Promise<void> {
     return writePrivate(this.#settings, settings);
   }
 }

@@ -34,7 +34,8 @@ export async function buildCli(): Promise<void> {
     splitting: true,
     // Dynalite has a native module, which cannot be bundled.
     external: ["dynalite"],
-    // The CommonJS packages in the bundle call `require`.
+    // The CommonJS packages in the bundle use `require` and `__filename`.
+    define: { __filename: "import.meta.filename" },
     banner: { js: 'const require = process.getBuiltinModule("module").createRequire(import.meta.url);' },
   });
   await writeFile("dist/drover.js", `${banner.js}\nimport("./chunks/main.mjs");\n`);

@@ -3,7 +3,7 @@ import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
-import { Refusal } from "../core/errors.ts";
+import { ValidationError } from "../core/util/errors.ts";
 import { DemoFleet } from "./demo/fleet.ts";
 import { demoImage, exampleImage } from "./demo/image.ts";
 import { ensurePrograms } from "./machine/packages.ts";
@@ -52,7 +52,7 @@ runScript(async () => {
   await ensurePrograms(["podman"]);
   // Two demos would take each other's containers for their own. This also keeps the process alive.
   await once(createServer().listen("\0drover-demo"), "listening").catch(() => {
-    throw new Refusal("the demo is running already");
+    throw new ValidationError("the demo is running already");
   });
   await execa("npm", ["run", "--silent", "build"], { stdio: "inherit" });
   await rm(folder, { recursive: true, force: true });

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { Command } from "commander";
 import { execa } from "execa";
-import { Refusal } from "../core/errors.ts";
+import { ValidationError } from "../core/util/errors.ts";
 import { buildAgent } from "./build-programs.ts";
 import { runScript } from "./run-script.ts";
 
@@ -12,13 +12,15 @@ const fuse = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";
 /** The program is packed by the running Node, in a form that only the same version can read. */
 async function readNode(path: string): Promise<Buffer> {
   const binary = await readFile(path).catch((error: NodeJS.ErrnoException) => {
-    throw new Refusal(`${path} cannot be read: ${error.code}`);
+    throw new ValidationError(`${path} cannot be read: ${error.code}`);
   });
   if (!binary.includes(`${fuse}:0`)) {
-    throw new Refusal(`${path} is not a whole Node in one file; give --node the bin/node of an official Linux release`);
+    throw new ValidationError(
+      `${path} is not a whole Node in one file; give --node the bin/node of an official Linux release`,
+    );
   }
   if (!binary.includes(`${process.version}\0`))
-    throw new Refusal(`${path} must be Node ${process.version}, as this is`);
+    throw new ValidationError(`${path} must be Node ${process.version}, as this is`);
   return binary;
 }
 

@@ -2,7 +2,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
-import { Refusal } from "../core/errors.ts";
+import { ValidationError } from "../core/util/errors.ts";
 import { clientEnvironment } from "./emulator/client-environment.ts";
 import { installMiniStack } from "./emulator/ministack.ts";
 import { condaTools } from "./machine/conda-tools.ts";
@@ -14,7 +14,7 @@ import { runVitest } from "./testing/run-vitest.ts";
 async function checkEmulator(endpoint: string, scratch: string): Promise<void> {
   const host = URL.parse(endpoint)?.hostname;
   if (!host || /(^|\.)(amazonaws\.com|api\.aws)/.test(host)) {
-    throw new Refusal(
+    throw new ValidationError(
       "AWS_ENDPOINT_URL must be an emulator's, such as http://127.0.0.1:4566. Unset it to use MiniStack.",
     );
   }

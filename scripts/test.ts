@@ -2,7 +2,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { execa } from "execa";
-import { Refusal } from "../core/errors.ts";
+import { ValidationError } from "../core/util/errors.ts";
 import { installMiniStack } from "./emulator/ministack.ts";
 import { type CondaVariable, condaTools } from "./machine/conda-tools.ts";
 import { inOwnNetwork } from "./machine/own-network.ts";
@@ -46,7 +46,7 @@ async function prepare(
   const variables: CondaVariable[] = ["DROVER_TEST_PODMAN5", "DROVER_TEST_NODE24", "DROVER_TEST_TOOLS"];
   if (isAll) variables.push("DROVER_TEST_PODMAN55");
   const build = async (): Promise<void> => {
-    if (!(await passes("build"))) throw new Refusal("the build failed");
+    if (!(await passes("build"))) throw new ValidationError("the build failed");
     if (triesPackage) await installFromTarball(scratch);
     if (triesPackage && isAll) await installFromGit(scratch);
   };

@@ -2,7 +2,7 @@
  * Faults for a fleet that has converged. Among other faults these go unnoticed, because the next message repairs what
  * they broke. An idle device sends no next message.
  */
-import { isOnline } from "../core/fleet/views.ts";
+import { isOnline } from "../core/status/device-record.ts";
 import { readDevice } from "../functions/store/devices.ts";
 import { befall } from "./acts/mishaps.ts";
 import { lateWillMs } from "./cloud/broker.ts";

@@ -1,7 +1,7 @@
 import { Command, Option } from "commander";
-import { wholeNumber } from "../cli/options.ts";
-import { compareText } from "../core/records.ts";
-import { plural } from "../core/text.ts";
+import { wholeNumber } from "../cli/program/options.ts";
+import { compareText } from "../core/util/records.ts";
+import { plural } from "../core/util/text.ts";
 import { loadSimulation } from "./load.ts";
 import { sabotages } from "./sabotage.ts";
 import { checks } from "./simulation.ts";

@@ -1,11 +1,11 @@
-import type { Change } from "../core/change/change.ts";
-import type { Proposal } from "../core/change/proposal.ts";
+import type { Change } from "../core/catalog/change.ts";
+import type { ChangeRequest } from "../core/change/change-request.ts";
 import { readDevice } from "../functions/store/devices.ts";
 import { readPositions } from "../functions/store/fleet.ts";
+import { applying, randomChangeRequest, secretName } from "./acts/change-requests.ts";
 import { episodes } from "./acts/episodes.ts";
 import { befall, mishaps } from "./acts/mishaps.ts";
 import { type Command, clientOf, runCommand } from "./acts/operator.ts";
-import { anyProposal, applying, secretName } from "./acts/proposals.ts";
 import { Cloud } from "./cloud/cloud.ts";
 import type { Backup } from "./cloud/fake-dynamodb.ts";
 import { Gateway } from "./device/gateway.ts";
@@ -73,7 +73,8 @@ export class Scenario {
       restore: this.#backup ? 2 : 0,
     });
     sim.count(`act ${act}`);
-    if (act === "command") void this.#command(anyProposal(random, this.#model, gateway.name), random.chance(0.4));
+    if (act === "command")
+      void this.#command(randomChangeRequest(random, this.#model, gateway.name), random.chance(0.4));
     else if (act === "secondThoughts" || act === "restartOnFullDisk")
       void episodes[act]({ sim, gateway, command: (proposal) => this.#command(proposal, false) });
     else if (act === "backUp")
@@ -94,7 +95,7 @@ export class Scenario {
     this.#commands.clear();
   }
 
-  async #command(proposal: Proposal, wait: boolean): Promise<void> {
+  async #command(proposal: ChangeRequest, wait: boolean): Promise<void> {
     const { sim } = this;
     const [command, ended] = runCommand(sim, this.#cloud, proposal, wait);
     this.#commands.add(command);

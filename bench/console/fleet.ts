@@ -1,6 +1,7 @@
-import type { Transport } from "../../cli/transport.ts";
-import { startConsole } from "../../cli/ui/server.ts";
-import type { DeviceSummary, WorkloadSummary } from "../../core/fleet/summary.ts";
+import type { Transport } from "../../cli/client/transport.ts";
+import { startConsole } from "../../cli/console-server/server.ts";
+import type { WorkloadSummary } from "../../core/views/device-summary.ts";
+import type { DeviceSummary } from "../../core/views/device-view.ts";
 
 const sites = ["aberdeen", "bergen", "cork", "dover", "esbjerg", "faro"];
 

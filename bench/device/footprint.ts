@@ -2,7 +2,7 @@ import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { listen } from "../../local/listen.ts";
+import { listen } from "../../local/network/listen.ts";
 import { print, report } from "../measure.ts";
 import { drover, Rig } from "./rig.ts";
 

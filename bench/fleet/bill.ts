@@ -25,7 +25,10 @@ const assumed = { callSeconds: 0.01, functionGb: 1, logBytesPerInvocation: 400, 
 const [days, minutes] = [30, 30 * 24 * 60];
 
 /** Each event is taken to be an invocation of its own, and each call to come after the one before it. Both are the worst case. */
-function costOf({ writes, writeUnits, reads, readUnits, down, up, presence, nudges }: Usage, invocations = 0): number {
+function costOf(
+  { writes, writeUnits, reads, readUnits, down, up, presence, enqueued }: Usage,
+  invocations = 0,
+): number {
   const events = up + presence;
   const perInvocation = prices.invocation + (assumed.logBytesPerInvocation / 1e9) * prices.loggedGb;
   return [
@@ -33,8 +36,8 @@ function costOf({ writes, writeUnits, reads, readUnits, down, up, presence, nudg
     // Down is a publish, its delivery and the device's acknowledgement of it.
     (3 * down + up) * prices.message + events * prices.rule,
     // Sent, received and deleted.
-    3 * (events * prices.queueRequest + nudges * prices.fifoRequest),
-    (events + nudges + invocations) * perInvocation,
+    3 * (events * prices.queueRequest + enqueued * prices.fifoRequest),
+    (events + enqueued + invocations) * perInvocation,
     (writes + reads + down) * assumed.callSeconds * assumed.functionGb * prices.gbSecond,
   ].reduce((a, b) => a + b);
 }
@@ -46,8 +49,8 @@ export function printBill({ sweep, changeOfTen, changeOfThousand, reconnectOfTen
   const changeItself = costOf(changeOfTen, 1) - 10 * changePerDevice + prices.apiRequest;
   // A CONNECT and a SUBSCRIBE count as messages.
   const reconnect = costOf(reconnectOfTen) / 10 + 2 * prices.message;
-  const standing = minutes * prices.connectedMinute + (assumed.bytesPerDevice / 1e9) * prices.storedGb;
-  const perDevice = standing + days * (changePerDevice + reconnect);
+  const syncState = minutes * prices.connectedMinute + (assumed.bytesPerDevice / 1e9) * prices.storedGb;
+  const perDevice = syncState + days * (changePerDevice + reconnect);
 
   print("an idle stack, a month", `$${idle.toFixed(2)}`);
   for (const devices of [10, 1000, 100_000]) {

@@ -4,42 +4,42 @@ import { connectAsync, type MqttClient } from "mqtt";
 import pLimit from "p-limit";
 import { encodeWill } from "../../core/protocol/encode.ts";
 import type { CloudMessage } from "../../core/protocol/messages.ts";
-import { thingName, topicsOf } from "../../core/protocol/topics.ts";
-import { Conversation, type Holdings } from "../../device-agent/link/conversation.ts";
+import { deviceTopics, thingName } from "../../core/protocol/topics.ts";
+import { type ReportedState, StatusReporter } from "../../device-agent/cloud/status-reporter.ts";
 import { deviceNames, type Instruction, stack } from "./names.ts";
 
 const [port, count] = process.argv.slice(2).map(Number) as [number, number];
 
 class Device {
-  #holdings: Holdings = { revision: 0, digest: "", workloads: [], problems: [] };
-  #link: { client: MqttClient; conversation: Conversation } | undefined;
+  #holdings: ReportedState = { revision: 0, digest: "", workloads: [], problems: [] };
+  #link: { client: MqttClient; reporter: StatusReporter } | undefined;
 
   constructor(private readonly name: string) {}
 
   async connect(): Promise<void> {
     const clientId = thingName(stack, this.name);
-    const topics = topicsOf(stack, clientId);
+    const topics = deviceTopics(stack, clientId);
     const nonce = randomUUID();
     const will = { topic: topics.report, payload: Buffer.from(encodeWill(nonce)), qos: 1 } as const;
     const options = { clientId, will, keepalive: 0, reconnectPeriod: 0, connectTimeout: 300_000 };
     const client = await connectAsync(`mqtt://127.0.0.1:${port}`, options);
     await client.subscribeAsync(topics.target, { qos: 1 });
     const send = (payload: string): unknown => client.publish(topics.report, payload, { qos: 1 });
-    const conversation = new Conversation({ nonce, send }, () => this.#holdings, { facts: {}, machine: this.name });
-    this.#link = { client, conversation };
+    const reporter = new StatusReporter({ nonce, send }, () => this.#holdings, { facts: {}, machine: this.name });
+    this.#link = { client, reporter };
     client.on("message", (_, payload) => {
       const message = JSON.parse(String(payload)) as CloudMessage | { type: "echo" };
       if (message.type === "echo") send(String(payload));
-      if (message.type === "answer") conversation.answered(message);
+      if (message.type === "answer") reporter.answered(message);
       if (message.type !== "target") return;
       const workloads = message.workloads.map(({ name, hash }) => ({ name, hash, state: "running" }) as const);
       this.#holdings = { revision: message.revision, digest: message.digest, workloads, problems: [] };
-      conversation.acknowledge();
+      reporter.acknowledge();
     });
   }
 
   drop(): void {
-    this.#link?.conversation.end();
+    this.#link?.reporter.end();
     this.#link?.client.end(true);
   }
 }

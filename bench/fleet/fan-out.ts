@@ -1,10 +1,10 @@
 import { PutItemCommand } from "@aws-sdk/client-dynamodb";
 import pLimit from "p-limit";
-import type { Replies } from "../../core/api.ts";
-import type { DeviceView } from "../../core/fleet/views.ts";
-import { thingName, topicsOf } from "../../core/protocol/topics.ts";
-import { sweep } from "../../functions/sweep.ts";
-import { tableName } from "../../local/database.ts";
+import type { Replies } from "../../core/api/schemas.ts";
+import { deviceTopics, thingName } from "../../core/protocol/topics.ts";
+import type { DeviceView } from "../../core/views/device-view.ts";
+import { sweep } from "../../functions/sweep/sweep.ts";
+import { tableName } from "../../local/emulators/dynamodb.ts";
 import { interleaved, print, report, timed } from "../measure.ts";
 import { printBill } from "./bill.ts";
 import type { Usage } from "./meter.ts";
@@ -14,7 +14,7 @@ import { Plant } from "./plant.ts";
 let tag = 0;
 
 /** Gives one of three workloads a new image. */
-function propose(plant: Plant, devices?: string[]): Promise<void> {
+function submitChange(plant: Plant, devices?: string[]): Promise<void> {
   const name = devices ? "few" : "all";
   const images = { a: `app:${++tag}`, b: "store:1", c: "relay:1" };
   const entries = Object.entries(images).map(([key, image]) => [
@@ -27,13 +27,16 @@ function propose(plant: Plant, devices?: string[]): Promise<void> {
     name,
     workloads: Object.fromEntries(entries),
   } as const;
-  return plant.propose({ type: "apply", documents: [{ ...document, ...(devices ? { devices } : { all: true }) }] });
+  return plant.submitChange({
+    type: "apply",
+    documents: [{ ...document, ...(devices ? { devices } : { all: true }) }],
+  });
 }
 
 /** Until every device that it concerns has acknowledged it. */
 async function change(plant: Plant, devices?: string[]): Promise<void> {
   const heard = plant.usage.up + (devices ?? plant.names).length;
-  await propose(plant, devices);
+  await submitChange(plant, devices);
   await plant.until(() => plant.usage.up >= heard);
 }
 
@@ -52,7 +55,7 @@ async function bareChange(plant: Plant): Promise<void> {
   await pLimit(64).map(names, async (name) => {
     for (const pk of ["bare#1", "bare#2"]) await write(pk, name);
     await plant.services.broker.publish(
-      topicsOf(stack, thingName(stack, name)).target,
+      deviceTopics(stack, thingName(stack, name)).target,
       JSON.stringify({ type: "echo", body }),
     );
   });
@@ -93,10 +96,10 @@ function perDevice(usage: Usage, devices: number): string {
 
 async function connected(count: number): Promise<Plant> {
   const plant = await Plant.start(count);
-  await propose(plant);
+  await submitChange(plant);
   for (let from = 0; from < count; from += 50) {
     const to = Math.min(from + 50, count);
-    await plant.enrol(plant.names.slice(from, to));
+    await plant.enroll(plant.names.slice(from, to));
     await connect(plant, from, to);
   }
   return plant;

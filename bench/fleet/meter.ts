@@ -13,7 +13,7 @@ export const noUsage = {
   targets: 0,
   up: 0,
   presence: 0,
-  nudges: 0,
+  enqueued: 0,
 };
 export type Usage = typeof noUsage;
 

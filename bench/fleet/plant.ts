@@ -5,20 +5,20 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { TLSSocket } from "node:tls";
 import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
-import { draftEdits } from "../../core/change/draft.ts";
-import type { Proposal } from "../../core/change/proposal.ts";
+import type { ChangeRequest } from "../../core/change/change-request.ts";
+import { prepareEdits } from "../../core/change/pending-change.ts";
 import { thingName } from "../../core/protocol/topics.ts";
 import { operatorApp } from "../../functions/api/operator-app.ts";
-import { commit } from "../../functions/commit.ts";
-import { type IngestEvent, ingest } from "../../functions/ingest.ts";
-import { reconcile } from "../../functions/reconcile.ts";
+import { commit } from "../../functions/changes/commit.ts";
+import { type IngestEvent, ingest } from "../../functions/ingest/router.ts";
+import { reconcile } from "../../functions/reconcile/shard.ts";
 import type { Services } from "../../functions/services.ts";
 import { openStore } from "../../functions/store/store.ts";
-import { startBroker } from "../../local/broker.ts";
-import type { Certificates } from "../../local/certificates.ts";
-import { createTable, tableName } from "../../local/database.ts";
-import { listen } from "../../local/listen.ts";
-import { OrderedQueue } from "../../local/ordered-queue.ts";
+import { createTable, tableName } from "../../local/emulators/dynamodb.ts";
+import { startBroker } from "../../local/emulators/iot-broker.ts";
+import type { Certificates } from "../../local/emulators/iot-certificates.ts";
+import { OrderedQueue } from "../../local/emulators/sqs.ts";
+import { listen } from "../../local/network/listen.ts";
 import { dynaliteOverHttp } from "./dynalite.ts";
 import { meter, noUsage, type Usage } from "./meter.ts";
 import { deviceNames, type Instruction, stack } from "./names.ts";
@@ -67,7 +67,7 @@ export class Plant {
     return (await reply.json()) as Reply;
   }
 
-  async propose(proposal: Proposal): Promise<void> {
+  async submitChange(proposal: ChangeRequest): Promise<void> {
     await this.ask("changes", { proposal, id: randomUUID(), after: 2 ** 30 });
   }
 
@@ -76,12 +76,17 @@ export class Plant {
     await once(this.#devices, "message");
   }
 
-  async enrol(devices: string[]): Promise<void> {
+  async enroll(devices: string[]): Promise<void> {
     const edits = devices.map((name) => {
-      const enrolment = { certificateId: "", thing: thingName(stack, name), key: "", at: 0 };
-      return { type: "enroll", name, enrolment, properties: {}, facts: {} } as const;
+      const enrollment = { certificateId: "", thing: thingName(stack, name), key: "", at: 0 };
+      return { type: "enroll", name, enrollment, properties: {}, facts: {} } as const;
     });
-    await commit(this.services, { id: randomUUID(), by: "", devices, draft: (present) => draftEdits(present, edits) });
+    await commit(this.services, {
+      id: randomUUID(),
+      by: "",
+      devices,
+      draft: (present) => prepareEdits(present, edits),
+    });
     await this.until(() => true);
   }
 
@@ -103,7 +108,7 @@ export class Plant {
     const { usage, client } = this;
     await createTable(client);
     meter(client, usage);
-    const nudge = this.#queue<number>(4, (shard) => reconcile(this.services, shard, () => true));
+    const enqueue = this.#queue<number>(4, (shard) => reconcile(this.services, shard, () => true));
     const emit = this.#queue<IngestEvent>(16, (event) => this.ingest(event));
     const anyCertificate = { isAttached: async () => true } as unknown as Certificates;
     const broker = await startBroker(stack, anyCertificate, (thing, event) => {
@@ -128,9 +133,9 @@ export class Plant {
       metrics: { record() {} },
       vault: { newKey: unused, unwrap: unused },
       queue: {
-        async nudge(shards) {
-          usage.nudges += shards.length;
-          for (const shard of shards) nudge(String(shard), shard);
+        async enqueue(shards) {
+          usage.enqueued += shards.length;
+          for (const shard of shards) enqueue(String(shard), shard);
         },
       },
       broker: {

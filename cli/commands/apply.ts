@@ -1,7 +1,7 @@
-import { Refusal } from "../../core/errors.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 import { folderIdentity } from "../input/folder-identity.ts";
 import { type FileOptions, readDocuments } from "../input/read-documents.ts";
-import { type ChangeOptions, propose } from "../propose.ts";
 
 export async function run(
   options: ChangeOptions & FileOptions & { prune?: boolean; retry?: boolean },
@@ -9,6 +9,6 @@ export async function run(
   const { force, prune, retry } = options;
   const documents = await readDocuments(options);
   const folder = await folderIdentity(options.file ?? []);
-  if (prune && !folder) throw new Refusal("--prune takes exactly one -f, which must be a folder");
-  return propose({ type: "apply", documents, folder, force, prune, retry }, options);
+  if (prune && !folder) throw new ValidationError("--prune takes exactly one -f, which must be a folder");
+  return submitChange({ type: "apply", documents, folder, force, prune, retry }, options);
 }

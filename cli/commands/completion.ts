@@ -1,4 +1,4 @@
-import { exitCodes } from "../../core/exit-codes.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
 
 /** Each asks the program itself, so a saved script stays right through upgrades. */
 const scripts = {

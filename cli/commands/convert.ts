@@ -1,8 +1,8 @@
-import { exitCodes } from "../../core/exit-codes.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
 import { type FileOptions, readDocuments } from "../input/read-documents.ts";
-import type { CommonOptions } from "../options.ts";
 import { printValue } from "../output/print.ts";
 import { printDocuments } from "../output/yaml-output.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 export async function run(options: CommonOptions & FileOptions): Promise<number> {
   const documents = await readDocuments(options);

@@ -1,7 +1,7 @@
-import { Refusal } from "../../core/errors.ts";
-import { checkName } from "../../core/model/names.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { checkName } from "../../core/validation/names.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 import { type FileOptions, readDocuments } from "../input/read-documents.ts";
-import { type ChangeOptions, propose } from "../propose.ts";
 
 type Options = ChangeOptions & FileOptions & { forceAfter?: number };
 
@@ -13,18 +13,18 @@ export async function run(options: Options, kind: string | undefined, names: str
     const documents = await readDocuments({ ...options, fallback: { all: true } });
     const named = (wanted: string): string[] => documents.flatMap(({ kind, name }) => (kind === wanted ? name : []));
     const [deployments, devices] = [named("Deployment"), named("Device")];
-    return propose(
+    return submitChange(
       { type: "delete", deployments, devices, force, rules: named("DrainRule"), forceAfterMs, ignoreMissing: true },
       options,
     );
   }
   if (file || !kind || names.length === 0)
-    throw new Refusal("say what to delete: deployment NAME, device NAME, or -f FILE");
+    throw new ValidationError("say what to delete: deployment NAME, device NAME, or -f FILE");
   if (placed)
-    throw new Refusal("--device, --where and --all go with -f only: a deployment is deleted from every device");
+    throw new ValidationError("--device, --where and --all go with -f only: a deployment is deleted from every device");
   for (const name of names) checkName(name);
   if (kind.startsWith("drainrule"))
-    return propose({ type: "delete", deployments: [], devices: [], rules: names }, options);
+    return submitChange({ type: "delete", deployments: [], devices: [], rules: names }, options);
   const [deployments, devices] = kind.startsWith("device") ? [[], names] : [names, []];
-  return propose({ type: "delete", deployments, devices, force, forceAfterMs }, options);
+  return submitChange({ type: "delete", deployments, devices, force, forceAfterMs }, options);
 }

@@ -1,16 +1,16 @@
-import { Refusal } from "../../core/errors.ts";
-import { exitCodes } from "../../core/exit-codes.ts";
-import type { DeviceDetail } from "../../core/fleet/views.ts";
-import { checkName } from "../../core/model/names.ts";
-import { compareText } from "../../core/records.ts";
-import { indent, table } from "../../core/table.ts";
-import { whereToLook } from "../../core/text.ts";
-import { Client } from "../client.ts";
-import type { CommonOptions } from "../options.ts";
-import { digestDrift, linkOf, workloadTable } from "../output/fleet-tables.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { compareText } from "../../core/util/records.ts";
+import { notFoundHint } from "../../core/util/text.ts";
+import { checkName } from "../../core/validation/names.ts";
+import type { DeviceDetail } from "../../core/views/device-view.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { indent, table } from "../../terminal/table.ts";
+import { Client } from "../client/client.ts";
+import { describeConnectivity, digestDrift, workloadTable } from "../output/fleet-tables.ts";
 import { printValue } from "../output/print.ts";
 import { rolloutLine } from "../output/rollout-output.ts";
 import { yamlLines } from "../output/yaml-output.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 function section(title: string, isEmpty: boolean, lines: string[]): string[] {
   return isEmpty ? [] : ["", `${title}:`, ...indent(lines)];
@@ -23,7 +23,7 @@ function deviceLines(device: DeviceDetail): string[] {
   });
   return [
     `Device:    ${name}`,
-    `Status:    ${linkOf(device)}${since ? ` since ${since}` : ""}`,
+    `Status:    ${describeConnectivity(device)}${since ? ` since ${since}` : ""}`,
     `Revision:  ${revision} stored, ${acknowledgedRevision ?? "none"} acknowledged`,
     ...device.problems.map((problem) => `Problem:   ${problem}`),
     ...(accepts === null ? [] : [`Accepts:   ${accepts}`]),
@@ -43,7 +43,7 @@ export async function run(options: CommonOptions, kind: string, name: string): P
     return exitCodes.done;
   }
   const [document] = (await client.all("query/deployments", { names: [name] })).items;
-  if (!document) throw new Refusal(`there is no deployment "${name}"${whereToLook("get deployments")}`);
+  if (!document) throw new ValidationError(`there is no deployment "${name}"${notFoundHint("get deployments")}`);
   const { items } = await client.all("query/workloads", { deployment: name });
   const [rollout] = (await client.call("query/rollouts", { names: [name] })).items;
   const workloads = items.sort((a, b) => compareText(a.device, b.device));

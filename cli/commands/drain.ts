@@ -1,5 +1,5 @@
-import { type ChangeOptions, propose } from "../propose.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 
 export function run(options: ChangeOptions, device: string): Promise<number> {
-  return propose({ type: "drain", device, forceAfterMs: options.forceAfter }, options);
+  return submitChange({ type: "drain", device, forceAfterMs: options.forceAfter }, options);
 }

@@ -1,16 +1,16 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { compileConstraint } from "../../core/constraint/compile.ts";
-import { sameValue } from "../../core/digest.ts";
-import { Refusal } from "../../core/errors.ts";
-import { exitCodes } from "../../core/exit-codes.ts";
-import { checkName } from "../../core/model/names.ts";
-import { compareText } from "../../core/records.ts";
-import { table } from "../../core/table.ts";
-import { whereToLook } from "../../core/text.ts";
-import { Client } from "../client.ts";
-import type { CommonOptions } from "../options.ts";
+import { sameValue } from "../../core/util/digest.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { compareText } from "../../core/util/records.ts";
+import { notFoundHint } from "../../core/util/text.ts";
+import { checkName } from "../../core/validation/names.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { table } from "../../terminal/table.ts";
+import { Client } from "../client/client.ts";
 import { deploymentTable, deviceTable, workloadTable } from "../output/fleet-tables.ts";
 import { note, printValue } from "../output/print.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 type Options = CommonOptions & { device?: string[]; where?: string; watch?: boolean };
 type Listing = { items: unknown[]; lines: string[] };
@@ -69,7 +69,7 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
   for (let shown: unknown; isRead; await delay(1000)) {
     const { items, lines } = await list(client, kind, names, options);
     if (!watch && items.length === 0 && names.length > 0)
-      throw new Refusal(`there is no ${kind} ${names.join(" or ")}${whereToLook(`get ${kind}s`)}`);
+      throw new ValidationError(`there is no ${kind} ${names.join(" or ")}${notFoundHint(`get ${kind}s`)}`);
     if (sameValue(shown, items)) continue;
     if (redraw) redraw(lines.join("\n"));
     else if ((kind === "deployment" || kind === "drainrule") && output === "yaml")

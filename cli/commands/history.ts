@@ -1,10 +1,10 @@
-import { Refusal } from "../../core/errors.ts";
-import { exitCodes } from "../../core/exit-codes.ts";
 import type { HistoryEntry } from "../../core/explain/history.ts";
-import { indent } from "../../core/table.ts";
-import { Client } from "../client.ts";
-import type { CommonOptions } from "../options.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { indent } from "../../terminal/table.ts";
+import { Client } from "../client/client.ts";
 import { note, printValue } from "../output/print.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 const kinds = ["Deployment", "Device", "Secret"] as const;
 
@@ -22,7 +22,8 @@ export async function run(
   second?: string,
 ): Promise<number> {
   const kind = second === undefined ? undefined : kinds.find((known) => known.toLowerCase() === first);
-  if (second !== undefined && !kind) throw new Refusal("say history NAME, or history deployment|device|secret NAME");
+  if (second !== undefined && !kind)
+    throw new ValidationError("say history NAME, or history deployment|device|secret NAME");
   const client = await Client.open(options);
   const entries: HistoryEntry[] = [];
   let page: string | undefined;

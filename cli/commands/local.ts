@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
-import { messageOf } from "../../core/errors.ts";
-import { exitCodes } from "../../core/exit-codes.ts";
-import { mapValues } from "../../core/records.ts";
-import { addressOf } from "../../local/address.ts";
-import { saveContext } from "../context.ts";
+import { errorMessage } from "../../core/util/errors.ts";
+import { mapValues } from "../../core/util/records.ts";
+import { resolveAddress } from "../../local/network/address.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { saveContext } from "../client/context.ts";
 import { note, print, warn } from "../output/print.ts";
 
 function logAs(level: string): (message: string, fields: Record<string, unknown>) => void {
@@ -26,12 +26,14 @@ export async function run({
 }): Promise<number> {
   // The AWS SDK only talks to dynalite here, so its notice about Node versions is of no use.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-  const { startControlPlane } = await import("../../local/control-plane.ts");
-  const { url, context } = await startControlPlane(resolve(data), addressOf(listen, advertise), port, {
+  const { startControlPlane } = await import("../../local/server.ts");
+  const { url, context } = await startControlPlane(resolve(data), resolveAddress(listen, advertise), port, {
     warn: logAs("warning"),
     error: logAs("error"),
   });
-  await saveContext(context).catch((error) => warn(`could not save the context as the default: ${messageOf(error)}`));
+  await saveContext(context).catch((error) =>
+    warn(`could not save the context as the default: ${errorMessage(error)}`),
+  );
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(exitCodes.done));
   print([`ready at ${url}; the context is ${context}`]);
   return exitCodes.done;

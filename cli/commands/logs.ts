@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
-import { exitCodes } from "../../core/exit-codes.ts";
 import { logLimits } from "../../core/protocol/logs.ts";
-import { printable } from "../../core/text.ts";
-import { Client } from "../client.ts";
-import type { CommonOptions } from "../options.ts";
+import { printable } from "../../core/util/text.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { Client } from "../client/client.ts";
 import { note } from "../output/print.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 type Options = CommonOptions & { tail?: number; follow?: boolean };
 

@@ -1,11 +1,11 @@
 import { compileConstraint } from "../../core/constraint/compile.ts";
-import { exitCodes } from "../../core/exit-codes.ts";
-import { compareText } from "../../core/records.ts";
-import { Client } from "../client.ts";
+import { compareText } from "../../core/util/records.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { Client } from "../client/client.ts";
 import { readSampleDevice } from "../input/read-documents.ts";
-import type { CommonOptions } from "../options.ts";
 import { deviceTable } from "../output/fleet-tables.ts";
 import { note, printValue } from "../output/print.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 export async function run(options: CommonOptions & { file?: string }, where: string): Promise<number> {
   const constraint = compileConstraint(where);

@@ -1,5 +1,5 @@
+import type { ChangeOptions } from "../change/submit.ts";
 import type { FileOptions } from "../input/read-documents.ts";
-import type { ChangeOptions } from "../propose.ts";
 import { run as apply } from "./apply.ts";
 
 export function run(options: ChangeOptions & FileOptions): Promise<number> {

@@ -1,9 +1,9 @@
-import { exitCodes } from "../../core/exit-codes.ts";
-import { checkName } from "../../core/model/names.ts";
-import { plural } from "../../core/text.ts";
-import { Client } from "../client.ts";
-import type { CommonOptions } from "../options.ts";
+import { plural } from "../../core/util/text.ts";
+import { checkName } from "../../core/validation/names.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { Client } from "../client/client.ts";
 import { printValue } from "../output/print.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 export async function run(options: CommonOptions, names: string[]): Promise<number> {
   for (const name of names) checkName(name);

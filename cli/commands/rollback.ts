@@ -1,5 +1,5 @@
-import { type ChangeOptions, propose } from "../propose.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 
 export function run(options: ChangeOptions & { to?: number }, deployment: string): Promise<number> {
-  return propose({ type: "rollback", deployment, to: options.to, force: options.force }, options);
+  return submitChange({ type: "rollback", deployment, to: options.to, force: options.force }, options);
 }

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { exitCodes } from "../../core/exit-codes.ts";
-import { noRollout } from "../../core/rollout/rollout.ts";
-import { Client } from "../client.ts";
-import { conclude } from "../conclude.ts";
+import { noRolloutError } from "../../core/catalog/rollout-state.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import type { ChangeOptions } from "../change/submit.ts";
+import { Client } from "../client/client.ts";
 import { printValue } from "../output/print.ts";
 import { failureLines, rolloutLine } from "../output/rollout-output.ts";
-import type { ChangeOptions } from "../propose.ts";
+import { waitAndReport } from "../wait/wait-and-report.ts";
 
 export async function run(
   options: ChangeOptions,
@@ -19,9 +19,9 @@ export async function run(
     await client.call("changes", { proposal, id: randomUUID(), after: head });
   }
   const [rollout] = (await client.call("query/rollouts", { names: [deployment] })).items;
-  if (!rollout) throw noRollout(deployment);
+  if (!rollout) throw noRolloutError(deployment);
   if (action === "resume" && options.wait)
-    return conclude(client, await client.call("query/change", { change: rollout.change }), options);
+    return waitAndReport(client, await client.call("query/change", { change: rollout.change }), options);
   printValue(options.output, rollout, () => [rolloutLine(rollout), ...failureLines(rollout)]);
   return exitCodes.done;
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { exitCodes } from "../../core/exit-codes.ts";
-import { Document } from "../../core/model/documents.ts";
+import { Document } from "../../core/documents/kinds.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
 import { printValue } from "../output/print.ts";
 
 /** What else a field takes that is converted before it is checked, by the type that it is converted to. */

@@ -1,7 +1,7 @@
-import { checkName } from "../../core/model/names.ts";
-import { type ChangeOptions, propose } from "../propose.ts";
+import { checkName } from "../../core/validation/names.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 
 export function run(options: ChangeOptions, name: string): Promise<number> {
   checkName(name);
-  return propose({ type: "delete-secret", name }, options);
+  return submitChange({ type: "delete-secret", name }, options);
 }

@@ -1,9 +1,9 @@
 import { createInterface } from "node:readline/promises";
-import { Refusal } from "../../core/errors.ts";
-import { limits } from "../../core/limits.ts";
-import { checkName } from "../../core/model/names.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { limits } from "../../core/util/limits.ts";
+import { checkName } from "../../core/validation/names.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 import { warn } from "../output/print.ts";
-import { type ChangeOptions, propose } from "../propose.ts";
 
 /** With no output stream, nothing that is typed is shown. */
 async function prompt(): Promise<Buffer> {
@@ -19,7 +19,7 @@ async function readPipe(): Promise<Buffer> {
   let value = Buffer.alloc(0);
   for await (const chunk of process.stdin) {
     value = Buffer.concat([value, chunk]);
-    if (value.length > limits.secretBytes) throw new Refusal("the secret's value is over the limit of 64 KiB");
+    if (value.length > limits.secretBytes) throw new ValidationError("the secret's value is over the limit of 64 KiB");
   }
   return value;
 }
@@ -28,13 +28,13 @@ export async function run(options: ChangeOptions & { registry?: string }, name: 
   const { registry, force } = options;
   checkName(name);
   const proposal = { type: "set-secret", name, registry, force } as const;
-  if (options.dryRun) return propose(proposal, options);
+  if (options.dryRun) return submitChange(proposal, options);
 
   const value = await (process.stdin.isTTY ? prompt() : readPipe());
-  if (value.length === 0) throw new Refusal("the secret's value is empty; give it on standard input");
-  if (registry && !value.includes(":")) throw new Refusal("a registry's login is USER:PASSWORD");
+  if (value.length === 0) throw new ValidationError("the secret's value is empty; give it on standard input");
+  if (registry && !value.includes(":")) throw new ValidationError("a registry's login is USER:PASSWORD");
   if (!registry && value.indexOf("\n") === value.length - 1) {
     warn("the value ends with a line break, which is kept; printf writes none");
   }
-  return propose(proposal, options, value.toString("base64"));
+  return submitChange(proposal, options, value.toString("base64"));
 }

@@ -1,8 +1,8 @@
-import { checkName } from "../../core/model/names.ts";
+import { checkName } from "../../core/validation/names.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 import { parseProperties } from "../input/property-pairs.ts";
-import { type ChangeOptions, propose } from "../propose.ts";
 
 export function run(options: ChangeOptions, device: string, pairs: string[]): Promise<number> {
   checkName(device);
-  return propose({ type: "set", device, properties: parseProperties(pairs), force: options.force }, options);
+  return submitChange({ type: "set", device, properties: parseProperties(pairs), force: options.force }, options);
 }

@@ -1,5 +1,5 @@
-import { type ChangeOptions, propose } from "../propose.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 
 export function run(options: ChangeOptions, device: string, workload: string): Promise<number> {
-  return propose({ type: "command", command: "stop", device, workload }, options);
+  return submitChange({ type: "command", command: "stop", device, workload }, options);
 }

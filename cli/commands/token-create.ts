@@ -1,9 +1,9 @@
-import { exitCodes } from "../../core/exit-codes.ts";
-import { plural } from "../../core/text.ts";
-import { Client } from "../client.ts";
+import { plural } from "../../core/util/text.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { Client } from "../client/client.ts";
 import { parseProperties } from "../input/property-pairs.ts";
-import type { CommonOptions } from "../options.ts";
 import { note, printValue } from "../output/print.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 type Options = CommonOptions & { uses: number; ttl: number; device?: string; replace?: boolean; property?: string[] };
 

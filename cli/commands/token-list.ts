@@ -1,9 +1,9 @@
-import { exitCodes } from "../../core/exit-codes.ts";
-import { compareText } from "../../core/records.ts";
-import { table } from "../../core/table.ts";
-import { Client } from "../client.ts";
-import type { CommonOptions } from "../options.ts";
+import { compareText } from "../../core/util/records.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { table } from "../../terminal/table.ts";
+import { Client } from "../client/client.ts";
 import { printValue } from "../output/print.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 export async function run(options: CommonOptions): Promise<number> {
   const { items } = await (await Client.open(options)).all("query/tokens", {});

@@ -1,11 +1,11 @@
 import { join } from "node:path";
-import { exitCodes } from "../../core/exit-codes.ts";
-import { readContext } from "../context.ts";
-import type { CommonOptions } from "../options.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { readContext } from "../client/context.ts";
+import { httpsTransport } from "../client/transport.ts";
+import { hasDesktop, openBrowser } from "../console-server/browser.ts";
+import { startConsole } from "../console-server/server.ts";
 import { printValue } from "../output/print.ts";
-import { httpsTransport } from "../transport.ts";
-import { hasDesktop, openBrowser } from "../ui/browser.ts";
-import { startConsole } from "../ui/server.ts";
+import type { CommonOptions } from "../program/options.ts";
 
 /** Once built, this file is in `dist/chunks`. */
 const assets = join(import.meta.dirname, "../console");

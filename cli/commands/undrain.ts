@@ -1,5 +1,5 @@
-import { type ChangeOptions, propose } from "../propose.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 
 export function run(options: ChangeOptions, device: string): Promise<number> {
-  return propose({ type: "undrain", device }, options);
+  return submitChange({ type: "undrain", device }, options);
 }

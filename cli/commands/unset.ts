@@ -1,9 +1,9 @@
-import { checkName } from "../../core/model/names.ts";
-import { checkOperatorKey } from "../../core/model/properties.ts";
-import { type ChangeOptions, propose } from "../propose.ts";
+import { checkOperatorKey } from "../../core/documents/properties.ts";
+import { checkName } from "../../core/validation/names.ts";
+import { type ChangeOptions, submitChange } from "../change/submit.ts";
 
 export function run(options: ChangeOptions, device: string, keys: string[]): Promise<number> {
   checkName(device);
   for (const key of keys) checkOperatorKey(key);
-  return propose({ type: "unset", device, keys, force: options.force }, options);
+  return submitChange({ type: "unset", device, keys, force: options.force }, options);
 }

@@ -1,11 +1,11 @@
-import { Refusal } from "../../core/errors.ts";
-import { Client } from "../client.ts";
-import { conclude } from "../conclude.ts";
-import type { CommonOptions } from "../options.ts";
-import type { WaitOptions } from "../wait.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { Client } from "../client/client.ts";
+import type { CommonOptions } from "../program/options.ts";
+import type { WaitOptions } from "../wait/poll.ts";
+import { waitAndReport } from "../wait/wait-and-report.ts";
 
 export async function run(options: CommonOptions & WaitOptions, change: string): Promise<number> {
-  if (!/^\d{1,12}$/.test(change)) throw new Refusal(`${JSON.stringify(change)} is not the number of a change`);
+  if (!/^\d{1,12}$/.test(change)) throw new ValidationError(`${JSON.stringify(change)} is not the number of a change`);
   const client = await Client.open(options);
-  return conclude(client, await client.call("query/change", { change: Number(change) }), options);
+  return waitAndReport(client, await client.call("query/change", { change: Number(change) }), options);
 }

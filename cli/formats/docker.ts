@@ -1,8 +1,8 @@
-import { registryOf } from "../../core/model/secrets.ts";
+import { parseRegistryHost } from "../../core/documents/workload/secrets.ts";
 
 /** To Docker a name without a host is Docker Hub's, where podman would search or ask. */
 export function onDockerHub(image: string): string {
-  if (image.startsWith("docker.io/") || registryOf(image) !== "docker.io") return image;
+  if (image.startsWith("docker.io/") || parseRegistryHost(image) !== "docker.io") return image;
   return `docker.io/${image.includes("/") ? "" : "library/"}${image}`;
 }
 

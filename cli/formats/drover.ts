@@ -1,9 +1,9 @@
-import { Document } from "../../core/model/documents.ts";
-import { isRecord } from "../../core/records.ts";
+import { Document } from "../../core/documents/kinds.ts";
+import { isRecord } from "../../core/util/records.ts";
 import type { Format } from "./format.ts";
 
 export const drover: Format = {
-  recognises: (value) => isRecord(value) && String(value.apiVersion).startsWith("drover"),
+  recognizes: (value) => isRecord(value) && String(value.apiVersion).startsWith("drover"),
 
   read(places, { selector, fallback }) {
     for (const place of places) {

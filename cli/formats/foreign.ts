@@ -1,4 +1,4 @@
-import type { FormatName } from "../../core/formats.ts";
+import type { FormatName } from "../../core/documents/formats.ts";
 import { ankaios } from "./ankaios/reader.ts";
 import { balena, compose } from "./compose/reader.ts";
 import type { Format } from "./format.ts";

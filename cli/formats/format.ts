@@ -1,6 +1,6 @@
 import type * as z from "zod";
-import { check, describeProblem, type Path } from "../../core/model/check.ts";
-import { Document } from "../../core/model/documents.ts";
+import { Document } from "../../core/documents/kinds.ts";
+import { check, describeProblem, type Path } from "../../core/validation/check.ts";
 import type { Disk } from "../input/read-files.ts";
 import { locate, type Source } from "../input/source.ts";
 
@@ -83,7 +83,7 @@ export class Place {
 
 /** `read` gets every source of its format at once, as several may make one deployment. */
 export type Format = {
-  recognises(value: unknown): boolean;
+  recognizes(value: unknown): boolean;
   read(places: readonly Place[], options: ReadOptions): void;
 };
 

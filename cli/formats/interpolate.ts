@@ -1,7 +1,7 @@
 import { parseEnv } from "node:util";
-import { Refusal } from "../../core/errors.ts";
-import { inputLimit, limits } from "../../core/limits.ts";
-import { isRecord, mapValues, own } from "../../core/records.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { inputLimit, limits } from "../../core/util/limits.ts";
+import { isRecord, mapValues, own } from "../../core/util/records.ts";
 import { type Disk, readTextIfThere } from "../input/read-files.ts";
 import type { Place } from "./format.ts";
 
@@ -13,7 +13,7 @@ function closingBrace(text: string, from: number): number {
     if (depth > limits.nesting) break;
     if (text[i] === "}" && --depth === 0) return i;
   }
-  throw new Refusal('"${" is never closed; write $$ for a dollar sign');
+  throw new ValidationError('"${" is never closed; write $$ for a dollar sign');
 }
 
 /** Compose's `$V`, `${V}`, `${V:-default}`, `${V:?error}` and `${V:+other}`, each also without the colon. */
@@ -31,14 +31,15 @@ export function interpolate(text: string, variables: Variables, unset: (name: st
     done = token.lastIndex;
     if (inside === undefined) continue;
     const [, name, colon, operator, rest = ""] = /^([A-Za-z_]\w*)(?:(:?)([-?+])(.*))?$/s.exec(inside) ?? [];
-    if (!name) throw new Refusal(`\${${inside}} is not a variable; write $$ for a dollar sign`);
+    if (!name) throw new ValidationError(`\${${inside}} is not a variable; write $$ for a dollar sign`);
     const value = own(variables, name);
     const isSet = colon ? Boolean(value) : value !== undefined;
-    if (!isSet && operator === "?") throw new Refusal(`${name} is required${rest && `: ${rest}`}`);
+    if (!isSet && operator === "?") throw new ValidationError(`${name} is required${rest && `: ${rest}`}`);
     if (!isSet && !operator) unset(name);
     result +=
       operator === (isSet ? "+" : "-") ? interpolate(rest, variables, unset) : operator === "+" ? "" : (value ?? "");
-    if (result.length > limits.inputBytes) throw new Refusal(`its variables expand past the limit of ${inputLimit}`);
+    if (result.length > limits.inputBytes)
+      throw new ValidationError(`its variables expand past the limit of ${inputLimit}`);
   }
   return result + text.slice(done);
 }
@@ -58,7 +59,7 @@ export function interpolated(value: unknown, variables: Variables, place: Place,
   try {
     return interpolate(value, variables, (name) => place.warn(`${name} is not set, and is read as empty`));
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof ValidationError)) throw error;
     return place.refuse(error.message) ?? "";
   }
 }

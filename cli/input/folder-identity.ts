@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { realpath, stat } from "node:fs/promises";
 import { relative } from "node:path";
 import { promisify } from "node:util";
-import { digestOf } from "../../core/digest.ts";
+import { digestValue } from "../../core/util/digest.ts";
 
 async function git(folder: string, ...args: string[]): Promise<string | undefined> {
   const result = await promisify(execFile)("git", ["-C", folder, ...args]).catch(() => undefined);
@@ -24,6 +24,9 @@ export async function folderIdentity(paths: readonly string[]): Promise<string |
   if (!path || others.length > 0 || !(await stat(path).catch(() => undefined))?.isDirectory()) return undefined;
   const folder = await realpath(path);
   const root = await git(folder, "rev-parse", "--show-toplevel");
-  if (!root) return digestOf([folder]);
-  return digestOf([repositoryOf((await git(folder, "config", "remote.origin.url")) ?? root), relative(root, folder)]);
+  if (!root) return digestValue([folder]);
+  return digestValue([
+    repositoryOf((await git(folder, "config", "remote.origin.url")) ?? root),
+    relative(root, folder),
+  ]);
 }

@@ -14,10 +14,11 @@ import {
   type Scalar,
   visit,
 } from "yaml";
-import { Refusal } from "../../core/errors.ts";
-import { limits } from "../../core/limits.ts";
-import type { Path } from "../../core/model/check.ts";
-import { isRecord } from "../../core/records.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { limits } from "../../core/util/limits.ts";
+import { isRecord } from "../../core/util/records.ts";
+import { withoutDocumentBoms } from "../../core/util/text.ts";
+import type { Path } from "../../core/validation/check.ts";
 import type { TextFile } from "./read-files.ts";
 import type { Source } from "./source.ts";
 
@@ -178,13 +179,13 @@ function withoutJsonComments(text: string): string {
 
 /** Reads YAML, and with it JSON. Empty documents are left out. */
 export function parseYaml(given: TextFile, budget = newBudget()): Source[] {
-  const file = { ...given, text: withoutJsonComments(given.text) };
+  const file = { ...given, text: withoutJsonComments(withoutDocumentBoms(given.text)) };
   const lines = new LineCounter();
   const refuse: Refuse = (offset, message) => {
     const { line } = lines.linePos(offset ?? 0);
     // Text copied from a web page often has these, and they look like spaces.
     const hint = file.text.split("\n", line).at(-1)?.includes("\u00a0") ? "; this line has a no-break space" : "";
-    throw new Refusal(`${file.name}:${line}: ${message}${hint}`);
+    throw new ValidationError(`${file.name}:${line}: ${message}${hint}`);
   };
   // The core schema also under `%YAML 1.1`, where `restart: no` would be a boolean.
   const composer = new Composer({ schema: "core", uniqueKeys: false, resolveKnownTags: false });

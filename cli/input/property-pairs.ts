@@ -1,9 +1,10 @@
-import { Refusal } from "../../core/errors.ts";
-import { checkOperatorKey, type PropertyValue, propertyFromText } from "../../core/model/properties.ts";
+import type { PropertyValue } from "../../core/constraint/values.ts";
+import { checkOperatorKey, propertyFromText } from "../../core/documents/properties.ts";
+import { ValidationError } from "../../core/util/errors.ts";
 
 export function splitPair(pair: string): [string, string] {
   const equals = pair.indexOf("=");
-  if (equals < 0) throw new Refusal(`${JSON.stringify(pair)} is not key=value`);
+  if (equals < 0) throw new ValidationError(`${JSON.stringify(pair)} is not key=value`);
   return [pair.slice(0, equals), pair.slice(equals + 1)];
 }
 

@@ -1,12 +1,13 @@
 import * as fs from "node:fs";
 import type * as z from "zod";
 import { compileConstraint } from "../../core/constraint/compile.ts";
-import { Refusal } from "../../core/errors.ts";
-import type { FormatName } from "../../core/formats.ts";
-import { documentSetProblems } from "../../core/model/document-set.ts";
-import { type Document, SampleDevice } from "../../core/model/documents.ts";
-import { checkName } from "../../core/model/names.ts";
-import { isRecord, mapValues, own } from "../../core/records.ts";
+import { SampleDevice } from "../../core/documents/device/device-document.ts";
+import { documentSetProblems } from "../../core/documents/document-set.ts";
+import type { FormatName } from "../../core/documents/formats.ts";
+import type { Document } from "../../core/documents/kinds.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { isRecord, mapValues, own } from "../../core/util/records.ts";
+import { checkName } from "../../core/validation/names.ts";
 import { drover } from "../formats/drover.ts";
 import { type Format, Reading, type ReadOptions, type Selector } from "../formats/format.ts";
 import { warn } from "../output/print.ts";
@@ -41,7 +42,7 @@ function selectorOf({ device, where, all }: FileOptions): Selector | undefined {
 function refuse(all: readonly string[]): never {
   const problems = [...new Set(all)];
   const more = problems.length > mostProblems ? [`and ${problems.length - mostProblems} more`] : [];
-  throw new Refusal([...problems.slice(0, mostProblems), ...more].join("\n"));
+  throw new ValidationError([...problems.slice(0, mostProblems), ...more].join("\n"));
 }
 
 /** Gives each variable that `--secret` names its secret, in every workload that has the variable. */
@@ -59,15 +60,15 @@ function withSecrets(documents: readonly Document[], secrets: Record<string, str
     });
     return { ...document, workloads };
   });
-  if (unused.size > 0) throw new Refusal(`--secret names ${[...unused].join(", ")}, which no workload has`);
+  if (unused.size > 0) throw new ValidationError(`--secret names ${[...unused].join(", ")}, which no workload has`);
   return replaced;
 }
 
 /** The readers of other systems' files are loaded only for a document that is not Drover's. */
 async function formatOf({ value }: Source, named: FormatName | undefined): Promise<Format> {
-  if (named === "drover" || (!named && drover.recognises(value))) return drover;
+  if (named === "drover" || (!named && drover.recognizes(value))) return drover;
   const { foreign } = await import("../formats/foreign.ts");
-  return named ? foreign[named] : (Object.values(foreign).find((format) => format.recognises(value)) ?? drover);
+  return named ? foreign[named] : (Object.values(foreign).find((format) => format.recognizes(value)) ?? drover);
 }
 
 /** Reads texts into Drover documents, or refuses with all that is wrong. */
@@ -92,7 +93,7 @@ export async function convert(
     try {
       return read();
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof ValidationError)) throw error;
       problems.push(prefix + error.message);
       return undefined;
     }
@@ -119,7 +120,7 @@ export async function convert(
 
 /** Reads every `-f`, and prints the warnings. */
 export async function readDocuments(options: FileOptions): Promise<Document[]> {
-  if (!options.file) throw new Refusal("give at least one -f FILE");
+  if (!options.file) throw new ValidationError("give at least one -f FILE");
   const { documents, warnings } = await convert(await readFiles(options.file), options);
   for (const warning of warnings) warn(warning);
   return documents;
@@ -132,10 +133,11 @@ export async function readSampleDevice(path: string): Promise<z.infer<typeof Sam
     .flatMap((file) => parseYaml(file))
     .filter(({ value }) => !isRecord(value) || value.kind !== "Deployment");
   const [source] = devices;
-  if (!source || devices.length > 1) throw new Refusal(`${path}: must hold one Device, and holds ${devices.length}`);
+  if (!source || devices.length > 1)
+    throw new ValidationError(`${path}: must hold one Device, and holds ${devices.length}`);
   const isPolicy =
-    !drover.recognises(source.value) &&
-    (await import("../formats/foreign.ts")).foreign.horizon.recognises(source.value);
+    !drover.recognizes(source.value) &&
+    (await import("../formats/foreign.ts")).foreign.horizon.recognizes(source.value);
   const value = isPolicy ? (await convert(files, { device: ["node"] })).documents[0] : source.value;
   const reading = new Reading();
   return reading.at(source).parse(SampleDevice, value) ?? refuse(reading.problems);

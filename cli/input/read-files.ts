@@ -1,8 +1,8 @@
 import { createReadStream } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { Refusal } from "../../core/errors.ts";
-import { inputLimit, limits } from "../../core/limits.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { inputLimit, limits } from "../../core/util/limits.ts";
 
 /** Where a reader finds the files that a document names, or that lie beside it. Node's `fs` is one. */
 export type Disk = {
@@ -17,7 +17,9 @@ const causes: Record<string, string> = { ENOENT: "there is no such file or folde
 
 function unreadable(path: string): (error: NodeJS.ErrnoException) => never {
   return (error) => {
-    throw error.code ? new Refusal(`${path}: ${causes[error.code] ?? `cannot be read (${error.code})`}`) : error;
+    throw error.code
+      ? new ValidationError(`${path}: ${causes[error.code] ?? `cannot be read (${error.code})`}`)
+      : error;
   };
 }
 
@@ -36,7 +38,7 @@ async function filesIn(folder: string): Promise<string[]> {
 async function expand(path: string): Promise<string[]> {
   if (path === "-" || !(await stat(path).catch(unreadable(path))).isDirectory()) return [path];
   const files = await filesIn(path);
-  if (files.length === 0) throw new Refusal(`${path}: holds no .yaml, .yml or .json file`);
+  if (files.length === 0) throw new ValidationError(`${path}: holds no .yaml, .yml or .json file`);
   return files;
 }
 
@@ -47,7 +49,7 @@ export function decodeText(name: string, bytes: Buffer): string {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
   } catch {
     const line = new TextDecoder(encoding).decode(bytes).split("\uFFFD", 1)[0]?.split("\n").length;
-    throw new Refusal(`${name}:${line}: is not ${encoding.toUpperCase()} text; save the file as UTF-8`);
+    throw new ValidationError(`${name}:${line}: is not ${encoding.toUpperCase()} text; save the file as UTF-8`);
   }
 }
 
@@ -62,7 +64,7 @@ export function readTextIfThere(path: string, disk: Disk): string | undefined {
     const failure = error as NodeJS.ErrnoException;
     return failure.code === "ENOENT" ? undefined : unreadable(path)(failure);
   }
-  if (!bytes) throw new Refusal(`${path}: the input is over the limit of ${inputLimit} per command`);
+  if (!bytes) throw new ValidationError(`${path}: the input is over the limit of ${inputLimit} per command`);
   return decodeText(path, bytes);
 }
 
@@ -77,7 +79,7 @@ export async function readFiles(paths: readonly string[]): Promise<TextFile[]> {
       for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
         total += chunk.length;
         if (total > limits.inputBytes)
-          throw new Refusal(`${name}: the input is over the limit of ${inputLimit} per command`);
+          throw new ValidationError(`${name}: the input is over the limit of ${inputLimit} per command`);
         chunks.push(chunk);
       }
       return Buffer.concat(chunks);

@@ -1,4 +1,4 @@
-import { describeProblem, type Path, type Problem } from "../../core/model/check.ts";
+import { describeProblem, type Path, type Problem } from "../../core/validation/check.ts";
 
 /** One YAML or JSON document of a file, as plain data that still knows its lines. */
 export type Source = {

@@ -1,13 +1,20 @@
-import type { DeviceView, WorkloadView } from "../../core/fleet/views.ts";
-import type { Deployment } from "../../core/model/documents.ts";
-import { factPrefix } from "../../core/model/names.ts";
-import { groupBy, sortedUnique } from "../../core/records.ts";
-import { table } from "../../core/table.ts";
-import { printable, someOf } from "../../core/text.ts";
+import type { Deployment } from "../../core/documents/deployment/deployment.ts";
+import { groupBy, sortedUnique } from "../../core/util/records.ts";
+import { printable, summarizeNames } from "../../core/util/text.ts";
+import { factPrefix } from "../../core/validation/names.ts";
+import type { DeviceView } from "../../core/views/device-view.ts";
+import type { WorkloadView } from "../../core/views/workload-view.ts";
+import { table } from "../../terminal/table.ts";
 
-export function linkOf({ enrolled, online, deleting, drain, drainWaitsFor }: Omit<DeviceView, "workloads">): string {
+export function describeConnectivity({
+  enrolled,
+  online,
+  deleting,
+  drain,
+  drainWaitsFor,
+}: Omit<DeviceView, "workloads">): string {
   const link = enrolled ? (online ? "online" : "offline") : "not enrolled";
-  const waits = drainWaitsFor.length > 0 ? ` (waiting for ${someOf(drainWaitsFor)})` : "";
+  const waits = drainWaitsFor.length > 0 ? ` (waiting for ${summarizeNames(drainWaitsFor)})` : "";
   return deleting || drain ? `${link}, ${deleting ? "being deleted" : drain}${waits}` : link;
 }
 
@@ -18,7 +25,7 @@ export function deviceTable(devices: readonly DeviceView[]): string[] {
     devices.map((device) => {
       const properties = Object.entries(device.properties).filter(([key]) => !key.startsWith(factPrefix));
       const pairs = properties.map(([key, value]) => `${key}=${value}`).join(" ");
-      return [device.name, linkOf(device), device.inSync ? "yes" : "no", device.workloads, pairs];
+      return [device.name, describeConnectivity(device), device.inSync ? "yes" : "no", device.workloads, pairs];
     }),
   );
   return problems.length > 0 ? [...lines, "", ...problems.map(printable)] : lines;
@@ -31,7 +38,8 @@ export function digestDrift(workloads: readonly WorkloadView[]): string[] {
   return [...groupBy(running, ({ image, arch }) => `${image}${arch ? ` (${arch})` : ""}`)].flatMap(([image, rows]) => {
     const digests = groupBy(rows, ({ digest }) => digest ?? "");
     const where = [...digests].map(
-      ([digest, alike]) => `${digest.slice(0, 19)} on ${someOf(sortedUnique(alike.map(({ device }) => device)))}`,
+      ([digest, alike]) =>
+        `${digest.slice(0, 19)} on ${summarizeNames(sortedUnique(alike.map(({ device }) => device)))}`,
     );
     return digests.size > 1 ? printable(`${image} runs as ${digests.size} different digests: ${where.join("; ")}`) : [];
   });
@@ -49,7 +57,7 @@ export function workloadTable(workloads: readonly WorkloadView[]): string[] {
 }
 
 function selectorOf({ where, devices }: Deployment): string {
-  if (devices) return devices.length > 0 ? `devices ${someOf(devices)}` : "no device";
+  if (devices) return devices.length > 0 ? `devices ${summarizeNames(devices)}` : "no device";
   return where === undefined ? "all devices" : `where ${where}`;
 }
 
@@ -58,7 +66,7 @@ export function deploymentTable(deployments: readonly Deployment[]): string[] {
     ["NAME", "PRIORITY", "WORKLOADS", "RUNS ON"],
     deployments.map((deployment) => {
       const { name, priority = 0, workloads } = deployment;
-      return [name, priority, someOf(Object.keys(workloads)), selectorOf(deployment)];
+      return [name, priority, summarizeNames(Object.keys(workloads)), selectorOf(deployment)];
     }),
   );
 }

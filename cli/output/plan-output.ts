@@ -1,7 +1,7 @@
-import type { Replies } from "../../core/api.ts";
-import type { DeviceReview } from "../../core/change/review.ts";
-import { compareText, groupBy } from "../../core/records.ts";
-import { plural, someOf } from "../../core/text.ts";
+import type { Replies } from "../../core/api/schemas.ts";
+import type { DevicePlan } from "../../core/plan/device-plan.ts";
+import { compareText, groupBy } from "../../core/util/records.ts";
+import { plural, summarizeNames } from "../../core/util/text.ts";
 import { type OutputFormat, printValue } from "./print.ts";
 
 const deviceVerbs: Record<string, string> = {
@@ -13,7 +13,7 @@ const deviceVerbs: Record<string, string> = {
 };
 const mostVariants = 3;
 
-type Planned = DeviceReview["moves"][number] & { device: string };
+type Planned = DevicePlan["moves"][number] & { device: string };
 
 function largestFirst<T>(items: readonly T[], keyOf: (item: T) => string): T[][] {
   return [...groupBy(items, keyOf).values()].sort((a, b) => b.length - a.length);
@@ -23,7 +23,7 @@ function largestFirst<T>(items: readonly T[], keyOf: (item: T) => string): T[][]
 type Effect = Pick<Planned, "action" | "workload"> & { why: string[]; devices: string[] };
 
 /** Each distinct effect. Where templates give nearly every device its own values, only the field is named. */
-export function effectsOf(actions: readonly Planned[]): Effect[] {
+export function groupEffects(actions: readonly Planned[]): Effect[] {
   return largestFirst(actions, ({ workload, action, fields }) => JSON.stringify([workload, action, fields])).flatMap(
     (alike) => {
       const variants = largestFirst(alike, ({ changes }) => JSON.stringify(changes));
@@ -44,7 +44,7 @@ function effectLine({ action, workload, why, devices }: Effect): string {
 
 type PlanSummary = { actions: Planned[]; restarts: number; documents: Record<"kind" | "name" | "action", string>[] };
 
-export function summarisePlan(plan: Replies["query/plan"]): PlanSummary {
+export function summarizePlan(plan: Replies["query/plan"]): PlanSummary {
   const reviews = plan.items.toSorted((a, b) => compareText(a.device, b.device));
   const actions = reviews.flatMap(({ device, moves }) => moves.map((move) => ({ device, ...move })));
   const restarts = reviews.reduce((sum, { stops }) => sum + stops.length, 0);
@@ -62,21 +62,21 @@ export function summarisePlan(plan: Replies["query/plan"]): PlanSummary {
 }
 
 export function printPlan(format: OutputFormat, plan: Replies["query/plan"], warnings: readonly string[]): void {
-  const { actions, restarts, documents } = summarisePlan(plan);
+  const { actions, restarts, documents } = summarizePlan(plan);
   printValue(format, { actions, restarts, documents, staged: plan.staged, warnings }, () => {
     const stored = largestFirst(documents, ({ kind, action }) => kind + action).map((group) => {
-      return `would ${group[0]?.action} ${group[0]?.kind.toLowerCase()} ${someOf(
+      return `would ${group[0]?.action} ${group[0]?.kind.toLowerCase()} ${summarizeNames(
         group.map(({ name }) => name),
         10,
       )}`;
     });
     if (actions.length + restarts === 0)
       return [...stored, stored.length > 0 ? "no container would move" : "nothing would change"];
-    const waves = plan.staged.length > 0 ? `; ${someOf(plan.staged)} would go in waves` : "";
+    const waves = plan.staged.length > 0 ? `; ${summarizeNames(plan.staged)} would go in waves` : "";
     return [
       ...stored,
       "",
-      ...effectsOf(actions).map(effectLine),
+      ...groupEffects(actions).map(effectLine),
       "",
       `${plural(restarts, "running container")} would stop${waves}`,
     ];

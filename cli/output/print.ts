@@ -1,4 +1,4 @@
-import { printable, toJson } from "../../core/text.ts";
+import { printable, toJson } from "../../core/util/text.ts";
 
 export type OutputFormat = "table" | "json" | "yaml";
 

@@ -1,6 +1,6 @@
 import { stageWords } from "../../core/explain/wording.ts";
 import type { FollowedRollout } from "../../core/rollout/view.ts";
-import { plural } from "../../core/text.ts";
+import { plural } from "../../core/util/text.ts";
 
 export function rolloutLine({ deployment, state, reason, wave, waves, admitted, devices }: FollowedRollout): string {
   const stages = Object.entries(devices)

@@ -1,8 +1,8 @@
-import { type Counts, type Row, type Tally, urgency } from "../../core/fleet/tally.ts";
-import { table } from "../../core/table.ts";
+import { type Counts, type Row, urgency, type WaitTracker } from "../../core/wait/tracker.ts";
+import { table } from "../../terminal/table.ts";
 import { note } from "./print.ts";
 
-export type WaitDisplay = { show(tally: Tally): void; end(tally: Tally): void };
+export type WaitDisplay = { show(tracker: WaitTracker): void; end(tracker: WaitTracker): void };
 
 function stateOf({ verdict, state }: Row): string {
   if (verdict === "failed" && state !== "failed") return `failed (${state})`;
@@ -24,8 +24,8 @@ export function describeCounts(counts: Partial<Counts>): string {
 /** A line for each change of a workload's state. */
 function plainLines(): WaitDisplay {
   const printed = new Map<string, string>();
-  const show = (tally: Tally): void => {
-    for (const row of tally.listed()) {
+  const show = (tracker: WaitTracker): void => {
+    for (const row of tracker.listed()) {
       const [key, line] = [`${row.device}/${row.workload}`, lineOf(row)];
       if (printed.get(key) !== line) note(line);
       printed.set(key, line);
@@ -50,11 +50,12 @@ async function liveTable(terminal: NodeJS.WriteStream): Promise<WaitDisplay> {
     return [...lines, ...(rows.length > room ? [`and ${rows.length - room} more`] : [])].map(cut);
   };
   return {
-    show: (tally) => update([...frame(tally.listed(), () => true), cut(describeCounts(tally.counts()))].join("\n")),
-    end(tally) {
+    show: (tracker) =>
+      update([...frame(tracker.listed(), () => true), cut(describeCounts(tracker.counts()))].join("\n")),
+    end(tracker) {
       // Reasons for trouble follow in full, where the table would cut them off.
       const isTrouble = ({ verdict, reason }: Row): boolean => reason !== "" && urgency.indexOf(verdict) <= 3;
-      const rows = tally.listed();
+      const rows = tracker.listed();
       update.clear();
       update.done();
       for (const line of [...frame(rows, (row) => !isTrouble(row)), ...rows.filter(isTrouble).map(lineOf)]) note(line);

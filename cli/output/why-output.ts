@@ -1,8 +1,8 @@
 import type { ExplainedConstraint } from "../../core/explain/terms.ts";
 import type { Candidate, Why } from "../../core/explain/why.ts";
 import { describeRestart } from "../../core/explain/wording.ts";
-import { indent, table } from "../../core/table.ts";
-import { someOf } from "../../core/text.ts";
+import { summarizeNames } from "../../core/util/text.ts";
+import { indent, table } from "../../terminal/table.ts";
 
 function constraintLines(title: string, explained: ExplainedConstraint | undefined): string[] {
   if (!explained) return [];
@@ -19,7 +19,7 @@ function constraintLines(title: string, explained: ExplainedConstraint | undefin
 function candidateLines({ deployment, priority, outcome, by, where, devices, accepts }: Candidate): string[] {
   const selector = where
     ? constraintLines("where", where)
-    : [devices ? `devices: ${someOf(devices, 10) || "none"}` : "all devices"];
+    : [devices ? `devices: ${summarizeNames(devices, 10) || "none"}` : "all devices"];
   return [
     `${deployment} (priority ${priority}): ${outcome}${by ? ` by ${by}` : ""}`,
     ...indent([...selector, ...constraintLines("the device accepts", accepts)]),

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { withoutRawControls } from "../../core/text.ts";
+import { withoutRawControls } from "../../core/util/text.ts";
 
 /** Quotes what YAML 1.1 would misread too, such as `no` and `22:22`, for the sake of other tools. */
 export function toYaml(value: unknown): string {

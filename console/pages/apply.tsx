@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { formatNames } from "../../core/formats.ts";
+import { formatNames } from "../../core/documents/formats.ts";
 import { Notice } from "../parts/basics.tsx";
 import { ask } from "../parts/change-dialog.tsx";
 import type { ApplyOptions, Upload } from "../protocol.ts";

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import type { HistoryEntry } from "../../core/explain/history.ts";
-import type { DeviceSummary } from "../../core/fleet/summary.ts";
-import { grouped, someOf } from "../../core/text.ts";
+import { formatCount, summarizeNames } from "../../core/util/text.ts";
+import type { DeviceSummary } from "../../core/views/device-view.ts";
 import { call } from "../api.ts";
 import { type Condition, conditionFor, conditions } from "../conditions.ts";
 import { Badge, Card, Loaded, Notice, Table } from "../parts/basics.tsx";
@@ -14,7 +14,7 @@ import type { DeploymentBrief, Overview } from "../protocol.ts";
 import { deploymentLink } from "../route.ts";
 
 /** How many containers of each deployment are in each condition. */
-function tally(devices: readonly DeviceSummary[]): (deployment: string) => JSX.Element {
+function tracker(devices: readonly DeviceSummary[]): (deployment: string) => JSX.Element {
   const counts = new Map<string, number>();
   for (const { online, workloads } of devices) {
     for (const { deployment, condition } of workloads) {
@@ -26,7 +26,7 @@ function tally(devices: readonly DeviceSummary[]): (deployment: string) => JSX.E
     const countOf = (condition: Condition): number => counts.get(`${deployment} ${condition}`) ?? 0;
     const badges = conditions.filter(countOf).map((condition) => (
       <Badge key={condition} condition={condition}>
-        {grouped(countOf(condition))} {condition}
+        {formatCount(countOf(condition))} {condition}
       </Badge>
     ));
     return <span class="links">{badges.length > 0 ? badges : <span class="quiet">on no device</span>}</span>;
@@ -34,7 +34,7 @@ function tally(devices: readonly DeviceSummary[]): (deployment: string) => JSX.E
 }
 
 function Selector({ where, devices }: DeploymentBrief): JSX.Element {
-  if (where === undefined) return <span>{devices ? someOf(devices, 5) || "no device" : "every device"}</span>;
+  if (where === undefined) return <span>{devices ? summarizeNames(devices, 5) || "no device" : "every device"}</span>;
   return (
     <a href={`#/?${new URLSearchParams({ where })}`}>
       <code>{where}</code>
@@ -52,7 +52,7 @@ export function DeploymentsPage({ deployments, devices, rollouts }: Overview): J
       </Card>
     );
   }
-  const countsOf = tally(devices);
+  const countsOf = tracker(devices);
   const rows = deployments.map((brief): [string, ...JSX.Element[]] => {
     const rollout = rollouts.find(({ deployment }) => deployment === brief.name);
     return [
@@ -116,7 +116,7 @@ export function DeploymentPage({ name, overview }: { name: string; overview: Ove
             <span>
               For <Selector {...brief} />
             </span>
-            {tally(devices)(name)}
+            {tracker(devices)(name)}
           </p>
           {rollBack("Roll back", `Roll back ${name}`)}
         </div>

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
-import type { DeviceDetail, WorkloadDetail } from "../../core/fleet/views.ts";
+import type { DeviceDetail } from "../../core/views/device-view.ts";
+import type { WorkloadDetail } from "../../core/views/workload-view.ts";
 import { call } from "../api.ts";
 import { conditionOf } from "../conditions.ts";
 import { Badge, Card, Loaded, Notice, Table, Time } from "../parts/basics.tsx";
@@ -74,7 +75,7 @@ function Workloads({ device, chosen }: { device: DeviceDetail; chosen: string | 
   );
 }
 
-function Standing({ device }: { device: DeviceDetail }): JSX.Element {
+function DeviceRolloutStatus({ device }: { device: DeviceDetail }): JSX.Element {
   const { name, online, enrolled, since, drain, deleting, inSync, revision, problems, workloads } = device;
   const awaited = workloads.filter(({ workload }) => device.drainWaitsFor.includes(workload));
   return (
@@ -150,7 +151,7 @@ export function DevicePage({
         const chosen = query.get("workload") ?? device.workloads[0]?.workload;
         return (
           <>
-            <Standing device={device} />
+            <DeviceRolloutStatus device={device} />
             <Card title="Workloads">
               <Workloads device={device} chosen={chosen} />
             </Card>

@@ -2,10 +2,10 @@ import type { JSX } from "preact";
 import { useMemo, useRef } from "preact/hooks";
 import { type Constraint, compileExpression } from "../../core/constraint/compile.ts";
 import { parseConstraint } from "../../core/constraint/parse.ts";
-import { messageOf } from "../../core/errors.ts";
-import type { DeviceSummary } from "../../core/fleet/summary.ts";
-import { compareText, own, sortedUnique } from "../../core/records.ts";
-import { grouped, plural } from "../../core/text.ts";
+import { errorMessage } from "../../core/util/errors.ts";
+import { compareText, own, sortedUnique } from "../../core/util/records.ts";
+import { formatCount, plural } from "../../core/util/text.ts";
+import type { DeviceSummary } from "../../core/views/device-view.ts";
 import { conditionOf, conditions } from "../conditions.ts";
 import { Badge, Card } from "../parts/basics.tsx";
 import { Cells } from "../parts/cells.tsx";
@@ -25,7 +25,7 @@ function useConstraint(text: string): { matches: Constraint; complaint?: string 
       last.current = text.trim() ? compileExpression(parseConstraint(text)) : () => true;
       return { matches: last.current };
     } catch (error) {
-      return { matches: last.current, complaint: messageOf(error) };
+      return { matches: last.current, complaint: errorMessage(error) };
     }
   }, [text]);
 }
@@ -51,7 +51,7 @@ function Counts({ devices }: { devices: DeviceSummary[] }): JSX.Element {
         (condition, i) =>
           !!counts[i] && (
             <Badge key={condition} condition={condition}>
-              {grouped(counts[i])} {condition}
+              {formatCount(counts[i])} {condition}
             </Badge>
           ),
       )}
@@ -133,7 +133,7 @@ export function FleetPage({ devices, query }: { devices: DeviceSummary[]; query:
       </code>
       <p class="links" role="status">
         <strong>
-          {shown.length < devices.length && `${grouped(shown.length)} of `}
+          {shown.length < devices.length && `${formatCount(shown.length)} of `}
           {plural(devices.length, "device")}
         </strong>
         <Counts devices={shown} />

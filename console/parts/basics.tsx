@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import { grouped } from "../../core/text.ts";
+import { formatCount } from "../../core/util/text.ts";
 import { type Condition, marks } from "../conditions.ts";
 import type { Polled } from "../polling.ts";
 import { deviceLink } from "../route.ts";
@@ -73,7 +73,7 @@ export function DeviceLinks({ names, workload }: { names: readonly string[]; wor
           {name}
         </a>
       ))}
-      {names.length > shown.length && <span>and {grouped(names.length - shown.length)} more</span>}
+      {names.length > shown.length && <span>and {formatCount(names.length - shown.length)} more</span>}
     </span>
   );
 }

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { DeviceSummary } from "../../core/fleet/summary.ts";
-import { chunks, memoised } from "../../core/records.ts";
+import { chunks, memoize } from "../../core/util/records.ts";
+import type { DeviceSummary } from "../../core/views/device-view.ts";
 import { conditionOf, marks, troubleOf } from "../conditions.ts";
 import { inTurn } from "../in-turn.ts";
 import { deviceLink } from "../route.ts";
@@ -25,7 +25,7 @@ function cell(device: DeviceSummary, tabIndex: number): JSX.Element {
 }
 
 /** Preact skips a node that it has seen, which keeps typing quick over thousands of cells. */
-const laterCell = memoised((device: DeviceSummary) => cell(device, -1));
+const laterCell = memoize((device: DeviceSummary) => cell(device, -1));
 
 /** Tab goes from group to group, and the arrows from cell to cell. */
 function move(event: KeyboardEvent): void {

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Proposal } from "../../core/change/proposal.ts";
-import { someOf } from "../../core/text.ts";
+import type { ChangeRequest } from "../../core/change/change-request.ts";
+import { summarizeNames } from "../../core/util/text.ts";
 import { call } from "../api.ts";
 import type { Confirmation, Intent, Plan } from "../protocol.ts";
 import { Notice } from "./basics.tsx";
@@ -48,7 +48,7 @@ function ChangeDialog({ title, intent, onClose }: Asking & { onClose(): void }):
         {plan && plan.emptied.length > 0 && !committed && (
           <label class="inline">
             <input type="checkbox" checked={allowEmpty} onChange={() => setAllowEmpty(!allowEmpty)} />
-            {someOf(plan.emptied)} had devices and would match none, and that is meant
+            {summarizeNames(plan.emptied)} had devices and would match none, and that is meant
           </label>
         )}
         {error && <Notice kind="error">{error}</Notice>}
@@ -79,7 +79,7 @@ export function ChangeButton({
 }: {
   label: string;
   title: string;
-  proposal: Proposal;
+  proposal: ChangeRequest;
 }): JSX.Element {
   return (
     <button type="button" aria-label={title} onClick={() => ask(title, { type: "proposal", proposal })}>

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
-import type { DeviceSummary } from "../../core/fleet/summary.ts";
-import { groupBy } from "../../core/records.ts";
-import { plural } from "../../core/text.ts";
+import { groupBy } from "../../core/util/records.ts";
+import { plural } from "../../core/util/text.ts";
+import type { DeviceSummary } from "../../core/views/device-view.ts";
 import { Badge, DeviceLinks } from "./basics.tsx";
 
 export type Failure = { device: string; reason: string; workload?: string };

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect } from "preact/hooks";
-import { grouped } from "../../core/text.ts";
+import { formatCount } from "../../core/util/text.ts";
 import { call } from "../api.ts";
 import { conditionFor } from "../conditions.ts";
 import { refreshAll, usePolled } from "../polling.ts";
@@ -29,7 +29,7 @@ export function LandingView({ id, change, stored }: { id: string; change: number
               ([verdict, count]) =>
                 count > 0 && (
                   <Badge key={verdict} condition={conditionFor(verdict)}>
-                    {grouped(count)} {verdict}
+                    {formatCount(count)} {verdict}
                   </Badge>
                 ),
             )}

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { printable } from "../../core/text.ts";
+import { printable } from "../../core/util/text.ts";
 import { call } from "../api.ts";
 import { Card } from "./basics.tsx";
 

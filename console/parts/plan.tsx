@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { plural, someOf } from "../../core/text.ts";
+import { plural, summarizeNames } from "../../core/util/text.ts";
 import type { Plan } from "../protocol.ts";
 import { DeviceLinks, Notice, Table } from "./basics.tsx";
 
@@ -12,7 +12,7 @@ export function PlanView({ plan }: { plan: Plan }): JSX.Element {
       {documents.length > 0 && (
         <p>
           It would{" "}
-          {someOf(
+          {summarizeNames(
             documents.map(({ action, kind, name }) => `${action} ${kind.toLowerCase()} ${name}`),
             10,
           )}
@@ -37,7 +37,7 @@ export function PlanView({ plan }: { plan: Plan }): JSX.Element {
         <strong>
           {effects.length > 0 ? `${plural(stops.length, "running container")} would stop` : "No container would move"}
         </strong>
-        {staged.length > 0 && `, in waves for ${someOf(staged)}`}.
+        {staged.length > 0 && `, in waves for ${summarizeNames(staged)}`}.
       </p>
     </>
   );

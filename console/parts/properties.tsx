@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { factPrefix } from "../../core/model/names.ts";
-import type { Properties as Values } from "../../core/model/properties.ts";
-import { own } from "../../core/records.ts";
+import type { Properties as Values } from "../../core/constraint/values.ts";
+import { own } from "../../core/util/records.ts";
+import { factPrefix } from "../../core/validation/names.ts";
 import { Card, Table } from "./basics.tsx";
 import { ask, ChangeButton } from "./change-dialog.tsx";
 

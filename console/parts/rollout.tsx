@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { stageWords } from "../../core/explain/wording.ts";
 import type { FollowedRollout } from "../../core/rollout/view.ts";
-import { grouped, plural } from "../../core/text.ts";
+import { formatCount, plural } from "../../core/util/text.ts";
 import { type Condition, conditionFor } from "../conditions.ts";
 import { Badge } from "./basics.tsx";
 
@@ -38,7 +38,7 @@ export function RolloutProgress({ rollout, sizes = [] }: { rollout: FollowedRoll
       <p class="links">
         {Object.entries(devices).map(([stage, count]) => (
           <Badge key={stage} condition={conditionFor(stage)}>
-            {grouped(count)} {stageWords[stage] ?? stage}
+            {formatCount(count)} {stageWords[stage] ?? stage}
           </Badge>
         ))}
       </p>

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import type { ExplainedConstraint } from "../../core/explain/terms.ts";
 import { describeRestart } from "../../core/explain/wording.ts";
-import { someOf } from "../../core/text.ts";
+import { summarizeNames } from "../../core/util/text.ts";
 import { call } from "../api.ts";
 import { usePolled } from "../polling.ts";
 import { deploymentLink } from "../route.ts";
@@ -51,7 +51,7 @@ export function Why({ device, workload }: { device: string; workload: string }):
                 {where ? (
                   <Terms title="It is for devices where" explained={where} />
                 ) : (
-                  `It is for ${devices ? someOf(devices, 10) || "no device" : "every device"}.`
+                  `It is for ${devices ? summarizeNames(devices, 10) || "no device" : "every device"}.`
                 )}
                 {accepts && <Terms title="The device accepts" explained={accepts} />}
               </li>

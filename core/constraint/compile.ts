@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
-import type { Properties, PropertyValue } from "../model/properties.ts";
-import { own } from "../records.ts";
+import { own } from "../util/records.ts";
 import { type Comparison, type Expression, type Ordering, parseConstraint, parseNumber, splitList } from "./parse.ts";
+import type { Properties, PropertyValue } from "./values.ts";
 import { inRange, parseVersion } from "./version.ts";
 
 export type Constraint = (properties: Properties) => boolean;

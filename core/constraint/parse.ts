@@ -1,5 +1,5 @@
-import { Refusal } from "../errors.ts";
-import { byteLength, limits } from "../limits.ts";
+import { ValidationError } from "../util/errors.ts";
+import { byteLength, limits } from "../util/limits.ts";
 import { Scanner } from "./scanner.ts";
 import { type Bound, parseVersion, type VersionRange } from "./version.ts";
 
@@ -118,7 +118,8 @@ function disjunction(scanner: Scanner, depth: number): Expression {
 }
 
 export function parseConstraint(source: string): Expression {
-  if (byteLength(source) > limits.constraintBytes) throw new Refusal("the constraint is over the limit of 4 KiB");
+  if (byteLength(source) > limits.constraintBytes)
+    throw new ValidationError("the constraint is over the limit of 4 KiB");
   const scanner = new Scanner(source);
   const expression = disjunction(scanner, 0);
   if (!scanner.atEnd()) scanner.fail("expected && or || (a value with spaces or symbols needs double quotes)");

@@ -1,7 +1,7 @@
-import { Refusal } from "../errors.ts";
-import { shorten } from "../text.ts";
+import { ValidationError } from "../util/errors.ts";
+import { shorten } from "../util/text.ts";
 
-export class ConstraintError extends Refusal {
+export class ConstraintError extends ValidationError {
   override name = "ConstraintError";
   /** Counted in characters, from 1. */
   readonly column: number;

@@ -1,4 +1,4 @@
-import { compareText } from "../records.ts";
+import { compareText } from "../util/records.ts";
 
 export type Version = { numbers: number[]; preRelease: string[] };
 export type Bound = { version: Version; inclusive: boolean };

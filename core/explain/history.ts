@@ -1,14 +1,15 @@
-import type { Change, DeviceEdit } from "../change/change.ts";
-import type { Listing } from "../target/catalog.ts";
-import { describeFieldChange, fieldChanges } from "./field-changes.ts";
+import type { DeploymentRevision } from "../catalog/catalog.ts";
+import type { Change } from "../catalog/change.ts";
+import type { DeviceEdit } from "../catalog/device-edit.ts";
+import { describeFieldChange, fieldChanges } from "../util/field-changes.ts";
 
-export type Act = {
+export type HistoryAction = {
   kind: "Deployment" | "Device" | "Secret" | "DrainRule";
   name: string;
   action: string;
   diff: string[];
 };
-export type HistoryEntry = { change: number; at: string; by: string; acts: Act[] };
+export type HistoryEntry = { change: number; at: string; by: string; acts: HistoryAction[] };
 
 const longestDiff = 100;
 
@@ -33,29 +34,31 @@ function actionOf(edit: DeviceEdit): string {
 }
 
 /** `listings` holds the revisions that the change names. */
-export function historyEntry(change: Change, listings: ReadonlyMap<string, Listing>): HistoryEntry {
+export function historyEntry(change: Change, revisions: ReadonlyMap<string, DeploymentRevision>): HistoryEntry {
   const content = (source = ""): unknown => {
-    const { apiVersion: _, kind: __, name: ___, ...fields } = listings.get(source)?.deployment ?? {};
+    const { apiVersion: _, kind: __, name: ___, ...fields } = revisions.get(source)?.deployment ?? {};
     return fields;
   };
-  const acts: Act[] = [
-    ...change.deployments.map(({ name, before, after }): Act => {
+  const acts: HistoryAction[] = [
+    ...change.deployments.map(({ name, before, after }): HistoryAction => {
       const action = before ? (after ? "edit" : "delete") : "create";
       return { kind: "Deployment", name, action, diff: after ? diffOf(content(before), content(after)) : [] };
     }),
     ...change.devices.map(
-      (edit): Act => ({ kind: "Device", name: edit.name, action: actionOf(edit), diff: edit.diff ?? [] }),
+      (edit): HistoryAction => ({ kind: "Device", name: edit.name, action: actionOf(edit), diff: edit.diff ?? [] }),
     ),
     ...(change.secret
       ? [{ kind: "Secret" as const, name: change.secret.name, action: change.secret.type, diff: [] }]
       : []),
-    ...(change.rules ?? []).map(({ name, type }): Act => ({ kind: "DrainRule", name, action: type, diff: [] })),
-    ...(change.rollouts ?? []).map(({ name, event, detail }): Act => {
+    ...(change.rules ?? []).map(
+      ({ name, type }): HistoryAction => ({ kind: "DrainRule", name, action: type, diff: [] }),
+    ),
+    ...(change.rollouts ?? []).map(({ name, event, detail }): HistoryAction => {
       const action = event === "rolled-back" ? "roll back" : `rollout ${event === "running" ? "resumed" : event}`;
       return { kind: "Deployment", name, action, diff: detail ? [detail] : [] };
     }),
     ...(change.force?.deployments ?? []).map(
-      (name): Act => ({ kind: "Deployment", name, action: "override locks", diff: [] }),
+      (name): HistoryAction => ({ kind: "Deployment", name, action: "override locks", diff: [] }),
     ),
   ];
   return { change: change.number, at: new Date(change.at).toISOString(), by: change.by, acts };

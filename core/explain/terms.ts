@@ -1,7 +1,7 @@
 import { compileExpression } from "../constraint/compile.ts";
 import { type Expression, parseConstraint } from "../constraint/parse.ts";
-import type { Properties, PropertyValue } from "../model/properties.ts";
-import { own } from "../records.ts";
+import type { Properties, PropertyValue } from "../constraint/values.ts";
+import { own } from "../util/records.ts";
 
 /** `value` is null for a property that is missing. */
 export type Term = { term: string; property: string; value: PropertyValue | null; result: boolean };

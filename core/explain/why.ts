@@ -1,9 +1,14 @@
-import { type DeviceRecord, informedStatus, type WorkloadView, workloadViews } from "../fleet/views.ts";
-import { propertiesOf } from "../model/device.ts";
-import type { Deployment } from "../model/documents.ts";
-import { heldDeployments } from "../rollout/hold.ts";
-import { type Catalog, matchingListings, replacedBy, selects } from "../target/catalog.ts";
+import type { Catalog } from "../catalog/catalog.ts";
+import { allProperties } from "../catalog/device.ts";
+import { matchingRevisions, selects } from "../catalog/matching.ts";
+import type { Deployment } from "../documents/deployment/deployment.ts";
+import { replacedBy } from "../documents/deployment/deployment.ts";
+import type { DeviceRecord } from "../status/device-record.ts";
+import { acknowledgedStatus } from "../status/device-record.ts";
 import type { Action } from "../target/diff.ts";
+import { pinnedDeployments } from "../target/workloads/pinning.ts";
+import type { WorkloadView } from "../views/workload-view.ts";
+import { workloadViews } from "../views/workload-view.ts";
 import { type ExplainedConstraint, explainConstraint } from "./terms.ts";
 
 /** One deployment that defines the workload, and how it fared on the device. */
@@ -34,14 +39,14 @@ export type Why = Pick<WorkloadView, "device" | "workload" | "online" | "reason"
 
 function candidatesOf({ device, target }: DeviceRecord, catalog: Catalog, workload: string): Candidate[] {
   const defines = ({ workloads }: Deployment): boolean => Object.hasOwn(workloads, workload);
-  const matching = matchingListings(device, catalog.listings).map(({ deployment }) => deployment);
+  const matching = matchingRevisions(device, catalog.revisions).map(({ deployment }) => deployment);
   const supplier = target.placements.find(({ name }) => name === workload)?.deployment;
   const rank = ({ priority = 0, name }: Deployment): number => priority * 2 + Number(name === supplier);
   const [best] = matching.filter(defines).sort((a, b) => rank(b) - rank(a));
   const conflicts = target.blocks.some((block) => block.workload === workload && block.cause === "conflict");
   const own = device.declaration?.accepts;
 
-  return catalog.listings
+  return catalog.revisions
     .map(({ deployment }) => deployment)
     .filter(defines)
     .map((deployment) => {
@@ -52,12 +57,12 @@ function candidatesOf({ device, target }: DeviceRecord, catalog: Catalog, worklo
         priority,
         devices,
         accepts,
-        where: where === undefined ? undefined : explainConstraint(where, propertiesOf(device)),
+        where: where === undefined ? undefined : explainConstraint(where, allProperties(device)),
       };
-      if (!selects(deployment, device) || device.life !== "active") return { ...known, outcome: "not selected" };
+      if (!selects(deployment, device) || device.phase !== "active") return { ...known, outcome: "not selected" };
       if (accepts?.result === false) return { ...known, outcome: "not accepted" };
       if (!matching.includes(deployment)) {
-        const replacers = catalog.listings.filter(
+        const replacers = catalog.revisions.filter(
           (other) => replacedBy(other.deployment).includes(name) && selects(other.deployment, device),
         );
         return { ...known, outcome: "replaced", by: replacers[0]?.deployment.name };
@@ -68,16 +73,18 @@ function candidatesOf({ device, target }: DeviceRecord, catalog: Catalog, worklo
 }
 
 function lastRestartOf(record: DeviceRecord, workload: string): LastRestart | null {
-  const heard = informedStatus(record, workload);
-  const move = record.target.moves.findLast((one) => one.workload === workload && one.action !== "update");
-  const isOrdered = record.target.placements.some(({ name, order }) => name === workload && order?.stopped);
-  if (heard && !isOrdered) {
-    const at = new Date(heard.since).toISOString();
-    if (heard.state === "stopped") return { at, cause: "stop", reason: heard.reason ?? "" };
-    if (heard.exit) return { at, cause: "exit", reason: heard.exit, restarts: heard.restarts ?? 0 };
+  const reported = acknowledgedStatus(record, workload);
+  const workloadChange = record.target.workloadChanges.findLast(
+    (one) => one.workload === workload && one.action !== "update",
+  );
+  const isOrdered = record.target.placements.some(({ name, override }) => name === workload && override?.stopped);
+  if (reported && !isOrdered) {
+    const at = new Date(reported.since).toISOString();
+    if (reported.state === "stopped") return { at, cause: "stop", reason: reported.reason ?? "" };
+    if (reported.exit) return { at, cause: "exit", reason: reported.exit, restarts: reported.restarts ?? 0 };
   }
-  if (!move) return null;
-  const { at, action, fields, change = null } = move;
+  if (!workloadChange) return null;
+  const { at, action, fields, change = null } = workloadChange;
   return { at: new Date(at).toISOString(), cause: "change", action, fields, change, by: null };
 }
 
@@ -86,7 +93,7 @@ export function explainWorkload(record: DeviceRecord, catalog: Catalog, workload
   const { device, target } = record;
   const view = workloadViews(record).find((candidate) => candidate.workload === workload);
   const candidates = candidatesOf(record, catalog, workload);
-  const held = heldDeployments(device, catalog, target);
+  const held = pinnedDeployments(device, catalog, target);
   const holder = [view?.deployment, ...candidates.map(({ deployment }) => deployment)]
     .map((name) => held.get(name ?? ""))
     .find(Boolean);

@@ -1,4 +1,4 @@
-import { plural } from "../text.ts";
+import { plural } from "../util/text.ts";
 import type { LastRestart } from "./why.ts";
 
 export function describeRestart(restart: LastRestart): string {

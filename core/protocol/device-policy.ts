@@ -1,4 +1,4 @@
-import { topicsOf } from "./topics.ts";
+import { deviceTopics } from "./topics.ts";
 
 export type PolicyStatement = {
   Effect: "Allow" | "Deny";
@@ -13,7 +13,7 @@ export type PolicyStatement = {
  */
 export function devicePolicy(stack: string, arn: (resource: string, name: string) => string): PolicyStatement[] {
   const thing = "${iot:Connection.Thing.ThingName}";
-  const topics = topicsOf(stack, thing);
+  const topics = deviceTopics(stack, thing);
   const Condition = { Bool: { "iot:Connection.Thing.IsAttached": "true" } };
   return [
     { Effect: "Allow", Action: "iot:Connect", Resource: arn("client", thing), Condition },

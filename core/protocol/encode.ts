@@ -1,45 +1,17 @@
-import type { TargetState } from "../change/fold.ts";
-import { digestOfText } from "../digest.ts";
-import { byteLength, limits } from "../limits.ts";
-import { mapValues, withoutEmpty } from "../records.ts";
-import { shorten } from "../text.ts";
-import {
-  type PartMessage,
-  protocolVersion,
-  type ReportMessage,
-  type TargetMessage,
-  type WillMessage,
-} from "./messages.ts";
-
-export function targetMessage(
-  { revision, digest, placements, drain, logins }: TargetState,
-  secrets?: Record<string, string>,
-): TargetMessage {
-  const workloads = placements.map(({ name, resolved, order, deployment }) => {
-    const { labels: _cloudOnly, ...settings } = resolved.settings;
-    const needs = Object.keys({ ...resolved.inputs, ...settings, ...withoutEmpty({ ...order }) }).sort();
-    if (Object.keys(settings.dependsOn ?? {}).some((dependency) => dependency.includes("/"))) needs.push("remote");
-    if (resolved.secrets.length > 0) needs.push("secrets");
-    return { name, hash: resolved.hash, needs, inputs: resolved.inputs, settings, order, deployment };
-  });
-  return {
-    v: protocolVersion,
-    type: "target",
-    revision,
-    digest,
-    workloads,
-    drain,
-    secrets,
-    logins: logins && mapValues(logins, ({ version }) => version),
-  };
-}
+import { digestText } from "../util/digest.ts";
+import { byteLength, limits } from "../util/limits.ts";
+import { shorten } from "../util/text.ts";
+import { protocolVersion } from "./envelope.ts";
+import type { PartMessage, WillMessage } from "./messages.ts";
+import type { RawSpec } from "./spec.ts";
+import type { ReportMessage } from "./status.ts";
 
 /** One payload, or several parts if it would not fit. */
-export function encodeTarget(message: TargetMessage): string[] {
+export function encodeSpec(message: RawSpec): string[] {
   const whole = JSON.stringify(message);
   if (byteLength(whole) <= limits.messageBytes) return [whole];
   const data = Buffer.from(whole).toString("base64");
-  const id = digestOfText(data);
+  const id = digestText(data);
   const count = Math.ceil(data.length / limits.messageBytes);
   return Array.from({ length: count }, (_, index) => {
     const slice = data.slice(index * limits.messageBytes, (index + 1) * limits.messageBytes);
@@ -59,7 +31,7 @@ export class PartJoiner {
     if (parts.size < count) return undefined;
     this.#begun.delete(id);
     const whole = Array.from({ length: count }, (_, i) => parts.get(i)).join("");
-    return digestOfText(whole) === id ? Buffer.from(whole, "base64").toString() : undefined;
+    return digestText(whole) === id ? Buffer.from(whole, "base64").toString() : undefined;
   }
 }
 

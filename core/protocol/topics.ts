@@ -1,5 +1,3 @@
-import type { Enrolment } from "../model/device.ts";
-
 export type Topics = { target: string; report: string };
 
 /**
@@ -20,20 +18,20 @@ export function possibleThingNames(stack: string, device: string): string[] {
   return [thingName(stack, device), legacyThingName(stack, device)];
 }
 
-export function enrolledThingName(stack: string, device: string, enrolment: Enrolment): string {
-  return enrolment.thing ?? legacyThingName(stack, device);
+export function enrolledThingName(stack: string, device: string, enrollment: { thing?: string }): string {
+  return enrollment.thing ?? legacyThingName(stack, device);
 }
 
-export function deviceOfThing(stack: string, thing: string): string | undefined {
+export function deviceNameFromThing(stack: string, thing: string): string | undefined {
   const device = thing.slice(stack.length + 1);
   return possibleThingNames(stack, device).includes(thing) && /^[\w-]{1,63}$/.test(device) ? device : undefined;
 }
 
-export function topicsOf(stack: string, thing: string): Topics {
+export function deviceTopics(stack: string, thing: string): Topics {
   return { target: `${stack}/${thing}/target`, report: `${stack}/${thing}/report` };
 }
 
-export function thingOfReportTopic(stack: string, topic: string): string | undefined {
+export function thingNameFromTopic(stack: string, topic: string): string | undefined {
   const thing = topic.split("/")[1] ?? "";
-  return topicsOf(stack, thing).report === topic ? thing : undefined;
+  return deviceTopics(stack, thing).report === topic ? thing : undefined;
 }

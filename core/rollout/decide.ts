@@ -1,38 +1,36 @@
+import type { DeviceFailure, Rollout } from "../catalog/rollout-state.ts";
 import { compileConstraint } from "../constraint/compile.ts";
-import { compareText, own } from "../records.ts";
-import { plural } from "../text.ts";
-import { isConstraint, shareOf, wavesOf } from "./policy.ts";
-import type { Failure, Rollout } from "./rollout.ts";
-import type { Standing } from "./standing.ts";
+import { isConstraint, listWaves, resolveAmount } from "../documents/deployment/rollout-policy.ts";
+import { compareText, own } from "../util/records.ts";
+import { plural } from "../util/text.ts";
+import type { DeviceRolloutStatus } from "./device-stage.ts";
 
 export type Decision =
   /** `stalled`: only a device that comes online can move it on. */
   | { type: "wait"; stalled: boolean }
   | { type: "admit"; wave: number; devices: string[] }
-  | { type: "complete"; failed: Failure[] }
-  | { type: "fail" | "pause"; reason: string; failed: Failure[] };
+  | { type: "complete"; failed: DeviceFailure[] }
+  | { type: "fail" | "pause"; reason: string; failed: DeviceFailure[] };
 
-type Stage = Standing["stage"];
+type Stage = DeviceRolloutStatus["stage"];
 
-export function failuresAmong(standings: readonly Standing[]): Failure[] {
-  return standings.flatMap(({ device, stage, trouble = "" }) =>
-    stage === "failed" ? { device, reason: trouble } : [],
-  );
+export function listFailures(statuses: readonly DeviceRolloutStatus[]): DeviceFailure[] {
+  return statuses.flatMap(({ device, stage, trouble = "" }) => (stage === "failed" ? { device, reason: trouble } : []));
 }
 
 /** As many of `wanted` as leave each site, rack or the like within `maxUnavailable`. */
 function withinLimits(
-  wanted: readonly Standing[],
+  wanted: readonly DeviceRolloutStatus[],
   most: number,
-  down: readonly Standing[],
+  down: readonly DeviceRolloutStatus[],
   limits: Record<string, number>,
 ): string[] {
   const counts = new Map<string, number>();
-  const groupsOf = ({ properties }: Standing): [group: string, limit: number][] =>
+  const groupsOf = ({ properties }: DeviceRolloutStatus): [group: string, limit: number][] =>
     Object.entries(limits).flatMap(([key, limit]) =>
       own(properties, key) === undefined ? [] : [[`${key}=${properties[key]}`, limit]],
     );
-  const count = (standing: Standing): void => {
+  const count = (standing: DeviceRolloutStatus): void => {
     for (const [group] of groupsOf(standing)) counts.set(group, (counts.get(group) ?? 0) + 1);
   };
   down.forEach(count);
@@ -47,10 +45,13 @@ function withinLimits(
 }
 
 /** A rollout's next step. It depends on nothing but its arguments, so it can be taken again after any crash. */
-export function decide({ policy, wave: reached, admitted }: Rollout, standings: readonly Standing[]): Decision {
-  const at = (...stages: Stage[]): Standing[] => standings.filter(({ stage }) => stages.includes(stage));
-  const failed = failuresAmong(standings);
-  const allowed = shareOf(policy.maxFailed ?? 0, admitted.length, Math.floor);
+export function decide(
+  { policy, wave: reached, admitted }: Rollout,
+  statuses: readonly DeviceRolloutStatus[],
+): Decision {
+  const at = (...stages: Stage[]): DeviceRolloutStatus[] => statuses.filter(({ stage }) => stages.includes(stage));
+  const failed = listFailures(statuses);
+  const allowed = resolveAmount(policy.maxFailed ?? 0, admitted.length, Math.floor);
   if (failed.length > allowed) {
     const reason = `${plural(failed.length, "device")} failed, and maxFailed allows ${allowed}; ${failed[0]?.device}/${failed[0]?.reason}`;
     return { type: "fail", reason, failed };
@@ -62,11 +63,13 @@ export function decide({ policy, wave: reached, admitted }: Rollout, standings: 
   const waiting = at("waiting").sort(
     (a, b) => Number(!a.trouble) - Number(!b.trouble) || compareText(a.device, b.device),
   );
-  for (const [wave, size] of [...wavesOf(policy).entries()].slice(reached)) {
+  for (const [wave, size] of [...listWaves(policy).entries()].slice(reached)) {
     const matches = isConstraint(size) ? compileConstraint(String(size)) : () => true;
     const wanted = waiting.filter(({ properties }) => matches(properties));
     const quota =
-      isConstraint(size) || size === "100%" ? Number.POSITIVE_INFINITY : shareOf(size, standings.length, Math.ceil);
+      isConstraint(size) || size === "100%"
+        ? Number.POSITIVE_INFINITY
+        : resolveAmount(size, statuses.length, Math.ceil);
     // Only devices that can give evidence fill a wave, and one that has given none takes a further one.
     const room = Math.max(
       quota - at("updating", "soaking", "healthy", "failed").length,

@@ -1,8 +1,8 @@
-import { parseDuration } from "../model/units.ts";
-import { decide, failuresAmong } from "./decide.ts";
-import { wavesOf } from "./policy.ts";
-import type { Failure, Rollout, RolloutState } from "./rollout.ts";
-import type { Standing } from "./standing.ts";
+import type { DeviceFailure, Rollout, RolloutState } from "../catalog/rollout-state.ts";
+import { listWaves } from "../documents/deployment/rollout-policy.ts";
+import { parseDuration } from "../validation/units.ts";
+import { decide, listFailures } from "./decide.ts";
+import type { DeviceRolloutStatus } from "./device-stage.ts";
 
 export type RolloutView = {
   deployment: string;
@@ -15,8 +15,8 @@ export type RolloutView = {
   soakMs: number;
   admitted: number;
   /** How many devices are at each stage, while it holds any. */
-  devices: Partial<Record<Standing["stage"], number>>;
-  failed: Failure[];
+  devices: Partial<Record<DeviceRolloutStatus["stage"], number>>;
+  failed: DeviceFailure[];
   /** Only a device that comes online can move it on. */
   stalled: boolean;
 };
@@ -24,11 +24,15 @@ export type RolloutView = {
 /** `superseded` is one that a later change has overtaken. */
 export type FollowedRollout = Omit<RolloutView, "state"> & { state: RolloutView["state"] | "superseded" };
 
-export function rolloutView(deployment: string, rollout: Rollout, standings: readonly Standing[]): RolloutView {
+export function rolloutView(
+  deployment: string,
+  rollout: Rollout,
+  statuses: readonly DeviceRolloutStatus[],
+): RolloutView {
   const { id: change, state, policy, reached: admitted } = rollout;
   const devices: RolloutView["devices"] = {};
-  for (const { stage } of standings) devices[stage] = (devices[stage] ?? 0) + 1;
-  const decision = state === "running" ? decide(rollout, standings) : undefined;
+  for (const { stage } of statuses) devices[stage] = (devices[stage] ?? 0) + 1;
+  const decision = state === "running" ? decide(rollout, statuses) : undefined;
   const stalled = decision?.type === "wait" && decision.stalled;
   return {
     deployment,
@@ -36,11 +40,11 @@ export function rolloutView(deployment: string, rollout: Rollout, standings: rea
     state,
     reason: stalled ? "no device that could show it to be healthy is online" : (rollout.reason ?? ""),
     wave: rollout.wave + 1,
-    waves: wavesOf(policy).length,
+    waves: listWaves(policy).length,
     soakMs: parseDuration(policy.soak ?? "1s"),
     admitted,
     devices,
-    failed: (standings.length > 0 ? failuresAmong(standings) : rollout.failed).slice(0, 100),
+    failed: (statuses.length > 0 ? listFailures(statuses) : rollout.failed).slice(0, 100),
     stalled,
   };
 }

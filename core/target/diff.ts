@@ -1,49 +1,55 @@
-import { type FieldChange, fieldChanges } from "../explain/field-changes.ts";
-import type { Resolved } from "./resolve.ts";
+import * as z from "zod";
+import type { FieldChange } from "../util/field-changes.ts";
+import { fieldChanges } from "../util/field-changes.ts";
+import { compareText } from "../util/records.ts";
 import type { Placement, Target } from "./target.ts";
+import type { Resolved } from "./workloads/resolve.ts";
 
-export type Action = "create" | "replace" | "update" | "remove" | "stop" | "start" | "restart";
+/** `replace` creates a new container. `update` changes settings in place, and restarts nothing. */
+export const Action = z.enum(["create", "replace", "update", "remove", "stop", "start", "restart"]);
+export type Action = z.infer<typeof Action>;
 
-/** What happens to one workload. `replace` restarts its container and `update` does not. */
-export type Move = { workload: string; deployment: string; action: Action; fields: string[] };
+/** What happens to one workload of one device, and which of its fields differ. */
+export const WorkloadChange = z.object({
+  workload: z.string(),
+  deployment: z.string(),
+  action: Action,
+  fields: z.array(z.string()),
+});
+export type WorkloadChange = z.infer<typeof WorkloadChange>;
 
-/** No field is deeper than `env.NAME`, under which a secret has its name and version. */
+/** Compares two levels deep, so that a secret at `env.NAME` counts as one field and not as a name and a version. */
 export function changesBetween(a: Resolved, b: Resolved): FieldChange[] {
   return fieldChanges({ ...a.inputs, ...a.settings }, { ...b.inputs, ...b.settings }, 2);
 }
 
-function commandOf({ order: before }: Placement, { order: after }: Placement): Action | undefined {
+function commandAction({ override: before }: Placement, { override: after }: Placement): Action | undefined {
   if (after?.stopped) return before?.stopped ? undefined : "stop";
   if (!after?.action || after.action.id === before?.action?.id) return undefined;
   return after.action.kind === "start" ? "start" : "restart";
 }
 
-function moveOf(before: Placement | undefined, after: Placement): Move | undefined {
+function diffPlacement(before: Placement | undefined, after: Placement): WorkloadChange | undefined {
   const { name: workload, deployment, resolved: b } = after;
   if (!before) return { workload, deployment, action: "create", fields: [] };
   const a = before.resolved;
   if (a.hash === b.hash && a.settingsHash === b.settingsHash) {
-    const action = commandOf(before, after);
+    const action = commandAction(before, after);
     return action && { workload, deployment, action, fields: [] };
   }
   const fields = changesBetween(a, b).map(({ field }) => field);
   return { workload, deployment, action: a.hash === b.hash ? "update" : "replace", fields };
 }
 
-/** In order of workload name, as both targets are. */
-export function diff({ placements: before }: Target, { placements: after }: Target): Move[] {
-  const moves: Move[] = [];
-  for (let i = 0, j = 0; i < before.length || j < after.length; ) {
-    const old = before[i];
-    const next = after[j];
-    if (old && (!next || old.name < next.name)) {
-      moves.push({ workload: old.name, deployment: old.deployment, action: "remove", fields: [] });
-      i++;
-    } else if (next) {
-      const move = moveOf(old?.name === next.name ? before[i++] : undefined, next);
-      if (move) moves.push(move);
-      j++;
-    }
-  }
-  return moves;
+/** Returns the changes sorted by workload name. */
+export function diff(before: Target, after: Target): WorkloadChange[] {
+  const remaining = new Map(before.placements.map((placement) => [placement.name, placement]));
+  const changes = after.placements.flatMap((placement) => {
+    const old = remaining.get(placement.name);
+    remaining.delete(placement.name);
+    return diffPlacement(old, placement) ?? [];
+  });
+  for (const { name, deployment } of remaining.values())
+    changes.push({ workload: name, deployment, action: "remove", fields: [] });
+  return changes.sort((a, b) => compareText(a.workload, b.workload));
 }

@@ -1,35 +1,54 @@
-import { digestOf } from "../digest.ts";
-import type { SecretUse } from "../model/secrets.ts";
-import type { Drain, Order } from "./orders.ts";
-import type { Resolved } from "./resolve.ts";
+import * as z from "zod";
+import type { Catalog } from "../catalog/catalog.ts";
+import type { Device } from "../catalog/device.ts";
+import type { SecretUse } from "../documents/workload/secrets.ts";
+import type { OperatorOverride } from "../protocol/overrides.ts";
+import type { DrainSpec, SectionName, SpecSections } from "../protocol/spec.ts";
+import type { Resolved } from "./workloads/resolve.ts";
 
-/** A workload that a device should run, and the deployment revision that supplies it. */
-export type Placement = { name: string; deployment: string; source: string; resolved: Resolved; order?: Order };
-
-/** A workload that cannot be brought up to date. The device keeps what it runs under that name. */
-export type Block = {
-  workload: string;
-  deployments: string[];
-  cause: "conflict" | "template" | "secret" | "limit";
-  reason: string;
+/** A workload that a device should run, and the deployment revision that defines it. */
+export type Placement = {
+  name: string;
+  deployment: string;
+  revisionDigest: string;
+  resolved: Resolved;
+  override?: OperatorOverride;
 };
 
-/** For each registry of its images that has one. They are no input, so a new login restarts nothing. */
+/** A workload that cannot be updated. The device keeps running whatever it has under that name. */
+export const Block = z.object({
+  workload: z.string(),
+  deployments: z.array(z.string()),
+  cause: z.enum(["conflict", "template", "secret", "limit"]),
+  reason: z.string(),
+});
+export type Block = z.infer<typeof Block>;
+
+/** The login for each registry that the device's images come from. A login is no input, so changing it restarts nothing. */
 export type Logins = Readonly<Record<string, SecretUse>>;
 
-/** Both lists are in order of workload name. */
-export type Target = { placements: readonly Placement[]; blocks: readonly Block[]; drain?: Drain; logins?: Logins };
+/** The desired state that the control plane computes for one device. The device's spec is built from it. */
+export type Target = {
+  /** Both lists are sorted by workload name. */
+  placements: readonly Placement[];
+  blocks: readonly Block[];
+  logins?: Logins;
+  drain?: DrainSpec;
+};
 
 export const emptyTarget: Target = { placements: [], blocks: [] };
 
-export function byName(placements: readonly Placement[]): Map<string, Placement> {
-  const named = new Map<string, Placement>();
-  for (const placement of placements) named.set(placement.name, placement);
-  return named;
-}
+/** The control plane's half of one section of the spec. */
+export type SectionController = {
+  name: SectionName;
+  /** Returns this section's fields of the target. `previous` is what the device keeps if they cannot be computed. */
+  compute(device: Device, catalog: Catalog, previous: Target): Partial<Target>;
+  /** Returns the fields that this section adds to the spec's digest. */
+  digestFields(target: Target): object;
+  /** Returns the section as it is sent, or undefined if the device has none. */
+  toSpec(target: Target): SpecSections[SectionName];
+};
 
-/** Covers what the device is sent and nothing else, so not which deployment supplies a workload. */
-export function targetDigest({ placements, drain, logins }: Target): string {
-  const workloads = placements.map(({ name, resolved, order }) => [name, resolved.hash, resolved.settingsHash, order]);
-  return digestOf({ workloads, drain, logins });
+export function findPlacement({ placements }: Pick<Target, "placements">, workload: string): Placement | undefined {
+  return placements.find(({ name }) => name === workload);
 }

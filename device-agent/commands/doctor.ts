@@ -1,13 +1,13 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { statfs } from "node:fs/promises";
-import { messageOf } from "../../core/errors.ts";
-import { exitCodes } from "../../core/exit-codes.ts";
-import { table } from "../../core/table.ts";
-import { toJson } from "../../core/text.ts";
-import { clockProblem } from "../host.ts";
-import { dial, waysTo } from "../link/dial.ts";
-import { podman, podmanVersion } from "../podman/command.ts";
+import { errorMessage } from "../../core/util/errors.ts";
+import { toJson } from "../../core/util/text.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import { table } from "../../terminal/table.ts";
+import { brokerEndpoints, dial } from "../cloud/dial.ts";
+import { clockProblem } from "../host/host.ts";
+import { podman, podmanVersion } from "../podman/cli.ts";
 import { isLocked } from "../state/lock.ts";
 import { type Identity, type StateDirectory, stateDirectory } from "../state/state-directory.ts";
 
@@ -68,14 +68,14 @@ const checks: Record<string, Check> = {
   async link(state) {
     const identity = await identityOf(state);
     const { host } = identity.broker;
-    const tries = waysTo(identity.broker).map(async (way) => {
+    const tries = brokerEndpoints(identity.broker).map(async (way) => {
       const socket = dial(identity, way);
       socket.setTimeout(10_000, () => socket.destroy(new Error(`${host}:${way.port} does not answer`)));
       await once(socket, "secureConnect").finally(() => socket.destroy());
       return way.port;
     });
     const port = await Promise.any(tries).catch(({ errors }: AggregateError) => {
-      throw new Error(errors.map(messageOf).join("; "));
+      throw new Error(errors.map(errorMessage).join("; "));
     });
     const agentsWord = (await isLocked(state.path)) ? (await state.status.read())?.link : undefined;
     if (agentsWord !== undefined && agentsWord !== "connected") throw new Error(`the agent says: ${agentsWord}`);
@@ -89,7 +89,7 @@ export async function run(options: { state: string; output: "table" | "json" }):
     Object.entries(checks).map(([check, run]) =>
       run(state).then(
         (detail) => ({ check, ok: true, detail }),
-        (error) => ({ check, ok: false, detail: messageOf(error) }),
+        (error) => ({ check, ok: false, detail: errorMessage(error) }),
       ),
     ),
   );

@@ -1,16 +1,16 @@
-import { printable } from "../../core/text.ts";
-import { applicationOf, type EnrolmentOptions, enrol } from "../enrolment.ts";
+import { printable } from "../../core/util/text.ts";
+import { type EnrollmentOptions, enroll, parseEnrollmentOptions } from "../enrollment/enroll.ts";
 import { lockDirectory } from "../state/lock.ts";
 import { stateDirectory } from "../state/state-directory.ts";
 
-export async function run(options: EnrolmentOptions): Promise<void> {
+export async function run(options: EnrollmentOptions): Promise<void> {
   const state = stateDirectory(options.state);
   const enrolled = await state.identity.read();
   if (enrolled) {
     console.error(printable(`To enroll it again, stop the agent and delete ${state.identity.path}.`));
     return console.log(`already enrolled as ${enrolled.name}`);
   }
-  const application = await applicationOf(options);
+  const pendingEnrollment = await parseEnrollmentOptions(options);
   await lockDirectory(state.path);
-  console.log(`enrolled as ${(await enrol(state, application)).name}`);
+  console.log(`enrolled as ${(await enroll(state, pendingEnrollment)).name}`);
 }

@@ -4,12 +4,12 @@ import { dirname, join, resolve } from "node:path";
 import { isSea } from "node:sea";
 import { execa } from "execa";
 import writeFileAtomic from "write-file-atomic";
-import { Refusal } from "../../core/errors.ts";
-import { applicationOf, type EnrolmentOptions } from "../enrolment.ts";
-import { unitName, unitText } from "../service/unit.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { type EnrollmentOptions, parseEnrollmentOptions } from "../enrollment/enroll.ts";
+import { unitName, unitText } from "../host/systemd-unit.ts";
 import { stateDirectory } from "../state/state-directory.ts";
 
-export type InstallOptions = EnrolmentOptions & { root: string; start: boolean };
+export type InstallOptions = EnrollmentOptions & { root: string; start: boolean };
 
 const unitPath = `/etc/systemd/system/${unitName}`;
 
@@ -31,13 +31,13 @@ async function installProgram(root: string): Promise<string[]> {
 export async function run(options: InstallOptions): Promise<void> {
   const root = resolve(options.root);
   const statePath = resolve(options.state);
-  if (root === "/" && process.getuid?.() !== 0) throw new Refusal("installing a system service needs root");
+  if (root === "/" && process.getuid?.() !== 0) throw new ValidationError("installing a system service needs root");
   const state = stateDirectory(join(root, statePath));
   const enrolled = await state.identity.read();
-  const application = enrolled ? undefined : await applicationOf(options);
+  const pendingEnrollment = enrolled ? undefined : await parseEnrollmentOptions(options);
 
   const program = await installProgram(root);
-  if (application) await state.application.write(application);
+  if (pendingEnrollment) await state.pendingEnrollment.write(pendingEnrollment);
   await place(join(root, unitPath), unitText([...program, "run", "--state", statePath]), 0o644);
   // What `systemctl enable` does, which also works in an image that is not running.
   const link = join(root, "/etc/systemd/system/multi-user.target.wants", unitName);

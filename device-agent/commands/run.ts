@@ -2,23 +2,23 @@ import { rm } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { Refusal } from "../../core/errors.ts";
-import { own } from "../../core/records.ts";
-import { retry } from "../../core/retry.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { own } from "../../core/util/records.ts";
+import { retry } from "../../core/util/retry.ts";
 import { Agent } from "../agent.ts";
-import { readFacts } from "../facts.ts";
-import { machineOf } from "../hardware.ts";
-import { clockProblem, linuxHost } from "../host.ts";
-import { keepConnected } from "../link/connection.ts";
-import { log } from "../log.ts";
-import { podmanVersion } from "../podman/command.ts";
+import { keepConnected } from "../cloud/connection.ts";
+import { readFacts } from "../host/facts.ts";
+import { computeMachineId } from "../host/hardware.ts";
+import { clockProblem, linuxHost } from "../host/host.ts";
+import { log } from "../host/log.ts";
+import { podmanVersion } from "../podman/cli.ts";
 import { podmanEngine } from "../podman/podman-engine.ts";
 import { openState } from "../state/live-state.ts";
 import { lockDirectory } from "../state/lock.ts";
 import {
-  type Application,
   type Identity,
   type LastStatus,
+  type PendingEnrollment,
   type StateDirectory,
   stateDirectory,
 } from "../state/state-directory.ts";
@@ -29,9 +29,9 @@ const lastStepsMs = 5000;
 const checkEveryMs = 10_000;
 
 /** Also after a refusal: nobody may be there to start the agent again once the operator has dealt with it. */
-async function enrolWhenPossible(directory: StateDirectory, application: Application): Promise<Identity> {
-  const { enrol } = await import("../enrolment.ts");
-  return retry(() => enrol(directory, application), {
+async function enrollWithRetries(directory: StateDirectory, pendingEnrollment: PendingEnrollment): Promise<Identity> {
+  const { enroll } = await import("../enrollment/enroll.ts");
+  return retry(() => enroll(directory, pendingEnrollment), {
     minDelayMs: 500,
     maxDelayMs: 120_000,
     async onFailure({ message }) {
@@ -42,10 +42,10 @@ async function enrolWhenPossible(directory: StateDirectory, application: Applica
 }
 
 async function identityIn(directory: StateDirectory): Promise<Identity> {
-  const known = (await directory.identity.read()) ?? (await directory.application.read());
-  if (!known) throw new Refusal(`${directory.path} is not enrolled; run "drover-agent enroll" first`);
+  const known = (await directory.identity.read()) ?? (await directory.pendingEnrollment.read());
+  if (!known) throw new ValidationError(`${directory.path} is not enrolled; run "drover-agent enroll" first`);
   await lockDirectory(directory.path);
-  return "token" in known ? enrolWhenPossible(directory, known) : known;
+  return "token" in known ? enrollWithRetries(directory, known) : known;
 }
 
 /** Keeps the file that `status` reads no more than a second old, and spares the disk the states in between. */
@@ -68,7 +68,7 @@ function statusWriter(directory: StateDirectory, read: () => LastStatus): () => 
 export async function run(options: { state: string }): Promise<void> {
   const directory = stateDirectory(options.state);
   if (directory.path.includes(":"))
-    throw new Refusal(`podman cannot mount files from ${directory.path}, as it holds a ":"`);
+    throw new ValidationError(`podman cannot mount files from ${directory.path}, as it holds a ":"`);
   const identity = await identityIn(directory);
   // Not `once`: execa ends the process at a signal for which it finds no other listener.
   const told = new Promise((resolve) => process.on("SIGINT", resolve).on("SIGTERM", resolve));
@@ -99,7 +99,7 @@ export async function run(options: { state: string }): Promise<void> {
     host: linuxHost(),
     concurrency: { start: Math.max(availableParallelism(), 4), stop: 16 },
     facts,
-    machine: machineOf(directory.path),
+    machine: computeMachineId(directory.path),
     storeTarget: (target) => state.heal().then(() => state.target.commit(target)),
     problems: () => [...state.problems(), ...[clockProblem(Date.now()) ?? []].flat()],
     onChange: statusWriter(directory, () => agent.snapshot()),

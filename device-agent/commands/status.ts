@@ -1,12 +1,12 @@
-import { messageOf, Refusal } from "../../core/errors.ts";
-import { table } from "../../core/table.ts";
-import { printable, toJson } from "../../core/text.ts";
-import { log } from "../log.ts";
-import type { Container } from "../planner/container.ts";
-import { podmanVersion } from "../podman/command.ts";
-import { Inspector, listContainers } from "../podman/inspector.ts";
+import { errorMessage, ValidationError } from "../../core/util/errors.ts";
+import { printable, toJson } from "../../core/util/text.ts";
+import { table } from "../../terminal/table.ts";
+import { log } from "../host/log.ts";
+import { podmanVersion } from "../podman/cli.ts";
+import { Inspector, listContainers } from "../podman/inspect.ts";
 import { isLocked } from "../state/lock.ts";
 import { readOrDrop, stateDirectory } from "../state/state-directory.ts";
+import type { Container } from "../workloads/container.ts";
 
 async function containersOf(device: string): Promise<Container[]> {
   const ids = (await listContainers(device)).map(({ id }) => id);
@@ -17,15 +17,15 @@ async function containersOf(device: string): Promise<Container[]> {
 export async function run(options: { state: string; output: "table" | "json" }): Promise<void> {
   const state = stateDirectory(options.state);
   const identity = await state.identity.read();
-  if (!identity && !(await state.application.read()))
-    throw new Refusal(`${state.path} is not enrolled; run "drover-agent enroll", or give another --state`);
+  if (!identity && !(await state.pendingEnrollment.read()))
+    throw new ValidationError(`${state.path} is not enrolled; run "drover-agent enroll", or give another --state`);
   const running = await isLocked(state.path);
   const target = await readOrDrop(state.target, log);
   // What an agent that has ended last said may no longer be so.
   const last = running ? await readOrDrop(state.status, log) : undefined;
   const problems = [...(last?.problems ?? [])];
   const containers = await (identity ? containersOf(identity.name) : Promise.resolve([])).catch((error) => {
-    problems.push(`podman: ${messageOf(error)}`);
+    problems.push(`podman: ${errorMessage(error)}`);
     return [];
   });
 

@@ -1,8 +1,8 @@
-import { parsePodmanArgs } from "../../core/model/podman-args.ts";
-import { defaultRestart, defaultStopTimeout } from "../../core/model/policies.ts";
-import type { ContainerInputs, Inputs } from "../../core/target/spec.ts";
-import type { Spec } from "../planner/desired.ts";
-import { ownLabels } from "./labels.ts";
+import { parsePodmanArgs } from "../../core/documents/workload/podman-args.ts";
+import { defaultRestart, defaultStopTimeout } from "../../core/documents/workload/policies.ts";
+import type { ContainerInputs, Inputs } from "../../core/protocol/workload-spec.ts";
+import type { WorkloadSpec } from "../workloads/desired.ts";
+import { droverLabels } from "./labels.ts";
 import { networkOptions } from "./networks.ts";
 
 /** What the agent has made ready for a container: volumes, and options that name secrets. */
@@ -24,7 +24,7 @@ export function logOptions({ podmanArgs = [] }: Inputs): string[] {
 export function createArguments(
   device: string,
   workload: string,
-  { hash, settings, claims }: Spec,
+  { hash, settings, claims }: WorkloadSpec,
   inputs: ContainerInputs,
   { volumes: ownVolumes, secrets }: Provisions,
 ): string[] {
@@ -34,7 +34,7 @@ export function createArguments(
   const taken = [...volumes, ...podmanArgs].flatMap((word) => word.split(/[:=,]/));
   const options: Record<string, string | number | string[] | undefined> = {
     name: claims.name,
-    label: pairs(ownLabels(device, workload, hash)),
+    label: pairs(droverLabels(device, workload, hash)),
     pull: "never",
     restart: inputs.restart ?? defaultRestart,
     "stop-timeout": settings.stopTimeout ?? defaultStopTimeout,

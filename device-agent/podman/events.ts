@@ -1,11 +1,11 @@
 import { execa } from "execa";
 import * as z from "zod";
-import { decode } from "../../core/json.ts";
-import type { ContainerEvent } from "../engine.ts";
-import type { Container } from "../planner/container.ts";
-import { complaintIn, PodmanError, podman } from "./command.ts";
+import { decode } from "../../core/util/json.ts";
+import type { Container } from "../workloads/container.ts";
+import type { ContainerEvent } from "../workloads/engine.ts";
+import { extractErrorMessage, PodmanError, podman } from "./cli.ts";
 import { deviceFilter, labels } from "./labels.ts";
-import type { Storage } from "./storage.ts";
+import type { StorageWatcher } from "./storage-watcher.ts";
 
 const Event = z.object({
   ID: z.string(),
@@ -42,13 +42,14 @@ async function* readEvents(device: string, from: number, signal: AbortSignal): A
     yield { id: event.ID, workload, at, exitCode };
   }
   const { failed, timedOut, isCanceled, stderr } = await reader;
-  if (failed && !timedOut && !isCanceled) throw new PodmanError(complaintIn(stderr ?? "") || "podman events ended");
+  if (failed && !timedOut && !isCanceled)
+    throw new PodmanError(extractErrorMessage(stderr ?? "") || "podman events ended");
 }
 
 /** `podman events` takes as much memory as the agent, and polls. So it is let go for as long as nothing happens. */
 export async function* watchEvents(
   device: string,
-  storage: Storage,
+  storage: StorageWatcher,
   signal: AbortSignal,
 ): AsyncGenerator<ContainerEvent> {
   for (let restedAt = Date.now(); !signal.aborted; ) {

@@ -1,20 +1,20 @@
 import pLimit from "p-limit";
-import { parsePodmanArgs } from "../../core/model/podman-args.ts";
-import { registryOf } from "../../core/model/secrets.ts";
-import { own } from "../../core/records.ts";
-import type { Ledger } from "../housekeeping/ledger.ts";
-import type { Spec } from "../planner/desired.ts";
+import { parsePodmanArgs } from "../../core/documents/workload/podman-args.ts";
+import { parseRegistryHost } from "../../core/documents/workload/secrets.ts";
+import { own } from "../../core/util/records.ts";
 import type { Stored } from "../state/stored.ts";
-import { podman, tryPodman } from "./command.ts";
+import type { WorkloadSpec } from "../workloads/desired.ts";
+import { podman, tryPodman } from "./cli.ts";
+import type { Ledger } from "./gc/ledger.ts";
 import { type LoginSource, withLogin } from "./login.ts";
-import type { Storage } from "./storage.ts";
+import type { StorageWatcher } from "./storage-watcher.ts";
 
 const pullDeadlineMs = 2 * 3_600_000;
 const pullOptions = new Set(["platform", "arch", "os", "variant", "tls-verify", "authfile", "creds", "cert-dir"]);
 
 type Pull = { done: Promise<unknown>; wanted: number; cancel: AbortController };
 
-export async function imageIdOf(name: string, signal?: AbortSignal): Promise<string | undefined> {
+export async function findImageId(name: string, signal?: AbortSignal): Promise<string | undefined> {
   const { exitCode, stdout } = await tryPodman(["image", "inspect", "--format={{.Id}}", "--", name], { signal });
   return exitCode === 0 ? stdout : undefined;
 }
@@ -31,12 +31,12 @@ export class Images {
   constructor(
     private readonly ledger: Stored<Ledger>,
     private readonly logins: LoginSource,
-    private readonly storage: Storage,
+    private readonly storage: StorageWatcher,
   ) {}
 
   async ensure(
     image: string,
-    { inputs: { podmanArgs = [] }, logins }: Spec,
+    { inputs: { podmanArgs = [] }, logins }: WorkloadSpec,
     always: boolean,
     signal: AbortSignal,
   ): Promise<void> {
@@ -44,7 +44,7 @@ export class Images {
     if (present && !always) return;
     signal.throwIfAborted();
     const options = parsePodmanArgs(podmanArgs).flatMap(({ name, words }) => (pullOptions.has(name) ? words : []));
-    const registry = own(logins, registryOf(image)) && registryOf(image);
+    const registry = own(logins, parseRegistryHost(image)) && parseRegistryHost(image);
     const key = JSON.stringify([image, options, registry]);
     const pull =
       this.#pulls.get(key) ??
@@ -75,10 +75,10 @@ export class Images {
 
   async #idOf(image: string): Promise<string | undefined> {
     const stamp = this.storage.imagesStamp();
-    if (stamp === undefined) return imageIdOf(image);
+    if (stamp === undefined) return findImageId(image);
     if (stamp !== this.#found.stamp) this.#found = { stamp, ids: new Map() };
     const { ids } = this.#found;
-    const id = ids.get(image) ?? (await imageIdOf(image));
+    const id = ids.get(image) ?? (await findImageId(image));
     if (id && this.storage.holdsImage(id)) ids.set(image, id);
     return id;
   }
@@ -110,7 +110,7 @@ export class Images {
         .at(-1);
     } catch (error) {
       // It may have been cancelled just too late.
-      id = await imageIdOf(name);
+      id = await findImageId(name);
       throw error;
     } finally {
       await enter(id && id !== present ? [{ name, id }] : []);

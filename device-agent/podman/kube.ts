@@ -1,12 +1,12 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { containersOf, podTemplatesOf } from "../../core/model/pod.ts";
-import type { KubeInputs } from "../../core/target/spec.ts";
-import { kubeName } from "../planner/desired.ts";
-import { podman, startDeadline } from "./command.ts";
+import { containersOf, listPodTemplates } from "../../core/documents/workload/pod.ts";
+import type { KubeInputs } from "../../core/protocol/workload-spec.ts";
+import { kubeName } from "../workloads/desired.ts";
+import { podman, startDeadline } from "./cli.ts";
 import { logOptions } from "./create-arguments.ts";
-import { deviceFilter, labels, ownLabels } from "./labels.ts";
+import { deviceFilter, droverLabels, labels } from "./labels.ts";
 import { networkOptions } from "./networks.ts";
 
 export const manifestName = "kube.yaml";
@@ -14,7 +14,7 @@ export const manifestName = "kube.yaml";
 /** With the agent's labels, which podman passes on to the containers, and with pulling left to the agent. */
 function labelled(inputs: KubeInputs, own: Record<string, string>): string {
   const documents = structuredClone(inputs.kube);
-  for (const template of podTemplatesOf(documents)) {
+  for (const template of listPodTemplates(documents)) {
     const members = template.spec.containers.map(({ name }) => name).join(" ");
     const ours = { ...own, [labels.kube]: kubeName(inputs), [labels.members]: members };
     template.metadata = { ...template.metadata, labels: { ...template.metadata?.labels, ...ours } };
@@ -40,7 +40,7 @@ export async function playKube(
 ): Promise<void> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
   const manifest = join(folder, manifestName);
-  await writeFileAtomic(manifest, labelled(inputs, ownLabels(device, workload, hash)), { mode: 0o600 });
+  await writeFileAtomic(manifest, labelled(inputs, droverLabels(device, workload, hash)), { mode: 0o600 });
   await removePods(device, workload);
   const options = [...networkOptions(workload, inputs), ...logOptions(inputs), ...(inputs.podmanArgs ?? [])];
   try {

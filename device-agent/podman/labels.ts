@@ -1,4 +1,4 @@
-import { labelPrefix } from "../../core/model/podman-args.ts";
+import { labelPrefix } from "../../core/documents/workload/podman-args.ts";
 
 export const labels = {
   device: `${labelPrefix}device`,
@@ -9,7 +9,7 @@ export const labels = {
   members: `${labelPrefix}members`,
 } as const;
 
-export function ownLabels(device: string, workload: string, hash: string): Record<string, string> {
+export function droverLabels(device: string, workload: string, hash: string): Record<string, string> {
   return { [labels.device]: device, [labels.workload]: workload, [labels.hash]: hash };
 }
 

@@ -1,8 +1,8 @@
-import { networkModes } from "../../core/model/policies.ts";
-import type { Inputs } from "../../core/target/spec.ts";
-import type { Ledger } from "../housekeeping/ledger.ts";
+import { networkModes } from "../../core/documents/workload/policies.ts";
+import type { Inputs } from "../../core/protocol/workload-spec.ts";
 import type { Stored } from "../state/stored.ts";
-import { failureOf, tryPodman } from "./command.ts";
+import { toPodmanError, tryPodman } from "./cli.ts";
+import type { Ledger } from "./gc/ledger.ts";
 import { labels } from "./labels.ts";
 
 /** On each of its networks a workload answers to its own name, and to its aliases. */
@@ -20,6 +20,6 @@ export async function ensureNetworks(device: string, { networks = {} }: Inputs, 
     await ledger.set({ ...ledger.value, networks: [...new Set([...ledger.value.networks, name])] });
     const outcome = await tryPodman(["network", "create", `--label=${labels.device}=${device}`, name]);
     // Another workload may have been quicker.
-    if (outcome.exitCode !== 0 && !outcome.stderr.includes("already")) throw failureOf(outcome);
+    if (outcome.exitCode !== 0 && !outcome.stderr.includes("already")) throw toPodmanError(outcome);
   }
 }

@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { mapValues } from "../../core/records.ts";
-import type { Ledger } from "../housekeeping/ledger.ts";
-import type { Container } from "../planner/container.ts";
-import type { Spec } from "../planner/desired.ts";
-import type { Operation } from "../planner/situation.ts";
+import { mapValues } from "../../core/util/records.ts";
 import type { Stored } from "../state/stored.ts";
-import { type CallOptions, failureOf, podman, startDeadline, tryPodman } from "./command.ts";
+import type { Container } from "../workloads/container.ts";
+import type { WorkloadSpec } from "../workloads/desired.ts";
+import type { Operation } from "../workloads/planner/types.ts";
+import { type CallOptions, podman, startDeadline, toPodmanError, tryPodman } from "./cli.ts";
 import { createArguments, type Provisions, textsIn } from "./create-arguments.ts";
+import type { Ledger } from "./gc/ledger.ts";
 import { playKube } from "./kube.ts";
 import { ensureNetworks } from "./networks.ts";
 import { provideSecrets, type SecretValues } from "./secrets.ts";
@@ -26,11 +26,11 @@ function verbOn({ id, pods }: Container, verb: string, ...flags: string[]): stri
  * Takes a container out of podman's restart loop, and leaves it set up but not started. `stop` does nothing between
  * two runs and `init` fails during one, so they take turns until one of them meets the right moment.
  */
-async function hold(id: string): Promise<void> {
+async function initOnly(id: string): Promise<void> {
   for (let turn = 1; ; turn++) {
     const outcome = await tryPodman(["init", id], startDeadline);
     if (outcome.exitCode === 0) return;
-    if (turn === 5) throw failureOf(outcome);
+    if (turn === 5) throw toPodmanError(outcome);
     await tryPodman(["stop", "--time=0", id]);
   }
 }
@@ -53,8 +53,8 @@ export class Operations {
         if (operation.spec) await this.#prepare(workload, operation.spec);
         await podman(verbOn(operation.container, "start"), startDeadline);
         break;
-      case "hold":
-        await Promise.all(operation.container.members.map(hold));
+      case "initOnly":
+        await Promise.all(operation.container.members.map(initOnly));
         break;
       case "cleanup":
         await podman(["container", "cleanup", ...operation.container.members]);
@@ -74,7 +74,7 @@ export class Operations {
     return undefined;
   }
 
-  async #prepare(workload: string, { hash, inputs }: Spec): Promise<Provisions> {
+  async #prepare(workload: string, { hash, inputs }: WorkloadSpec): Promise<Provisions> {
     await ensureNetworks(this.device, inputs, this.ledger);
     if ("kube" in inputs) return { volumes: [], secrets: [] };
     for (const [source = "", target] of inputs.createHostPaths
@@ -88,14 +88,14 @@ export class Operations {
       ...mapValues(textsIn(inputs.files), (text) => Buffer.from(text)),
       ...mapValues(inputs.binaryFiles ?? {}, (text) => Buffer.from(text, "base64")),
     });
-    return { volumes, secrets: await provideSecrets(this.workspaces.folderOf(workload, hash), inputs, this.secrets) };
+    return { volumes, secrets: await provideSecrets(this.workspaces.folderFor(workload, hash), inputs, this.secrets) };
   }
 
-  async #create(workload: string, spec: Spec, start: boolean): Promise<string | undefined> {
+  async #create(workload: string, spec: WorkloadSpec, start: boolean): Promise<string | undefined> {
     const { hash, inputs, claims } = spec;
     const provisions = await this.#prepare(workload, spec);
     if ("kube" in inputs) {
-      await playKube(this.device, workload, hash, inputs, this.workspaces.folderOf(workload, hash));
+      await playKube(this.device, workload, hash, inputs, this.workspaces.folderFor(workload, hash));
       return undefined;
     }
     const args = createArguments(this.device, workload, spec, inputs, provisions);
@@ -108,6 +108,6 @@ export class Operations {
       const isKnown = (await tryPodman(["container", "exists", holder])).exitCode !== 1;
       if (!isKnown) await tryPodman(["rm", "--force", holder]);
     }
-    throw failureOf(outcome);
+    throw toPodmanError(outcome);
   }
 }

@@ -1,25 +1,25 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../core/errors.ts";
-import type { Engine } from "../engine.ts";
-import { Collector } from "../housekeeping/collector.ts";
-import type { Ledger } from "../housekeeping/ledger.ts";
-import type { Log } from "../log.ts";
+import { errorMessage } from "../../core/util/errors.ts";
+import type { Log } from "../host/log.ts";
 import type { Stored } from "../state/stored.ts";
-import { isDiskFull } from "./command.ts";
+import type { Engine } from "../workloads/engine.ts";
+import { isDiskFull } from "./cli.ts";
 import { watchEvents } from "./events.ts";
+import { Collector } from "./gc/collector.ts";
+import type { Ledger } from "./gc/ledger.ts";
 import { Images } from "./images.ts";
-import { Inspector, listContainers } from "./inspector.ts";
+import { Inspector, listContainers } from "./inspect.ts";
 import { manifestName, removePods } from "./kube.ts";
 import type { LoginSource } from "./login.ts";
+import { checkHealth, containerLogs } from "./logs.ts";
 import { Operations } from "./operations.ts";
-import { checkHealth, containerLogs } from "./output.ts";
 import { removeSecrets, type SecretValues } from "./secrets.ts";
-import { Storage } from "./storage.ts";
+import { StorageWatcher } from "./storage-watcher.ts";
 import { Workspaces } from "./workspace.ts";
 
-export type PodmanParts = {
+export type PodmanDeps = {
   device: string;
   version: string;
   folder: string;
@@ -32,8 +32,8 @@ export type PodmanParts = {
 };
 
 export function podmanEngine(
-  { device, version, folder, ledger, log, secrets, logins, releaseReserve }: PodmanParts,
-  storage = new Storage(),
+  { device, version, folder, ledger, log, secrets, logins, releaseReserve }: PodmanDeps,
+  storage = new StorageWatcher(),
 ): Engine {
   const workspaces = new Workspaces(folder);
   const inspector = new Inspector(version, storage);
@@ -42,7 +42,7 @@ export function podmanEngine(
   const collector = new Collector(ledger, log);
 
   const shedIfFull = (error: unknown): never => {
-    if (isDiskFull(messageOf(error))) collector.shed();
+    if (isDiskFull(errorMessage(error))) collector.shed();
     throw error;
   };
 
@@ -51,7 +51,7 @@ export function podmanEngine(
     watch: (signal) => watchEvents(device, storage, signal),
     perform: (workload, operation) =>
       operations.perform(workload, operation).catch(async (error) => {
-        if (operation.type === "remove" && isDiskFull(messageOf(error))) await releaseReserve();
+        if (operation.type === "remove" && isDiskFull(errorMessage(error))) await releaseReserve();
         return shedIfFull(error);
       }),
     lock: (container) => workspaces.lock(container),
@@ -75,7 +75,7 @@ export function podmanEngine(
     async tidy(workload, hashes) {
       const folders = await workspaces.unneeded(workload, hashes);
       const hadPods = folders.some((path) => existsSync(join(path, manifestName)));
-      const hasPods = hashes.some((hash) => existsSync(join(workspaces.folderOf(workload, hash), manifestName)));
+      const hasPods = hashes.some((hash) => existsSync(join(workspaces.folderFor(workload, hash), manifestName)));
       if (hadPods && !hasPods) await removePods(device, workload);
       for (const path of folders) {
         await removeSecrets(path);

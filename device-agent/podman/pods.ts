@@ -1,5 +1,5 @@
-import { groupBy } from "../../core/records.ts";
-import { type Container, isAlive, killedBySignal, policyWouldRestart } from "../planner/container.ts";
+import { groupBy } from "../../core/util/records.ts";
+import { type Container, isAlive, policyWouldRestart, signalExitCodes } from "../workloads/container.ts";
 
 /** A container as it was inspected. For one in a pod, `kube` has what its labels say of the whole. */
 export type Inspected = Container & { kube?: { name: string; members: string[] } };
@@ -28,7 +28,7 @@ function asOne(parts: readonly Inspected[], first: Inspected): Container {
     pods,
     state: state && (hasEnded || pods.every(isWhole)) ? state : "broken",
     // When its last container ends, podman 5 stops the pod, and marks them all as stopped by a user.
-    stoppedByUser: telling.stoppedByUser && (!hasEnded || killedBySignal.includes(telling.exitCode)),
+    stoppedByUser: telling.stoppedByUser && (!hasEnded || signalExitCodes.includes(telling.exitCode)),
     ports: mains.flatMap(({ ports }) => ports),
     startedAt: most(({ startedAt }) => startedAt),
     finishedAt: most(({ finishedAt }) => finishedAt),

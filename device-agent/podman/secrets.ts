@@ -1,10 +1,10 @@
 import { readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { digestOf } from "../../core/digest.ts";
-import type { SecretUse } from "../../core/model/secrets.ts";
-import type { ContainerInputs } from "../../core/target/spec.ts";
-import { failureOf, podman, tryPodman } from "./command.ts";
+import type { SecretUse } from "../../core/documents/workload/secrets.ts";
+import type { ContainerInputs } from "../../core/protocol/workload-spec.ts";
+import { digestValue } from "../../core/util/digest.ts";
+import { podman, toPodmanError, tryPodman } from "./cli.ts";
 
 /** Lists the podman secrets of one workspace, so that they go with it. */
 const listName = "secrets";
@@ -23,7 +23,7 @@ export async function provideSecrets(folder: string, inputs: ContainerInputs, re
       ...use,
       type,
       target,
-      name: `drover-${digestOf([folder, use.version])}`,
+      name: `drover-${digestValue([folder, use.version])}`,
     })),
   );
   if (uses.length === 0) return [];
@@ -44,6 +44,6 @@ export async function removeSecrets(folder: string): Promise<void> {
   const listed = await readFile(join(folder, listName), "utf8").catch(() => "");
   for (const name of new Set(listed.split("\n").filter(Boolean))) {
     const outcome = await tryPodman(["secret", "rm", name]);
-    if (outcome.exitCode !== 0 && !outcome.stderr.includes("no such secret")) throw failureOf(outcome);
+    if (outcome.exitCode !== 0 && !outcome.stderr.includes("no such secret")) throw toPodmanError(outcome);
   }
 }

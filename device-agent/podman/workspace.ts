@@ -1,8 +1,8 @@
 import { chmod, lstat, mkdir, readdir, readFile, readlink, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { digestOfText } from "../../core/digest.ts";
-import type { Container } from "../planner/container.ts";
+import { digestText } from "../../core/util/digest.ts";
+import type { Container } from "../workloads/container.ts";
 
 /** Where a container finds the folder for its lock file. The second is balena's. */
 const lockFolders = ["/tmp/drover", "/tmp/balena"];
@@ -17,14 +17,14 @@ export class Workspaces {
   constructor(private readonly root: string) {}
 
   /** Labels name these, and anyone can put labels on a container. */
-  folderOf(workload: string, hash = ""): string {
-    const safe = (name: string): string => (/^[\w-]*$/.test(name) ? name : digestOfText(name));
+  folderFor(workload: string, hash = ""): string {
+    const safe = (name: string): string => (/^[\w-]*$/.test(name) ? name : digestText(name));
     return join(this.root, safe(workload), safe(hash));
   }
 
   /** Writes the files that are missing or wrong, clears the lock of an earlier run, and gives the volumes to mount. */
   async prepare(workload: string, hash: string, files: Readonly<Record<string, Buffer>>): Promise<string[]> {
-    const folder = this.folderOf(workload, hash);
+    const folder = this.folderFor(workload, hash);
     const locks = join(folder, "locks");
     await mkdir(locks, { recursive: true, mode: 0o700 });
     // The container may run as any user. The folders above keep the device's own users out.
@@ -33,7 +33,7 @@ export class Workspaces {
 
     const volumes = lockFolders.map((destination) => `${locks}:${destination}:z`);
     for (const [destination, content] of Object.entries(files)) {
-      const source = join(folder, `file-${digestOfText(destination)}`);
+      const source = join(folder, `file-${digestText(destination)}`);
       if (!(await readFile(source).catch(absent))?.equals(content)) {
         await writeFileAtomic(source, content);
         await chmod(source, content.subarray(0, 2).toString() === "#!" ? 0o755 : 0o644);
@@ -44,7 +44,7 @@ export class Workspaces {
   }
 
   #lockOf({ workload, hash }: Container): string {
-    return join(this.folderOf(workload, hash), "locks", lockName);
+    return join(this.folderFor(workload, hash), "locks", lockName);
   }
 
   async isLocked(container: Container): Promise<boolean> {
@@ -65,10 +65,10 @@ export class Workspaces {
 
   /** Gives the folders of a workload that none of these hashes needs. */
   async unneeded(workload: string, hashes: readonly string[]): Promise<string[]> {
-    const folder = this.folderOf(workload);
+    const folder = this.folderFor(workload);
     const present = await readdir(folder).catch(absent);
     if (hashes.length === 0) return present ? [...present.map((hash) => join(folder, hash)), folder] : [];
-    const needed = hashes.map((hash) => this.folderOf(workload, hash));
+    const needed = hashes.map((hash) => this.folderFor(workload, hash));
     return (present ?? []).map((hash) => join(folder, hash)).filter((path) => !needed.includes(path));
   }
 }

@@ -1,14 +1,14 @@
 import * as z from "zod";
-import { Settings } from "../../core/target/spec.ts";
-import { Memory } from "../planner/memory.ts";
+import { WorkloadSettings } from "../../core/protocol/workload-spec.ts";
+import { WorkloadCheckpoint } from "../workloads/checkpoint/checkpoint.ts";
 import type { Stored } from "./stored.ts";
 
 /** What is remembered of every workload. `action` is the id of the last one carried out, `boot` that of the last look. */
 export const Entries = z.record(
   z.string(),
   z.object({
-    memory: Memory.optional(),
-    settings: Settings,
+    checkpoint: WorkloadCheckpoint.optional(),
+    settings: WorkloadSettings,
     action: z.number().optional(),
     boot: z.string().optional(),
   }),

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { TargetMessage } from "../../core/protocol/messages.ts";
-import { emptyLedger, type Ledger } from "../housekeeping/ledger.ts";
-import type { Log } from "../log.ts";
+import type { Log } from "../host/log.ts";
+import { emptyLedger, type Ledger } from "../podman/gc/ledger.ts";
 import type { DrainStart, Journal } from "./journal.ts";
 import { Reserve, reservePieces } from "./reserve.ts";
 import { type Identity, readOrDrop, type StateDirectory } from "./state-directory.ts";

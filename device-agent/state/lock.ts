@@ -1,21 +1,21 @@
 import { once } from "node:events";
 import { mkdir, realpath } from "node:fs/promises";
 import { connect, createServer } from "node:net";
-import { digestOfText } from "../../core/digest.ts";
-import { Refusal } from "../../core/errors.ts";
+import { digestText } from "../../core/util/digest.ts";
+import { ValidationError } from "../../core/util/errors.ts";
 
 /** An abstract socket is held for exactly as long as the process lives, so no stale lock is ever left. */
 async function socketOf(path: string): Promise<string> {
-  return `\0drover-agent:${digestOfText(await realpath(path))}`;
+  return `\0drover-agent:${digestText(await realpath(path))}`;
 }
 
 export async function lockDirectory(path: string): Promise<void> {
   await mkdir(path, { recursive: true, mode: 0o700 }).catch((error: NodeJS.ErrnoException) => {
-    throw new Refusal(`${path} cannot be used as the state directory: ${error.code}`);
+    throw new ValidationError(`${path} cannot be used as the state directory: ${error.code}`);
   });
   const server = createServer((socket) => socket.destroy()).listen(await socketOf(path));
   await once(server.unref(), "listening").catch((error: NodeJS.ErrnoException) => {
-    throw error.code === "EADDRINUSE" ? new Refusal(`another drover-agent is using ${path}`) : error;
+    throw error.code === "EADDRINUSE" ? new ValidationError(`another drover-agent is using ${path}`) : error;
   });
 }
 

@@ -1,24 +1,25 @@
 import { join, resolve } from "node:path";
 import * as z from "zod";
-import { EnrollReply } from "../../core/protocol/enrolment.ts";
-import { TargetMessage, WorkloadReport } from "../../core/protocol/messages.ts";
-import { nameSources } from "../hardware.ts";
-import { Ledger } from "../housekeeping/ledger.ts";
-import type { Log } from "../log.ts";
+import { EnrollReply } from "../../core/protocol/enrollment.ts";
+import { TargetMessage } from "../../core/protocol/messages.ts";
+import { WorkloadReport } from "../../core/protocol/status.ts";
+import { nameSources } from "../host/hardware.ts";
+import type { Log } from "../host/log.ts";
+import { Ledger } from "../podman/gc/ledger.ts";
 import { DrainStart, Entries } from "./journal.ts";
-import { DamagedState, StateFile } from "./state-file.ts";
+import { DamagedStateError, StateFile } from "./state-file.ts";
 
-const Key = z.object({ privateKey: z.string(), csr: z.string() });
-export type Key = z.infer<typeof Key>;
+const KeyAndCsr = z.object({ privateKey: z.string(), csr: z.string() });
+export type KeyAndCsr = z.infer<typeof KeyAndCsr>;
 
 const Identity = EnrollReply.extend({ name: z.string(), privateKey: z.string() });
 export type Identity = z.infer<typeof Identity>;
 
-const Application = z.object({
+const PendingEnrollment = z.object({
   token: z.string(),
   name: z.union([z.string(), z.object({ from: z.enum(nameSources) })]),
 });
-export type Application = z.infer<typeof Application>;
+export type PendingEnrollment = z.infer<typeof PendingEnrollment>;
 
 const LastStatus = z.object({
   link: z.string(),
@@ -31,9 +32,9 @@ export type LastStatus = z.infer<typeof LastStatus>;
 export type StateDirectory = {
   path: string;
   /** Left by `install`, for an agent that enrols when it first can. */
-  application: StateFile<Application>;
+  pendingEnrollment: StateFile<PendingEnrollment>;
   /** There from the first try at enrolment to its success, so that every try on one machine asks with the same key. */
-  pendingKey: StateFile<Key & { machine: string }>;
+  pendingKey: StateFile<KeyAndCsr & { machine: string }>;
   identity: StateFile<Identity>;
   target: StateFile<TargetMessage | null>;
   workloads: StateFile<Entries>;
@@ -49,8 +50,8 @@ export function stateDirectory(given: string): StateDirectory {
     new StateFile(join(path, `${name}.json`), schema);
   return {
     path,
-    application: file("application", Application),
-    pendingKey: file("pending-key", Key.extend({ machine: z.string() })),
+    pendingEnrollment: file("application", PendingEnrollment),
+    pendingKey: file("pending-key", KeyAndCsr.extend({ machine: z.string() })),
     identity: file("identity", Identity),
     target: file("target", TargetMessage.nullable()),
     workloads: file("workloads", Entries),
@@ -63,7 +64,7 @@ export function stateDirectory(given: string): StateDirectory {
 /** For what can be had again, from the control plane or from podman, or done without. */
 export function readOrDrop<T>(file: StateFile<T>, log: Log): Promise<T | undefined> {
   return file.read().catch((error) => {
-    if (!(error instanceof DamagedState)) throw error;
+    if (!(error instanceof DamagedStateError)) throw error;
     log(`${error.message}; going on without it`);
     return undefined;
   });

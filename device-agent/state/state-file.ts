@@ -2,8 +2,8 @@ import { mkdir, readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { Refusal } from "../../core/errors.ts";
-import { decode } from "../../core/json.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { decode } from "../../core/util/json.ts";
 import { isOutOfSpace } from "./reserve.ts";
 import { syncFolder } from "./sync-folder.ts";
 
@@ -11,8 +11,8 @@ export const stateFormat = 1;
 
 const Envelope = z.object({ format: z.int(), body: z.unknown() });
 
-export class DamagedState extends Refusal {
-  override name = "DamagedState";
+export class DamagedStateError extends ValidationError {
+  override name = "DamagedStateError";
 }
 
 /** Another way to write a file atomically when the disk is full. Returns false if it cannot. */
@@ -27,15 +27,15 @@ export class StateFile<T> {
 
   async read(): Promise<T | undefined> {
     const text = await readFile(this.path, "utf8").catch((error: NodeJS.ErrnoException) => {
-      if (error.code !== "ENOENT") throw new Refusal(`${this.path} cannot be read: ${error.code}`);
+      if (error.code !== "ENOENT") throw new ValidationError(`${this.path} cannot be read: ${error.code}`);
     });
     if (text === undefined) return undefined;
     const envelope = decode(Envelope, text);
     if (envelope && envelope.format > stateFormat) {
-      throw new Refusal(`${this.path} has format ${envelope.format}, which needs a newer drover-agent`);
+      throw new ValidationError(`${this.path} has format ${envelope.format}, which needs a newer drover-agent`);
     }
     const body = this.schema.safeParse(envelope?.body);
-    if (!body.success) throw new DamagedState(`${this.path} is damaged`);
+    if (!body.success) throw new DamagedStateError(`${this.path} is damaged`);
     return body.data;
   }
 

@@ -1,5 +1,5 @@
-import { sameValue } from "../../core/digest.ts";
-import { messageOf } from "../../core/errors.ts";
+import { sameValue } from "../../core/util/digest.ts";
+import { errorMessage } from "../../core/util/errors.ts";
 
 export const writeRetryMs = 5000;
 
@@ -68,7 +68,7 @@ export class Stored<T> {
     this.failure = await this.write(value).then(
       () => undefined,
       // Without the temporary file's name, which differs each time.
-      (error) => messageOf(error).split(", ")[0],
+      (error) => errorMessage(error).split(", ")[0],
     );
     if (this.failure !== before) this.onFailureChange();
     if (this.failure) throw new Error(`the agent's state cannot be written: ${this.failure}`);

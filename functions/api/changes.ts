@@ -1,37 +1,37 @@
-import type { Replies, RequestOf } from "../../core/api.ts";
-import type { Scope } from "../../core/change/change.ts";
-import { scopeOf } from "../../core/change/draft.ts";
-import { draftProposal, type Prepared } from "../../core/change/draft-proposal.ts";
-import { stepOf } from "../../core/change/fold.ts";
-import { devicesNamedBy, type Proposal } from "../../core/change/proposal.ts";
-import { reviewDevice } from "../../core/change/review.ts";
-import type { Watch } from "../../core/fleet/watch.ts";
-import type { Deployment } from "../../core/model/documents.ts";
-import { omit } from "../../core/records.ts";
-import { commit, presentOf } from "../commit.ts";
-import { sealSecret, secretEraser } from "../secrets.ts";
+import type { Replies, RequestOf } from "../../core/api/schemas.ts";
+import type { Scope } from "../../core/catalog/change.ts";
+import { type ChangeRequest, devicesNamedBy } from "../../core/change/change-request.ts";
+import { computeScope } from "../../core/change/pending-change.ts";
+import { type Prepared, prepareChange } from "../../core/change/prepare-change.ts";
+import type { Deployment } from "../../core/documents/kinds.ts";
+import { planDevice } from "../../core/plan/device-plan.ts";
+import { toPreparedChange } from "../../core/target/apply-change.ts";
+import { omit } from "../../core/util/records.ts";
+import type { WaitSpec } from "../../core/wait/wait-spec.ts";
+import { commit, readSnapshot } from "../changes/commit.ts";
+import { sealSecret, secretEraser } from "../secrets/secrets.ts";
 import type { Services } from "../services.ts";
 import { Fleet } from "../store/fleet.ts";
 import { findRollback } from "./history.ts";
-import { rolloutsToWatch } from "./watches.ts";
+import { rolloutsToFollow } from "./waits.ts";
 
-function appliedBy(proposal: Proposal): Deployment[] {
+function appliedBy(proposal: ChangeRequest): Deployment[] {
   return proposal.type === "apply" ? proposal.documents.filter((document) => document.kind === "Deployment") : [];
 }
 
 /** Wider than the change's own scope: an operator also asks after the documents that turned out unchanged. */
-function concernOf(proposal: Proposal, changed: Scope): Scope {
+function concernOf(proposal: ChangeRequest, changed: Scope): Scope {
   const applied = appliedBy(proposal).map((deployment) => ({ deployment }));
-  return changed === "all" ? changed : scopeOf(applied, [...changed, ...devicesNamedBy(proposal)]);
+  return changed === "all" ? changed : computeScope(applied, [...changed, ...devicesNamedBy(proposal)]);
 }
 
-function subjectOf(proposal: Proposal): Watch["subject"] {
+function subjectOf(proposal: ChangeRequest): WaitSpec["subject"] {
   if (proposal.type === "command") return { type: "command", device: proposal.device, workload: proposal.workload };
   if (proposal.type === "drain" || proposal.type === "undrain") return { type: proposal.type, device: proposal.device };
   return undefined;
 }
 
-async function rollbackFor({ store }: Services, fleet: Fleet, proposal: Proposal): Promise<Prepared["rollback"]> {
+async function rollbackFor({ store }: Services, fleet: Fleet, proposal: ChangeRequest): Promise<Prepared["rollback"]> {
   return proposal.type === "rollback" ? findRollback(store, fleet, proposal.deployment, proposal.to) : undefined;
 }
 
@@ -42,30 +42,33 @@ export async function planProposal(
   const fleet = await Fleet.read(services.store);
   const named = devicesNamedBy(proposal);
   const rollback = await rollbackFor(services, fleet, proposal);
-  const draft = draftProposal(await presentOf(fleet, named, services.now()), proposal, { rollback });
+  const pending = prepareChange(await readSnapshot(fleet, named, services.now()), proposal, { rollback });
   const applied = new Set(appliedBy(proposal).map(({ name }) => name));
 
   // A plan shows where the change's rollouts end, and not their first wave.
-  const staged = draft.rollouts?.flatMap(({ name, event }) => (event === "started" ? name : [])) ?? [];
-  const running = staged.filter((name) => draft.catalog.rollouts[name]?.state === "running");
-  const catalog = { ...draft.catalog, rollouts: omit(draft.catalog.rollouts, running) };
+  const staged = pending.rollouts?.flatMap(({ name, event }) => (event === "started" ? name : [])) ?? [];
+  const running = staged.filter((name) => pending.catalog.rollouts[name]?.state === "running");
+  const catalog = { ...pending.catalog, rollouts: omit(pending.catalog.rollouts, running) };
   // Past every real change, also one that a device has taken in since the head was read.
-  const step = stepOf({ ...draft, origin: undefined, number: Number.MAX_SAFE_INTEGER, at: services.now() }, catalog);
-  const concern = concernOf(proposal, draft.scope);
+  const step = toPreparedChange(
+    { ...pending, origin: undefined, number: Number.MAX_SAFE_INTEGER, at: services.now() },
+    catalog,
+  );
+  const concern = concernOf(proposal, pending.scope);
   const selection = concern === "all" ? { names: named, only: false } : { names: concern, only: true };
   const reviews = await fleet.page(selection, page, (record) => {
-    const review = reviewDevice(record, fleet.catalog, step, applied);
+    const review = planDevice(record, fleet.catalog, step, applied);
     const { device: _, ...findings } = review;
     return Object.values(findings).some((list) => list.length > 0) ? [review] : [];
   });
-  const devices = draft.devices.map(({ name, type }) => ({ name, type }));
+  const devices = pending.devices.map(({ name, type }) => ({ name, type }));
   return {
     ...reviews,
     head: fleet.head.change.number,
-    deployments: draft.deployments,
+    deployments: pending.deployments,
     devices,
-    secret: draft.secret,
-    rules: draft.rules,
+    secret: pending.secret,
+    rules: pending.rules,
     staged,
   };
 }
@@ -88,8 +91,8 @@ export async function commitProposal(
     exactly,
     by,
     devices: named,
-    draft: async (present, fleet) =>
-      draftProposal(present, proposal, { sealed, rollback: await rollbackFor(services, fleet, proposal) }),
+    pending: async (snapshot, fleet) =>
+      prepareChange(snapshot, proposal, { sealed, rollback: await rollbackFor(services, fleet, proposal) }),
   });
   await erase?.();
 
@@ -97,13 +100,13 @@ export async function commitProposal(
   const deployments =
     proposal.type === "rollback" ? [proposal.deployment] : appliedBy(proposal).map(({ name }) => name);
   const staged = (stored && change.rollouts?.map(({ name }) => name)) || [];
-  const watch: Watch = {
+  const watch: WaitSpec = {
     change: change.number,
     at: stored ? change.at : services.now(),
     subject: subjectOf(proposal),
     stored,
     deployments,
-    rollouts: rolloutsToWatch(await services.store.catalogs.at(change.index), [...deployments, ...staged]),
+    rollouts: rolloutsToFollow(await services.store.catalogs.at(change.index), [...deployments, ...staged]),
     unchanged: named.filter((name) => !edited.has(name)),
     leaving: proposal.type === "delete" ? named : [],
   };

@@ -1,14 +1,14 @@
-import type { Replies, RequestOf } from "../../core/api.ts";
-import type { Change } from "../../core/change/change.ts";
-import { existingDevice } from "../../core/change/draft-proposal.ts";
-import { Refusal } from "../../core/errors.ts";
+import type { Replies, RequestOf } from "../../core/api/schemas.ts";
+import type { Change } from "../../core/catalog/change.ts";
+import { isActive } from "../../core/catalog/rollout-state.ts";
+import { requireDevice } from "../../core/change/prepare-change.ts";
+import type { Rollback } from "../../core/change/prepare-rollout.ts";
 import { type HistoryEntry, historyEntry } from "../../core/explain/history.ts";
 import { explainWorkload } from "../../core/explain/why.ts";
-import { isOnline } from "../../core/fleet/views.ts";
-import { own } from "../../core/records.ts";
-import type { Rollback } from "../../core/rollout/draft-rollout.ts";
 import { lastGoodRevision } from "../../core/rollout/good-revisions.ts";
-import { holds } from "../../core/rollout/rollout.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { own } from "../../core/util/records.ts";
+import { isOnline } from "../../core/views/device-view.ts";
 import type { Services } from "../services.ts";
 import { catalogAt, type Head, readChanges, readHead } from "../store/changes.ts";
 import { Fleet } from "../store/fleet.ts";
@@ -19,7 +19,7 @@ const changesPerPage = 50;
 export async function changeNumbered(store: Store, head: Head, number: number): Promise<Change> {
   const [change] = number >= 1 ? await readChanges(store, head, number - 1, number) : [];
   if (!change)
-    throw new Refusal(
+    throw new ValidationError(
       `there is no change ${number}; the last is ${head.change.number}, and "drover history" lists them`,
     );
   return change;
@@ -36,11 +36,13 @@ export async function readHistory(
   const items: HistoryEntry[] = [];
   for (const change of (await readChanges(store, head, after, last)).reverse()) {
     const edits = change.deployments.filter((edit) => edit.name === (name ?? edit.name));
-    const listings = await store.catalogs.listings(
+    const revisions = await store.catalogs.revisions(
       edits.flatMap(({ before, after }) => [before ?? [], after ?? []].flat()),
     );
-    const entry = historyEntry({ ...change, deployments: edits }, listings);
-    const acts = entry.acts.filter((act) => act.name === (name ?? act.name) && act.kind === (kind ?? act.kind));
+    const entry = historyEntry({ ...change, deployments: edits }, revisions);
+    const acts = entry.acts.filter(
+      (request) => request.name === (name ?? request.name) && request.kind === (kind ?? request.kind),
+    );
     if (acts.length > 0 || (!name && !kind)) items.push({ ...entry, acts });
   }
   return { items, next: after > 0 ? String(after) : undefined };
@@ -52,7 +54,7 @@ export async function explain(
 ): Promise<Replies["query/why"]> {
   const fleet = await Fleet.read(store);
   const record = await fleet.device(device);
-  existingDevice(record.device);
+  requireDevice(record.device);
   const why = explainWorkload(record, fleet.catalog, workload, isOnline(record));
   const { lastRestart } = why;
   if (lastRestart?.cause !== "change" || lastRestart.change === null) return why;
@@ -68,17 +70,20 @@ export async function findRollback(
   to: number | undefined,
 ): Promise<Rollback> {
   if (to !== undefined) {
-    const { listings } = await catalogAt(store, head, (await changeNumbered(store, head, to)).number);
-    const listing = listings.find(({ deployment }) => deployment.name === name);
-    if (!listing)
-      throw new Refusal(`there was no deployment ${name} at change ${to}; "drover history ${name}" shows its past`);
-    return { to: listing };
+    const { revisions } = await catalogAt(store, head, (await changeNumbered(store, head, to)).number);
+    const revision = revisions.find(({ deployment }) => deployment.name === name);
+    if (!revision)
+      throw new ValidationError(
+        `there was no deployment ${name} at change ${to}; "drover history ${name}" shows its past`,
+      );
+    return { to: revision };
   }
   const rollout = own(catalog.rollouts, name);
-  if (holds(rollout) && rollout.back.secret && !("source" in rollout.back)) return { to: undefined };
-  const unfinished = holds(rollout) ? rollout.back.source : undefined;
-  const source = unfinished ?? lastGoodRevision(await readChanges(store, head, 0, head.change.number), name);
-  if (!source)
-    throw new Refusal(`${name} has no earlier revision to go back to; "drover history ${name}" shows its past`);
-  return { to: (await store.catalogs.listings([source])).get(source) };
+  if (isActive(rollout) && rollout.rollbackTarget.secret && !("revisionDigest" in rollout.rollbackTarget))
+    return { to: undefined };
+  const unfinished = isActive(rollout) ? rollout.rollbackTarget.revisionDigest : undefined;
+  const revisionDigest = unfinished ?? lastGoodRevision(await readChanges(store, head, 0, head.change.number), name);
+  if (!revisionDigest)
+    throw new ValidationError(`${name} has no earlier revision to go back to; "drover history ${name}" shows its past`);
+  return { to: (await store.catalogs.revisions([revisionDigest])).get(revisionDigest) };
 }

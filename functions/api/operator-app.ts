@@ -1,16 +1,16 @@
 import type { Context, Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
 import type * as z from "zod";
-import { type Replies, type RequestOf, type Route, requests } from "../../core/api.ts";
-import { inputLimit, limits } from "../../core/limits.ts";
-import { encodeToken } from "../../core/protocol/enrolment.ts";
-import { readLogs } from "../logs.ts";
-import { viewRollouts } from "../rollouts.ts";
+import { type Replies, type RequestOf, type Route, requests } from "../../core/api/schemas.ts";
+import { encodeToken } from "../../core/protocol/enrollment.ts";
+import { inputLimit, limits } from "../../core/util/limits.ts";
+import { createToken, listTokens, revokeToken } from "../enrollment/tokens.ts";
+import { readLogs } from "../logs/logs.ts";
+import { viewRollouts } from "../rollouts/rollouts.ts";
 import type { Services } from "../services.ts";
-import { createToken, listTokens, revokeToken } from "../tokens.ts";
 import { commitProposal, planProposal } from "./changes.ts";
 import { explain, readHistory } from "./history.ts";
-import { bodyOf, jsonApp } from "./http.ts";
+import { jsonApp, parseBody } from "./http.ts";
 import {
   describeDevice,
   listDeployments,
@@ -18,12 +18,12 @@ import {
   listRules,
   listSecrets,
   listWorkloads,
-  summariseFleet,
+  summarizeFleet,
 } from "./queries.ts";
 import { resync } from "./resync.ts";
-import { readProgress, watchChange } from "./watches.ts";
+import { readProgress, waitSpecForChange } from "./waits.ts";
 
-export type Front = {
+export type AuthOptions = {
   /** Who is calling, or nothing if that is not proven. */
   caller(c: Context): string | undefined;
   /** The authority behind the API's certificate, where that is not a public one. */
@@ -35,11 +35,11 @@ export type Front = {
 type Call = { by: string; origin: string };
 type Handlers = { [R in Route]: (services: Services, request: RequestOf<R>, call: Call) => Promise<Replies[R]> };
 
-export function operatorApp(services: Services, front: Front): Hono {
+export function operatorApp(services: Services, front: AuthOptions): Hono {
   const handlers: Handlers = {
     "query/devices": listDevices,
     "query/workloads": listWorkloads,
-    "query/fleet": summariseFleet,
+    "query/fleet": summarizeFleet,
     "query/device": describeDevice,
     "query/deployments": listDeployments,
     "query/plan": planProposal,
@@ -51,7 +51,7 @@ export function operatorApp(services: Services, front: Front): Hono {
     "tokens/revoke": (_, { id }) => revokeToken(services, id),
     "query/why": explain,
     "query/history": readHistory,
-    "query/change": watchChange,
+    "query/change": waitSpecForChange,
     "query/rollouts": async (_, { names }) => ({ items: await viewRollouts(services, names) }),
     changes: commitProposal,
     resync,
@@ -67,7 +67,7 @@ export function operatorApp(services: Services, front: Front): Hono {
     app.post(`/v1/${route}`, async (c) => {
       const by = front.caller(c);
       if (by === undefined) throw new HTTPException(401, { message: "the credentials are missing or wrong" });
-      const request = await bodyOf(c, requests[route] as unknown as z.ZodType<RequestOf<R>>);
+      const request = await parseBody(c, requests[route] as unknown as z.ZodType<RequestOf<R>>);
       const reply: object = await handlers[route](services, request, { by, origin: new URL(c.req.url).origin });
       return c.json(reply);
     });

@@ -1,11 +1,11 @@
-import type { Page, Replies, RequestOf } from "../../core/api.ts";
-import { existingDevice } from "../../core/change/draft-proposal.ts";
+import type { Page, Replies, RequestOf } from "../../core/api/schemas.ts";
+import { allProperties } from "../../core/catalog/device.ts";
+import { requireDevice } from "../../core/change/prepare-change.ts";
 import { compileConstraint } from "../../core/constraint/compile.ts";
-import { deviceSummary } from "../../core/fleet/summary.ts";
-import { type DeviceRecord, deviceDetail, deviceView, workloadViews } from "../../core/fleet/views.ts";
-import { propertiesOf } from "../../core/model/device.ts";
-import type { Deployment } from "../../core/model/documents.ts";
-import { compareText } from "../../core/records.ts";
+import type { Deployment } from "../../core/documents/kinds.ts";
+import { compareText } from "../../core/util/records.ts";
+import { deviceSummary } from "../../core/views/device-summary.ts";
+import { type DeviceRecord, deviceDetail, deviceView, workloadViews } from "../../core/views/device-view.ts";
 import type { Services } from "../services.ts";
 import { readHead } from "../store/changes.ts";
 import { Fleet, replyBytes } from "../store/fleet.ts";
@@ -18,7 +18,7 @@ async function select<T>(
   const matches = where === undefined ? undefined : compileConstraint(where);
   const fleet = await Fleet.read(store);
   return fleet.page({ names: devices ?? [], only: devices !== undefined }, page, (record) =>
-    record.device.life !== "gone" && (matches?.(propertiesOf(record.device)) ?? true) ? view(record) : [],
+    record.device.phase !== "deleted" && (matches?.(allProperties(record.device)) ?? true) ? view(record) : [],
   );
 }
 
@@ -38,7 +38,7 @@ export function listWorkloads(
   );
 }
 
-export async function summariseFleet(
+export async function summarizeFleet(
   services: Services,
   request: RequestOf<"query/fleet">,
 ): Promise<Replies["query/fleet"]> {
@@ -51,7 +51,7 @@ export async function describeDevice(
   { name }: RequestOf<"query/device">,
 ): Promise<Replies["query/device"]> {
   const record = await (await Fleet.read(store)).device(name);
-  existingDevice(record.device);
+  requireDevice(record.device);
   return deviceDetail(record, now());
 }
 
@@ -61,7 +61,7 @@ export async function listDeployments(
 ): Promise<Replies["query/deployments"]> {
   const items: Deployment[] = [];
   let bytes = 0;
-  for (const { deployment } of (await store.catalogs.at((await readHead(store)).change.index)).listings) {
+  for (const { deployment } of (await store.catalogs.at((await readHead(store)).change.index)).revisions) {
     if (deployment.name <= page || (names && !names.includes(deployment.name))) continue;
     bytes += Buffer.byteLength(JSON.stringify(deployment));
     if (bytes > replyBytes) return { items, next: items.at(-1)?.name };

@@ -1,11 +1,11 @@
 import pLimit from "p-limit";
 import * as z from "zod";
-import type { Replies, RequestOf } from "../../core/api.ts";
-import { existingDevice } from "../../core/change/draft-proposal.ts";
-import { Refusal } from "../../core/errors.ts";
-import { decode } from "../../core/json.ts";
-import { newDelivery } from "../deliver.ts";
-import { sendTarget } from "../send.ts";
+import type { Replies, RequestOf } from "../../core/api/schemas.ts";
+import { requireDevice } from "../../core/change/prepare-change.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { decode } from "../../core/util/json.ts";
+import { sendTarget } from "../messaging/send.ts";
+import { newDelivery } from "../reconcile/deliver.ts";
 import type { Services } from "../services.ts";
 import { readShardPage } from "../store/devices.ts";
 import { Fleet } from "../store/fleet.ts";
@@ -19,9 +19,9 @@ const Position = z.tuple([z.int().min(0), z.string()]);
  */
 export async function resync(services: Services, { devices, page }: RequestOf<"resync">): Promise<Replies["resync"]> {
   const position = page === undefined ? ([0, ""] as const) : decode(Position, page);
-  if (!position) throw new Refusal("page: must be the `next` of an earlier reply");
+  if (!position) throw new ValidationError("page: must be the `next` of an earlier reply");
   if (devices && page === undefined) {
-    for (const { device } of await (await Fleet.read(services.store)).devices(devices)) existingDevice(device);
+    for (const { device } of await (await Fleet.read(services.store)).devices(devices)) requireDevice(device);
   }
   const [shard, after] = position;
   const { records, next } = await readShardPage(
@@ -30,10 +30,15 @@ export async function resync(services: Services, { devices, page }: RequestOf<"r
     { names: devices ?? [], only: !!devices },
     after,
   );
-  const enrolled = records.filter(({ device }) => device.enrolment);
+  const enrolled = records.filter(({ device }) => device.enrollment);
   await pLimit(16).map(enrolled, async ({ device, target }) => {
     // A delivery that is already open may be for a later revision, and stays as it is.
-    await services.store.table.swap(keys.open(device.name), newDelivery(services, target), undefined, target.revision);
+    await services.store.table.putIfMatch(
+      keys.open(device.name),
+      newDelivery(services, target),
+      undefined,
+      target.revision,
+    );
     await sendTarget(services, device, target);
   });
   const following = next === undefined ? shard + 1 < shards.length && [shard + 1, ""] : [shard, next];

@@ -8,7 +8,7 @@ import { openStore } from "../store/store.ts";
 import { clientOptions } from "./client-options.ts";
 import { ecrLogin } from "./ecr-login.ts";
 import { setting } from "./environment.ts";
-import { describeEndpoint, iotRegistry } from "./iot-registry.ts";
+import { describeEndpoint, iotIdentityProvider } from "./iot-identities.ts";
 import { kmsVault } from "./kms-vault.ts";
 import { sqsQueue } from "./sqs-queue.ts";
 import { telemetry } from "./telemetry.ts";
@@ -45,7 +45,7 @@ export function awsServices(): Services {
         await (await data()).send(new PublishCommand({ topic, payload: Buffer.from(payload), qos: 1 }));
       },
     },
-    registry: iotRegistry({ control, host, data }, setting("DROVER_DEVICE_POLICY"), log),
+    registry: iotIdentityProvider({ control, host, data }, setting("DROVER_DEVICE_POLICY"), log),
     vault: kmsVault(new KMSClient(clientOptions), setting("DROVER_KEY")),
     ecrLogin: async (registry) => (setting("DROVER_ECR") === "on" ? ecrLogin(registry) : undefined),
     log,

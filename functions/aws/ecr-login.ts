@@ -1,6 +1,6 @@
 import { ECRClient, GetAuthorizationTokenCommand } from "@aws-sdk/client-ecr";
 import { LRUCache } from "lru-cache";
-import { ecrRegionOf } from "../../core/model/secrets.ts";
+import { parseEcrRegion } from "../../core/documents/workload/secrets.ts";
 import { clientOptions } from "./client-options.ts";
 
 /** A token lasts twelve hours, so one that is kept for one has eleven left for the pull. */
@@ -17,6 +17,6 @@ const tokens = new LRUCache<string, string>({
 });
 
 export async function ecrLogin(registry: string): Promise<string | undefined> {
-  const region = ecrRegionOf(registry);
+  const region = parseEcrRegion(registry);
   return region && tokens.fetch(region);
 }

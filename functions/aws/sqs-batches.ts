@@ -1,8 +1,8 @@
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from "aws-lambda";
-import { decode } from "../../core/json.ts";
-import { groupBy } from "../../core/records.ts";
-import { IngestEvent, ingest } from "../ingest.ts";
-import { reconcile } from "../reconcile.ts";
+import { decode } from "../../core/util/json.ts";
+import { groupBy } from "../../core/util/records.ts";
+import { IngestEvent, ingest } from "../ingest/router.ts";
+import { reconcile } from "../reconcile/shard.ts";
 import type { Services } from "../services.ts";
 import { shards } from "../store/keys.ts";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { SendMessageBatchCommand, type SQSClient } from "@aws-sdk/client-sqs";
-import { chunks } from "../../core/records.ts";
-import { retry } from "../../core/retry.ts";
+import { chunks } from "../../core/util/records.ts";
+import { retry } from "../../core/util/retry.ts";
 import type { ReconcileQueue } from "../services.ts";
 
 class PartialBatchError extends Error {}
@@ -22,7 +22,7 @@ export function sqsQueue(client: SQSClient, queueUrl: string): ReconcileQueue {
     await retry(sendRemaining, { attempts: 4, minDelayMs: 50, maxDelayMs: 1000, retryIf });
   };
   return {
-    async nudge(shards) {
+    async enqueue(shards) {
       await Promise.all(chunks(shards, 10).map(send));
     },
   };

@@ -1,6 +1,6 @@
 import type { Context } from "aws-lambda";
 import { awsServices } from "../aws/aws-services.ts";
-import { sweep } from "../sweep.ts";
+import { sweep } from "../sweep/sweep.ts";
 
 const services = awsServices();
 

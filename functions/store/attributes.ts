@@ -7,5 +7,5 @@ export type Key = { pk: string; sk: string };
 /** An item or a key as DynamoDB's protocol has it. */
 export type Attributes = Record<string, AttributeValue>;
 
-export const attributesOf = ({ pk, sk }: Key): Attributes => ({ pk: { S: pk }, sk: { S: sk } });
+export const toAttributes = ({ pk, sk }: Key): Attributes => ({ pk: { S: pk }, sk: { S: sk } });
 export const keyOf = ({ pk, sk }: Attributes = {}): Key => ({ pk: pk?.S ?? "", sk: sk?.S ?? "" });

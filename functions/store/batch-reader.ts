@@ -1,8 +1,8 @@
 import { BatchGetItemCommand } from "@aws-sdk/client-dynamodb";
 import DataLoader from "dataloader";
-import { retry } from "../../core/retry.ts";
+import { retry } from "../../core/util/retry.ts";
 import type { Attributes, Key, TableClient } from "./attributes.ts";
-import { attributesOf, keyOf } from "./attributes.ts";
+import { keyOf, toAttributes } from "./attributes.ts";
 
 const keyId = ({ pk, sk }: Key): string => `${pk}\n${sk}`;
 
@@ -28,7 +28,7 @@ export class BatchReader {
   async #read(keys: readonly Key[]): Promise<(Attributes | undefined)[]> {
     const found = new Map<string, Attributes>();
     // DynamoDB rejects a batch that names an item twice.
-    let unprocessed = [...new Map(keys.map((key) => [keyId(key), attributesOf(key)])).values()];
+    let unprocessed = [...new Map(keys.map((key) => [keyId(key), toAttributes(key)])).values()];
     // DynamoDB may process only part of a batch, and the SDK does not retry the rest.
     while (unprocessed.length > 0) {
       unprocessed = await retry(() => this.#readSome(unprocessed, found), {

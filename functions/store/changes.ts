@@ -1,13 +1,13 @@
-import type { Change } from "../../core/change/change.ts";
-import { type Step, stepOf } from "../../core/change/fold.ts";
-import type { Catalog } from "../../core/target/catalog.ts";
+import type { Catalog } from "../../core/catalog/catalog.ts";
+import type { Change } from "../../core/catalog/change.ts";
+import { type PreparedChange, toPreparedChange } from "../../core/target/apply-change.ts";
 import { emptyIndex } from "./catalogs.ts";
 import { keys, ranges } from "./keys.ts";
 import type { Store } from "./store.ts";
 import type { Item } from "./table.ts";
 
 /** The head item is the latest change itself, so that one write both records and commits it. */
-export type Head = { change: Change; tag?: string };
+export type Head = { change: Change; etag?: string };
 
 const beginning: Change = {
   number: 0,
@@ -20,18 +20,18 @@ const beginning: Change = {
   scope: [],
 };
 
-export function headOf(item: Item<Change> | undefined): Head {
-  return { change: item?.body ?? beginning, tag: item?.tag };
+export function toHead(item: Item<Change> | undefined): Head {
+  return { change: item?.body ?? beginning, etag: item?.etag };
 }
 
 export async function readHead({ table }: Store): Promise<Head> {
-  return headOf(await table.get<Change>(keys.head));
+  return toHead(await table.get<Change>(keys.head));
 }
 
 /** Makes `change` the head, unless someone else has moved it. The old head is filed under its number first. */
 export async function advanceHead({ table }: Store, head: Head, change: Change): Promise<boolean> {
-  if (head.tag) await table.put(keys.change(head.change.number), head.change);
-  return (await table.swap(keys.head, change, head.tag)) !== undefined;
+  if (head.etag) await table.put(keys.change(head.change.number), head.change);
+  return (await table.putIfMatch(keys.head, change, head.etag)) !== undefined;
 }
 
 /** The changes after `after`, up to and with `last`. */
@@ -46,8 +46,8 @@ export async function readChanges({ table }: Store, head: Head, after: number, l
   return changes;
 }
 
-export function stepsOf({ catalogs }: Store, changes: readonly Change[]): Promise<Step[]> {
-  return Promise.all(changes.map(async (change) => stepOf(change, await catalogs.at(change.index))));
+export function loadPreparedChanges({ catalogs }: Store, changes: readonly Change[]): Promise<PreparedChange[]> {
+  return Promise.all(changes.map(async (change) => toPreparedChange(change, await catalogs.at(change.index))));
 }
 
 export async function catalogAt(store: Store, head: Head, number: number): Promise<Catalog> {

@@ -1,9 +1,9 @@
-import { noTarget } from "../../core/change/fold.ts";
-import type { Status } from "../../core/fleet/status.ts";
-import type { DeviceRecord } from "../../core/fleet/views.ts";
-import { type Device, unknownDevice } from "../../core/model/device.ts";
-import { sortedUnique } from "../../core/records.ts";
-import { type DevicePart, deviceOfKey, keys, ranges, shardOf } from "./keys.ts";
+import { type Device, unknownDevice } from "../../core/catalog/device.ts";
+import type { StoredStatus } from "../../core/status/device-status.ts";
+import { initialTargetState } from "../../core/target/apply-change.ts";
+import { sortedUnique } from "../../core/util/records.ts";
+import type { DeviceRecord } from "../../core/views/device-view.ts";
+import { type DevicePart, deviceNameFromKey, keys, ranges, shardFor } from "./keys.ts";
 import type { Store } from "./store.ts";
 import { fromStored, type StoredTarget } from "./stored-target.ts";
 import type { Item } from "./table.ts";
@@ -11,7 +11,7 @@ import type { Item } from "./table.ts";
 export type StoredDevice = Device & { change: number };
 
 /** A device as the table has it, with the tags that a write must name. One without items reads as `gone`. */
-export type StoredRecord = DeviceRecord & { tags: Partial<Record<DevicePart, string>> };
+export type StoredRecord = DeviceRecord & { etags: Partial<Record<DevicePart, string>> };
 
 const devicesPerPage = 100;
 const namedPerPage = 16;
@@ -29,20 +29,22 @@ async function recordsOf(
       name,
       device: part<StoredDevice>("device"),
       target: part<StoredTarget>("target"),
-      status: part<Status>("status"),
+      status: part<StoredStatus>("status"),
     };
   });
-  const sources = parts.flatMap(({ target }) => target?.body.placements.map(({ source }) => source) ?? []);
-  const listings = await store.catalogs.listings(sources);
+  const revisionDigests = parts.flatMap(
+    ({ target }) => target?.body.placements.map(({ revisionDigest }) => revisionDigest) ?? [],
+  );
+  const revisions = await store.catalogs.revisions(revisionDigests);
   return parts.map(({ name, device, target, status }) => {
     const { change: deviceAt, ...fields } = device?.body ?? { ...unknownDevice(name), change: 0 };
     return {
       device: fields,
       deviceAt,
-      target: target ? fromStored(target.body, listings) : noTarget,
+      target: target ? fromStored(target.body, revisions) : initialTargetState,
       targetAt: target?.body.change ?? 0,
       status: status?.body ?? {},
-      tags: { device: device?.tag, target: target?.tag, status: status?.tag },
+      etags: { device: device?.etag, target: target?.etag, status: status?.etag },
     };
   });
 }
@@ -63,7 +65,7 @@ export async function readShardPage(
   selection: Selection,
   after: string,
 ): Promise<{ records: StoredRecord[]; next?: string }> {
-  const named = sortedUnique(selection.names.filter((name) => name > after && shardOf(name) === shard));
+  const named = sortedUnique(selection.names.filter((name) => name > after && shardFor(name) === shard));
   if (selection.only) {
     const names = named.slice(0, namedPerPage);
     const records = await Promise.all(names.map((name) => readDevice(store, name)));
@@ -79,7 +81,7 @@ export async function readShardPage(
     items.push(...page.items);
     last = page.last;
     // A page may end between the items of a device, so its last device is left to the next.
-    stored = sortedUnique(items.map(({ key }) => deviceOfKey(key))).slice(0, last === undefined ? undefined : -1);
+    stored = sortedUnique(items.map(({ key }) => deviceNameFromKey(key))).slice(0, last === undefined ? undefined : -1);
   } while (last !== undefined && stored.length === 0);
   const next = last === undefined ? undefined : stored.at(-1);
   const names = sortedUnique([...stored, ...named.filter((name) => next === undefined || name <= next)]);
@@ -90,10 +92,10 @@ export async function readShardPage(
 export async function updateStatus(
   { table }: Store,
   record: StoredRecord,
-  change: (status: Status) => Status,
-): Promise<Status> {
+  change: (status: StoredStatus) => StoredStatus,
+): Promise<StoredStatus> {
   const key = keys.part(record.device.name, "status");
   const status = change(record.status);
-  if (status === record.status || (await table.swap(key, status, record.tags.status))) return status;
-  return table.update<Status>(key, (current) => change(current ?? {}));
+  if (status === record.status || (await table.putIfMatch(key, status, record.etags.status))) return status;
+  return table.update<StoredStatus>(key, (current) => change(current ?? {}));
 }

@@ -1,16 +1,16 @@
 import pLimit from "p-limit";
 import * as z from "zod";
-import type { Page } from "../../core/api.ts";
-import type { Change } from "../../core/change/change.ts";
-import { foldStep, type Step } from "../../core/change/fold.ts";
-import { Refusal } from "../../core/errors.ts";
-import { sinceEnrolment } from "../../core/fleet/status.ts";
-import type { DeviceRecord } from "../../core/fleet/views.ts";
-import { decode } from "../../core/json.ts";
-import type { Catalog } from "../../core/target/catalog.ts";
-import { type Head, headOf, readChanges, stepsOf } from "./changes.ts";
+import type { Page } from "../../core/api/schemas.ts";
+import type { Catalog } from "../../core/catalog/catalog.ts";
+import type { Change } from "../../core/catalog/change.ts";
+import { sinceEnrollment } from "../../core/status/device-status.ts";
+import { applyChange, type PreparedChange } from "../../core/target/apply-change.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { decode } from "../../core/util/json.ts";
+import type { DeviceRecord } from "../../core/views/device-view.ts";
+import { type Head, loadPreparedChanges, readChanges, toHead } from "./changes.ts";
 import { readDevice, readShardPage, type Selection } from "./devices.ts";
-import { keys, shardOf, shards } from "./keys.ts";
+import { keys, shardFor, shards } from "./keys.ts";
 import type { Cursor } from "./shard-items.ts";
 import type { Store } from "./store.ts";
 import type { Item } from "./table.ts";
@@ -24,7 +24,7 @@ const Places = z.array(z.string().nullable()).length(shards.length);
 export async function readPositions({ table }: Store): Promise<{ head: Head; cursors: number[] }> {
   const [head, ...cursors] = await table.getMany([keys.head, ...shards.map(keys.cursor)]);
   return {
-    head: headOf(head as Item<Change> | undefined),
+    head: toHead(head as Item<Change> | undefined),
     cursors: cursors.map((item) => (item as Item<Cursor> | undefined)?.body.change ?? 0),
   };
 }
@@ -39,12 +39,15 @@ export class Fleet {
     readonly head: Head,
     readonly catalog: Catalog,
     private readonly cursors: readonly number[],
-    private readonly pending: readonly Step[],
+    private readonly pending: readonly PreparedChange[],
   ) {}
 
   static async read(store: Store): Promise<Fleet> {
     const { head, cursors } = await readPositions(store);
-    const pending = await stepsOf(store, await readChanges(store, head, Math.min(...cursors), head.change.number));
+    const pending = await loadPreparedChanges(
+      store,
+      await readChanges(store, head, Math.min(...cursors), head.change.number),
+    );
     return new Fleet(store, head, await store.catalogs.at(head.change.index), cursors, pending);
   }
 
@@ -53,10 +56,10 @@ export class Fleet {
   }
 
   #upToDate(record: DeviceRecord): DeviceRecord {
-    const cursor = this.cursors[shardOf(record.device.name)] ?? 0;
+    const cursor = this.cursors[shardFor(record.device.name)] ?? 0;
     const steps = this.pending.filter(({ change }) => change > cursor);
-    const state = steps.reduce(foldStep, record);
-    return { ...state, status: sinceEnrolment(record.status, state.device.enrolment) };
+    const state = steps.reduce(applyChange, record);
+    return { ...state, status: sinceEnrollment(record.status, state.device.enrollment) };
   }
 
   async device(name: string): Promise<DeviceRecord> {
@@ -70,7 +73,7 @@ export class Fleet {
   /** One page of whatever `view` makes of each device. It is shown those that are `gone` too. */
   async page<T>(selection: Selection, page: string | undefined, view: (record: DeviceRecord) => T[]): Promise<Page<T>> {
     const places = page === undefined ? shards.map(() => "") : decode(Places, page);
-    if (!places) throw new Refusal("page: must be the `next` of an earlier reply");
+    if (!places) throw new ValidationError("page: must be the `next` of an earlier reply");
     const unstored = selection.only ? [] : this.pending.flatMap(({ edits }) => [...edits.keys()]);
     const wanted = { ...selection, names: [...selection.names, ...unstored] };
     const pages = await Promise.all(

@@ -1,18 +1,18 @@
-import { digestOfText } from "../../core/digest.ts";
+import { digestText } from "../../core/util/digest.ts";
 import type { Key } from "./attributes.ts";
 import type { Range } from "./table.ts";
 
 export const shards: readonly number[] = Array.from({ length: 16 }, (_, shard) => shard);
 
-export function shardOf(device: string): number {
-  return Number.parseInt(digestOfText(device).charAt(0), 16) % shards.length;
+export function shardFor(device: string): number {
+  return Number.parseInt(digestText(device).charAt(0), 16) % shards.length;
 }
 
 export const deviceParts = ["device", "status", "target"] as const;
 export type DevicePart = (typeof deviceParts)[number];
 
 const partition = (shard: number): string => `shard#${String(shard).padStart(2, "0")}`;
-const inShard = (device: string, sk: string): Key => ({ pk: partition(shardOf(device)), sk });
+const inShard = (device: string, sk: string): Key => ({ pk: partition(shardFor(device)), sk });
 const withPrefix = (shard: number, prefix: string): Range => ({
   pk: partition(shard),
   first: prefix,
@@ -43,7 +43,7 @@ export const ranges = {
     first: padded(first),
     last: padded(last),
   }),
-  device: (device: string): Range => withPrefix(shardOf(device), `d#${device}#`),
+  device: (device: string): Range => withPrefix(shardFor(device), `d#${device}#`),
   devicesAfter: (shard: number, device: string): Range => ({
     pk: partition(shard),
     first: `d#${device}#~`,
@@ -61,11 +61,11 @@ export const ranges = {
   marks: (shard: number): Range => withPrefix(shard, "mark#"),
   connectionChecks: (shard: number): Range => withPrefix(shard, "check#"),
   revocations: (shard: number): Range => withPrefix(shard, "revoke#"),
-  revocationsOf: (device: string): Range => withPrefix(shardOf(device), `revoke#${device}#`),
+  revocationsOf: (device: string): Range => withPrefix(shardFor(device), `revoke#${device}#`),
   revoked: (shard: number): Range => withPrefix(shard, "revoked#"),
 };
 
 /** The device that an item of a shard is about. */
-export function deviceOfKey({ sk }: Key): string {
+export function deviceNameFromKey({ sk }: Key): string {
   return sk.split("#")[1] ?? "";
 }

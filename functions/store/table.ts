@@ -1,12 +1,12 @@
 import { type AttributeValue, DeleteItemCommand, PutItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
 import { LRUCache } from "lru-cache";
-import { digestOfText } from "../../core/digest.ts";
-import { retry } from "../../core/retry.ts";
-import { type Attributes, attributesOf, type Key, keyOf, type TableClient } from "./attributes.ts";
+import { digestText } from "../../core/util/digest.ts";
+import { retry } from "../../core/util/retry.ts";
+import { type Attributes, type Key, keyOf, type TableClient, toAttributes } from "./attributes.ts";
 import { BatchReader } from "./batch-reader.ts";
 
 /** `tag` is the digest of the body, and what a conditional write names. */
-export type Item<T> = { key: Key; body: T; tag: string };
+export type Item<T> = { key: Key; body: T; etag: string };
 
 /** Sort keys from `first` to `last`, both included. */
 export type Range = { pk: string; first: string; last: string };
@@ -44,7 +44,7 @@ export class Table {
         TableName: this.name,
         KeyConditionExpression: "pk = :pk AND sk BETWEEN :first AND :last",
         ExpressionAttributeValues: { ":pk": { S: range.pk }, ":first": { S: range.first }, ":last": { S: range.last } },
-        ExclusiveStartKey: after === undefined ? undefined : attributesOf({ pk: range.pk, sk: after }),
+        ExclusiveStartKey: after === undefined ? undefined : toAttributes({ pk: range.pk, sk: after }),
         ConsistentRead: true,
         Limit: limit,
       }),
@@ -70,17 +70,17 @@ export class Table {
   }
 
   /** Writes only over the item with this tag, or with none only where there is no item. Gives the new tag if it did. */
-  async swap(key: Key, body: unknown, expected: string | undefined, rank?: number): Promise<string | undefined> {
+  async putIfMatch(key: Key, body: unknown, expected: string | undefined, rank?: number): Promise<string | undefined> {
     const item = await this.#encode(key, body, rank);
-    const tag = item.tag?.S ?? "";
+    const etag = item.etag?.S ?? "";
     // The SDK repeats a request whose answer was lost, and the repeat must not read as a lost race.
     const command = new PutItemCommand({
       TableName: this.name,
       Item: item,
       ConditionExpression: `${expected ? "tag = :expected" : "attribute_not_exists(pk)"} OR tag = :written`,
-      ExpressionAttributeValues: { ":written": { S: tag }, ...(expected && { ":expected": { S: expected } }) },
+      ExpressionAttributeValues: { ":written": { S: etag }, ...(expected && { ":expected": { S: expected } }) },
     });
-    return (await conditionHeld(this.client.send(command))) ? tag : undefined;
+    return (await conditionHeld(this.client.send(command))) ? etag : undefined;
   }
 
   /** Applies `change` to the stored body until no other writer gets in between. Giving the same body writes nothing. */
@@ -88,20 +88,20 @@ export class Table {
     const attempt = async (): Promise<T> => {
       const item = await this.get<T>(key);
       const body = change(item?.body);
-      if (body === item?.body || (await this.swap(key, body, item?.tag))) return body;
-      throw new Contention(key);
+      if (body === item?.body || (await this.putIfMatch(key, body, item?.etag))) return body;
+      throw new WriteConflictError(key);
     };
     return retry(attempt, {
       attempts: 30,
       minDelayMs: 2,
       maxDelayMs: 200,
-      retryIf: (error) => error instanceof Contention,
+      retryIf: (error) => error instanceof WriteConflictError,
     });
   }
 
   /** Leaves the item if it has been written since it was read. */
-  delete({ key, tag }: Item<unknown>): Promise<void> {
-    return this.#deleteIf(key, "tag = :given", { S: tag });
+  delete({ key, etag }: Item<unknown>): Promise<void> {
+    return this.#deleteIf(key, "tag = :given", { S: etag });
   }
 
   /** Needs no read first. Leaves an item that was written with a higher rank, or with none. */
@@ -112,7 +112,7 @@ export class Table {
   async #deleteIf(key: Key, condition: string, given: AttributeValue): Promise<void> {
     const command = new DeleteItemCommand({
       TableName: this.name,
-      Key: attributesOf(key),
+      Key: toAttributes(key),
       ConditionExpression: condition,
       ExpressionAttributeValues: { ":given": given },
     });
@@ -122,25 +122,25 @@ export class Table {
   /** A large body goes first, in slices under its own digest, so that the item still changes in one write. */
   async #encode(key: Key, body: unknown, rank: number | undefined): Promise<Attributes> {
     const text = JSON.stringify(body);
-    const tag = digestOfText(text);
-    const item: Attributes = { ...attributesOf(key), format: { N: String(tableFormat) }, tag: { S: tag } };
-    if (rank !== undefined) item.ranked = { N: String(rank) };
+    const etag = digestText(text);
+    const item: Attributes = { ...toAttributes(key), format: { N: String(tableFormat) }, etag: { S: etag } };
+    if (rank !== undefined) item.rankContainers = { N: String(rank) };
     if (Buffer.byteLength(text) <= inlineBytes) return { ...item, body: { S: text } };
     const data = Buffer.from(text).toString("base64");
     const size = inlineBytes - 2;
     for (let i = 0; i * size < data.length; i++) {
-      await this.put({ pk: `overflow#${tag}`, sk: String(i).padStart(4, "0") }, data.slice(i * size, (i + 1) * size));
+      await this.put({ pk: `overflow#${etag}`, sk: String(i).padStart(4, "0") }, data.slice(i * size, (i + 1) * size));
     }
     return item;
   }
 
-  async #overflow(tag: string): Promise<string> {
-    let text = this.#overflows.get(tag);
+  async #overflow(etag: string): Promise<string> {
+    let text = this.#overflows.get(etag);
     if (text === undefined) {
-      const slices = await this.all<string>({ pk: `overflow#${tag}`, first: "0000", last: "9999" });
+      const slices = await this.all<string>({ pk: `overflow#${etag}`, first: "0000", last: "9999" });
       text = Buffer.from(slices.map(({ body }) => body).join(""), "base64").toString();
-      if (digestOfText(text) !== tag) throw new Error(`the table lacks part of overflow#${tag}`);
-      this.#overflows.set(tag, text);
+      if (digestText(text) !== etag) throw new Error(`the table lacks part of overflow#${etag}`);
+      this.#overflows.set(etag, text);
     }
     return text;
   }
@@ -150,14 +150,14 @@ export class Table {
     if (Number(item.format?.N) !== tableFormat) {
       throw new Error(`${key.pk} ${key.sk} has format ${item.format?.N}, which needs a newer release of Drover`);
     }
-    const tag = item.tag?.S ?? "";
-    return { key, tag, body: JSON.parse(item.body?.S ?? (await this.#overflow(tag))) as T };
+    const etag = item.etag?.S ?? "";
+    return { key, etag, body: JSON.parse(item.body?.S ?? (await this.#overflow(etag))) as T };
   }
 }
 
 /** Another writer got there first. Doing the whole step again is safe. */
-export class Contention extends Error {
-  override name = "Contention";
+export class WriteConflictError extends Error {
+  override name = "WriteConflictError";
 
   constructor({ pk, sk }: Key) {
     super(`${pk} ${sk} was written by someone else meanwhile`);

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { join } from "node:path";
 import { execa, type Subprocess } from "execa";
-import { Refusal } from "../../core/errors.ts";
+import { ValidationError } from "../../core/util/errors.ts";
 import { deviceFilter } from "../../device-agent/podman/labels.ts";
 
 export const devices = ["demo-1", "demo-2", "demo-3"];
@@ -32,7 +32,7 @@ export class DemoFleet {
     const server = execa(process.execPath, ["dist/drover.js", ...args], options);
     this.#running.push({ process: server, ended: server });
     const printed = await Promise.race([once(server.stdout, "data").then(String), server.then(() => undefined)]);
-    if (printed === undefined) throw new Refusal(`${what} did not start`);
+    if (printed === undefined) throw new ValidationError(`${what} did not start`);
     return printed;
   }
 

@@ -2,7 +2,7 @@ import { copyFile, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
-import { Refusal } from "../../core/errors.ts";
+import { ValidationError } from "../../core/util/errors.ts";
 
 export type Emulator = {
   endpoint: string;
@@ -33,7 +33,7 @@ export async function clientEnvironment(
   await writeFile(caFile, ca);
   const miniStackCa = await get(new URL(brokerAuthorities.ministack, endpoint), caFile);
   const brokerCa = miniStackCa ?? (await get(new URL(brokerAuthorities.localstack, endpoint), caFile));
-  if (!brokerCa) throw new Refusal(`no MiniStack, and no LocalStack with IoT, answers at ${endpoint}`);
+  if (!brokerCa) throw new ValidationError(`no MiniStack, and no LocalStack with IoT, answers at ${endpoint}`);
   await writeFile(caFile, `${ca}\n${brokerCa}\n`);
   await copyFile(resolve("test/localstack/shim.ts"), shim);
   return {

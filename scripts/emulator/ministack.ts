@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
 import { execa } from "execa";
-import { Refusal } from "../../core/errors.ts";
+import { ValidationError } from "../../core/util/errors.ts";
 import { findProgram } from "../machine/packages.ts";
 
 const version = "1.5.33";
@@ -12,11 +12,13 @@ export async function installMiniStack(): Promise<string> {
   const venv = resolve("node_modules/.cache/drover", `ministack-${version}`);
   const [python, done] = [join(venv, "bin/python"), join(venv, "installed")];
   if (existsSync(done)) return python;
-  if (!findProgram("python3")) throw new Refusal("MiniStack needs Python 3.10 or later, and python3 is not on PATH");
+  if (!findProgram("python3"))
+    throw new ValidationError("MiniStack needs Python 3.10 or later, and python3 is not on PATH");
   console.error(`Installing MiniStack ${version} from PyPI`);
   await rm(venv, { recursive: true, force: true });
   const { failed, all } = await execa("python3", ["-m", "venv", venv], { reject: false, all: true });
-  if (failed) throw new Refusal(`Python cannot make a virtual environment. On Debian, install python3-venv.\n${all}`);
+  if (failed)
+    throw new ValidationError(`Python cannot make a virtual environment. On Debian, install python3-venv.\n${all}`);
   // Without `cryptography`, MiniStack has no MQTT listener.
   const packages = [`ministack==${version}`, "cryptography"];
   await execa(python, ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile", ...packages]);
@@ -64,7 +66,7 @@ export async function startMiniStack({ python, folder, ports, lambdaNode, env }:
     });
     void child.then(() =>
       reject(
-        new Refusal(
+        new ValidationError(
           `MiniStack did not start. Are ports ${ports.http} and ${ports.mqtt} free, or does "npm run emulator" run already?\n${output.slice(-600)}`,
         ),
       ),

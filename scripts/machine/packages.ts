@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline/promises";
 import { execa } from "execa";
-import { Refusal } from "../../core/errors.ts";
+import { ValidationError } from "../../core/util/errors.ts";
 
 /** For each program, the packages that bring it and what it needs. */
 const packages = {
@@ -40,11 +40,11 @@ async function agrees(command: string): Promise<boolean> {
 
 /** Installs what is missing where it can, and otherwise refuses with the command that would. */
 export async function ensurePrograms(programs: readonly Program[]): Promise<void> {
-  if (process.platform !== "linux") throw new Refusal("this needs Linux, as it runs containers with podman");
+  if (process.platform !== "linux") throw new ValidationError("this needs Linux, as it runs containers with podman");
   const missing = programs.filter((program) => !findProgram(program));
   if (missing.length === 0) return;
   const manager = (["apt-get", "dnf"] as const).find(findProgram);
-  if (!manager) throw new Refusal(`install ${missing.join(", ")} with your package manager, and try again`);
+  if (!manager) throw new ValidationError(`install ${missing.join(", ")} with your package manager, and try again`);
 
   const names = missing.flatMap((program) => packages[program][manager]).join(" ");
   const script =
@@ -53,7 +53,7 @@ export async function ensurePrograms(programs: readonly Program[]): Promise<void
       : `apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends ${names}`;
   const isRoot = process.getuid?.() === 0;
   const command = isRoot ? script : `sudo sh -c '${script}'`;
-  const byHand = new Refusal(`${missing.join(", ")} must be installed first:\n  ${command}`);
+  const byHand = new ValidationError(`${missing.join(", ")} must be installed first:\n  ${command}`);
 
   const interactive = process.stdin.isTTY && process.stderr.isTTY;
   if (interactive && !(await agrees(command))) throw byHand;

@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { execa } from "execa";
-import { Refusal } from "../../core/errors.ts";
-import { complaintIn } from "../../device-agent/podman/command.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { extractErrorMessage } from "../../device-agent/podman/cli.ts";
 import { findProgram } from "./packages.ts";
 
 /** The tables of a containers.conf. */
@@ -47,5 +47,5 @@ export async function adaptPodman(
     await writeFile(file, toToml(settings));
     if (!(await start({ CONTAINERS_CONF: file })).failed) return settings;
   }
-  throw new Refusal(`podman cannot start a container on this machine: ${complaintIn(plain.stderr)}`);
+  throw new ValidationError(`podman cannot start a container on this machine: ${extractErrorMessage(plain.stderr)}`);
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { type Route, requests } from "../../core/api.ts";
-import { EnrollReply, EnrollRequest, enrollPath } from "../../core/protocol/enrolment.ts";
-import { version } from "../../core/version.ts";
+import { type Route, requests } from "../../core/api/schemas.ts";
+import { EnrollReply, EnrollRequest, enrollPath } from "../../core/protocol/enrollment.ts";
+import { version } from "../../core/util/version.ts";
 import { type Schema, TypeSchemas } from "./type-schemas.ts";
 
 const summaries: Record<Route, string> = {
@@ -48,13 +48,13 @@ function operation(id: string, summary: string, request: Schema, reply: Schema):
 
 /** Requests come from the schemas that check them, and replies from the types that the handlers are held to. */
 export function openApiDocument(): object {
-  const types = new TypeSchemas(["core/api.ts"]);
-  const replies = types.exported("core/api.ts", "Replies").properties as Record<Route, Schema>;
+  const types = new TypeSchemas(["core/api/schemas.ts"]);
+  const replies = types.exported("core/api/schemas.ts", "Replies").properties as Record<Route, Schema>;
   const paths = Object.entries(summaries).map(([route, summary]) => {
     const request = schemaOf(requests[route as Route]);
     const fields = request.properties as Record<string, Schema>;
     if (fields.proposal) {
-      types.components.Proposal = fields.proposal;
+      types.components.ChangeRequest = fields.proposal;
       fields.proposal = ref("Proposal");
     }
     return [`/v1/${route}`, { post: operation(route, summary, request, replies[route as Route]) }];

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { execa } from "execa";
-import { table } from "../../core/table.ts";
+import { table } from "../../terminal/table.ts";
 
 type Report = Partial<Record<"numPassedTests" | "numFailedTests" | "numPendingTests", number>> & {
   testResults?: { name: string; startTime: number; endTime: number }[];

@@ -1,10 +1,11 @@
 /** Acts that matter only when they follow each other closely, which independent random acts hardly ever do. */
-import type { Proposal } from "../../core/change/proposal.ts";
-import type { Deployment } from "../../core/model/documents.ts";
+
+import type { ChangeRequest } from "../../core/change/change-request.ts";
+import type { Deployment } from "../../core/documents/deployment/deployment.ts";
 import type { Gateway } from "../device/gateway.ts";
 import type { Simulation } from "../simulation.ts";
 
-export type Cast = { sim: Simulation; gateway: Gateway; command(proposal: Proposal): Promise<void> };
+export type Cast = { sim: Simulation; gateway: Gateway; command(proposal: ChangeRequest): Promise<void> };
 
 export const episodes = {
   /** A deployment is deleted while most of its workloads still wait for their turn to start. */

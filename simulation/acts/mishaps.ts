@@ -16,8 +16,8 @@ function byHand(sim: Simulation, { podman, oracle, boot }: Gateway, act: "stop" 
     sim.trace?.(act === "crash" ? `${workload} crashes` : `a person runs "podman ${act}" on ${workload}`);
     const began = scheduler.now;
     if (act === "crash") return podman.exit(id, random.pick([0, 1, 137, 143]));
-    if (act === "stop") return podman.stop(id, 2000).then(() => oracle.rests.stoppedByHand(container, began));
-    if (act === "remove") return podman.remove(id, 2000).then(() => oracle.rests.removedByHand(container));
+    if (act === "stop") return podman.stop(id, 2000).then(() => oracle.stops.stoppedByHand(container, began));
+    if (act === "remove") return podman.remove(id, 2000).then(() => oracle.stops.removedByHand(container));
     // Two of one workload would be this person's doing.
     if (podman.of(workload).length === 1 && oracle.isCurrent(container)) podman.start(id);
   };
@@ -69,7 +69,7 @@ export function befall(sim: Simulation, gateway: Gateway, mishap: keyof typeof m
       if (gateway.boot.isEnding) break;
       gateway.killAgent(downMs);
       gateway.disk.clear();
-      gateway.oracle.rests.stateLost();
+      gateway.oracle.stops.stateLost();
       break;
     default:
       byHand(sim, gateway, mishap);

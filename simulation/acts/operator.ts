@@ -1,16 +1,16 @@
-import { Client } from "../../cli/client.ts";
-import { proposeTo } from "../../cli/propose.ts";
-import type { Transport } from "../../cli/transport.ts";
-import type { Replies } from "../../core/api.ts";
-import type { Proposal } from "../../core/change/proposal.ts";
-import { messageOf, Refusal, Unreachable } from "../../core/errors.ts";
+import { submitChangeWith } from "../../cli/change/submit.ts";
+import { Client } from "../../cli/client/client.ts";
+import type { Transport } from "../../cli/client/transport.ts";
+import type { Replies } from "../../core/api/schemas.ts";
+import type { ChangeRequest } from "../../core/change/change-request.ts";
+import { errorMessage, UnreachableError, ValidationError } from "../../core/util/errors.ts";
 import type { Cloud } from "../cloud/cloud.ts";
 import { type Process, processNamed } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
 
 /** One run of `drover`, with what it was last told. */
 export type Command = {
-  proposal: Proposal;
+  proposal: ChangeRequest;
   began: number;
   /** The ids under which it asked for a commit. */
   ids: Set<string>;
@@ -29,7 +29,12 @@ export function clientOf(sim: Simulation, cloud: Cloud): Client {
 }
 
 /** Runs the CLI's own code for a change, from plan to the end of its wait. */
-export function runCommand(sim: Simulation, cloud: Cloud, proposal: Proposal, wait: boolean): [Command, Promise<void>] {
+export function runCommand(
+  sim: Simulation,
+  cloud: Cloud,
+  proposal: ChangeRequest,
+  wait: boolean,
+): [Command, Promise<void>] {
   const print = (text: string): void => {
     command.output += text;
   };
@@ -56,12 +61,12 @@ export function runCommand(sim: Simulation, cloud: Cloud, proposal: Proposal, wa
   const ended = sim.scheduler.call(process, 0, async () => {
     sim.trace?.(JSON.stringify(proposal));
     try {
-      await proposeTo(client, proposal, options, value);
+      await submitChangeWith(client, proposal, options, value);
       sim.trace?.(command.output.replace(/\s+/g, " "));
     } catch (error) {
-      sim.trace?.(`error: ${messageOf(error)}`);
+      sim.trace?.(`error: ${errorMessage(error)}`);
       sim.count("commands that were refused or gave up");
-      if (!(error instanceof Refusal || error instanceof Unreachable)) throw error;
+      if (!(error instanceof ValidationError || error instanceof UnreachableError)) throw error;
     }
   });
   return [command, ended];

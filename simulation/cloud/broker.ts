@@ -1,5 +1,5 @@
-import { possibleThingNames, topicsOf } from "../../core/protocol/topics.ts";
-import type { IngestEvent } from "../../functions/ingest.ts";
+import { deviceTopics, possibleThingNames } from "../../core/protocol/topics.ts";
+import type { IngestEvent } from "../../functions/ingest/router.ts";
 import type { Process } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
 import { summaryOf } from "./summary.ts";
@@ -83,7 +83,7 @@ export class Broker {
     const isLost = this.sim.strikes("lost") || this.forcedFault === "reportsLost";
     this.sim.trace?.(`sends${isLost ? ", lost" : ""}: ${summaryOf(text)}`);
     if (isLost) return;
-    const topic = topicsOf(stack, thingOf(device)).report;
+    const topic = deviceTopics(stack, thingOf(device)).report;
     this.#carry(() => this.emit({ kind: "report", topic, payload: Buffer.from(text).toString("base64") }));
   }
 

@@ -1,13 +1,13 @@
 import type { Hono } from "hono";
-import type { Replies, RequestOf, Route } from "../../core/api.ts";
-import type { Change } from "../../core/change/change.ts";
-import { draftEdits } from "../../core/change/draft.ts";
+import type { Replies, RequestOf, Route } from "../../core/api/schemas.ts";
+import type { Change } from "../../core/catalog/change.ts";
+import { prepareEdits } from "../../core/change/pending-change.ts";
 import { operatorApp } from "../../functions/api/operator-app.ts";
 import { ingestBatch, reconcileBatch } from "../../functions/aws/sqs-batches.ts";
-import { commit } from "../../functions/commit.ts";
+import { commit } from "../../functions/changes/commit.ts";
 import type { Services } from "../../functions/services.ts";
 import { keys } from "../../functions/store/keys.ts";
-import { sweep } from "../../functions/sweep.ts";
+import { sweep } from "../../functions/sweep/sweep.ts";
 import type { HttpResponse } from "../../http/client.ts";
 import type { Simulation } from "../simulation.ts";
 import { Broker, isLegacy, thingOf } from "./broker.ts";
@@ -94,9 +94,9 @@ export class Cloud {
   async enroll(name: string): Promise<void> {
     await this.#workers.enroll.invoke((services) => {
       const thing = isLegacy(name) ? undefined : thingOf(name);
-      const enrolment = { certificateId: name, thing, key: name, at: services.now() };
-      const edit = { type: "enroll", name, enrolment, properties: { site: "north" }, facts: {} } as const;
-      return commit(services, { id: name, by: "", devices: [name], draft: (present) => draftEdits(present, [edit]) });
+      const enrollment = { certificateId: name, thing, key: name, at: services.now() };
+      const edit = { type: "enroll", name, enrollment, properties: { site: "north" }, facts: {} } as const;
+      return commit(services, { id: name, by: "", devices: [name], draft: (present) => prepareEdits(present, [edit]) });
     });
   }
 

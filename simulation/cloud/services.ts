@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { messageOf } from "../../core/errors.ts";
-import { deviceOfThing } from "../../core/protocol/topics.ts";
+import { deviceNameFromThing } from "../../core/protocol/topics.ts";
+import { errorMessage } from "../../core/util/errors.ts";
 import type { Services } from "../../functions/services.ts";
 import { openStore } from "../../functions/store/store.ts";
 import type { Simulation } from "../simulation.ts";
@@ -30,12 +30,12 @@ export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
         : aws.table.execute(command),
     );
   const log = (message: string, { error }: Record<string, unknown>): void => {
-    sim.trace?.(`${message}: ${messageOf(error)}`);
+    sim.trace?.(`${message}: ${errorMessage(error)}`);
     if (error instanceof Error && expected.test(error.name)) return;
     sim.fail("errors", `${message}: ${error instanceof Error ? error.stack : error}`);
   };
   const deviceOf = (thing: string): string => {
-    const device = deviceOfThing(stack, thing) ?? "";
+    const device = deviceNameFromThing(stack, thing) ?? "";
     if (thingOf(device) !== thing) sim.fail("errors", `${thing} is not the thing name of any device`);
     return device;
   };
@@ -47,7 +47,7 @@ export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
     metrics: { record() {} },
     ecrLogin: async () => undefined,
     queue: {
-      nudge: (shards) =>
+      enqueue: (shards) =>
         call("a nudge", () => {
           for (const shard of shards.map(String)) aws.shards.send(shard, shard);
         }),

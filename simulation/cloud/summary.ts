@@ -1,4 +1,6 @@
-import type { CloudMessage, DeviceMessage, WireWorkload, WorkloadReport } from "../../core/protocol/messages.ts";
+import type { CloudMessage, DeviceMessage } from "../../core/protocol/messages.ts";
+import type { WireWorkload } from "../../core/protocol/spec.ts";
+import type { WorkloadReport } from "../../core/protocol/status.ts";
 
 const short = (text: string): string => text.slice(0, 4);
 const flags = (fields: object): string[] => Object.entries(fields).flatMap(([name, on]) => (on ? name : []));

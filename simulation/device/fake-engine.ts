@@ -1,9 +1,9 @@
 import { EventEmitter, on } from "node:events";
 import { Readable } from "node:stream";
-import { secretsOf } from "../../core/target/spec.ts";
-import type { ContainerEvent, Engine } from "../../device-agent/engine.ts";
-import type { Container } from "../../device-agent/planner/container.ts";
-import type { Spec } from "../../device-agent/planner/desired.ts";
+import { listSecretUses } from "../../core/protocol/workload-spec.ts";
+import type { Container } from "../../device-agent/workloads/container.ts";
+import type { WorkloadSpec } from "../../device-agent/workloads/desired.ts";
+import type { ContainerEvent, Engine } from "../../device-agent/workloads/engine.ts";
 import { type FakeContainer, type FakePodman, type PodmanEvent, restartsByPolicy } from "./fake-podman.ts";
 import { isMissing, programOf } from "./programs.ts";
 
@@ -24,10 +24,10 @@ export function fakeEngine(podman: FakePodman, secretOf: (version: string) => st
     return container;
   }
 
-  async function create(workload: string, { hash, inputs, claims }: Spec, start: boolean): Promise<string> {
+  async function create(workload: string, { hash, inputs, claims }: WorkloadSpec, start: boolean): Promise<string> {
     if ("kube" in inputs) throw new Error("the fake podman has no pods");
     const secrets: Record<string, string> = {};
-    for (const { secret, version } of secretsOf(inputs)) {
+    for (const { secret, version } of listSecretUses(inputs)) {
       const value = secretOf(version);
       if (value === undefined) throw new Error(`the secret ${secret} has been deleted`);
       secrets[version] = value;
@@ -40,7 +40,7 @@ export function fakeEngine(podman: FakePodman, secretOf: (version: string) => st
     return id;
   }
 
-  async function hold(id: string): Promise<void> {
+  async function initOnly(id: string): Promise<void> {
     for (let turn = 1; ; turn++) {
       try {
         return podman.init(id);
@@ -91,8 +91,8 @@ export function fakeEngine(podman: FakePodman, secretOf: (version: string) => st
         case "start":
           podman.start(operation.container.id);
           break;
-        case "hold":
-          await hold(operation.container.id);
+        case "initOnly":
+          await initOnly(operation.container.id);
           break;
         case "cleanup":
           podman.cleanup(operation.container.id);

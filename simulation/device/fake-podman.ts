@@ -1,5 +1,5 @@
-import type { ContainerInputs } from "../../core/target/spec.ts";
-import type { Container, RestartPolicy } from "../../device-agent/planner/container.ts";
+import type { ContainerInputs } from "../../core/protocol/workload-spec.ts";
+import type { Container, RestartPolicy } from "../../device-agent/workloads/container.ts";
 import { programOf } from "./programs.ts";
 
 /** `secrets` holds the values that it was given, by version, and `runs` counts its starts. */

@@ -65,8 +65,8 @@ export class Gateway {
     this.boot.alive = false;
     // Until it has a target again, an agent that has lost its state keeps no record of anything.
     // Nor does one that could not write, not even to its reserve, leave any record of this boot's end.
-    if (!this.disk.has("journal") || this.#isJournalBehind) this.oracle.rests.stateLost();
-    this.oracle.rests.rebooted((workload) => this.boot.isEnding && !this.#seenDown.has(workload));
+    if (!this.disk.has("journal") || this.#isJournalBehind) this.oracle.stops.stateLost();
+    this.oracle.stops.rebooted((workload) => this.boot.isEnding && !this.#seenDown.has(workload));
     this.podman.losePower();
     const { scheduler } = this.sim;
     const start = (): void => {
@@ -81,7 +81,9 @@ export class Gateway {
     const { scheduler } = this.sim;
     if (!running || boot.isEnding) return;
     boot.isEnding = true;
-    const down = running.agent.holdings().workloads.filter(({ state }) => /^(stopped|succeeded|failed)$/.test(state));
+    const down = running.agent
+      .reportedState()
+      .workloads.filter(({ state }) => /^(stopped|succeeded|failed)$/.test(state));
     this.#seenDown = new Set(down.map(({ name }) => name));
     await Promise.race([scheduler.call(running.process, 1, () => running.agent.close()), scheduler.sleep(5000)]);
     if (!boot.alive) return;
@@ -134,7 +136,7 @@ export class Gateway {
     const agent = new Agent({
       device: name,
       engine: remoteEngine(sim, { podman, boot, witness: oracle, secretOf, mayDie: (when) => this.#mayDie(when) }),
-      journal: this.#open<Entries>("journal", {}, (entries) => oracle.rests.journalWritten(entries)),
+      journal: this.#open<Entries>("journal", {}, (entries) => oracle.stops.journalWritten(entries)),
       drainStart: this.#open<DrainStart>("drain", null),
       host: {
         boot: boot.id,
@@ -155,7 +157,7 @@ export class Gateway {
     this.running = running;
     const run = async (): Promise<void> => {
       sim.trace?.("starts");
-      setInterval(() => oracle.glance(agent.holdings()), 5000);
+      setInterval(() => oracle.glance(agent.reportedState()), 5000);
       if (target.value) await Promise.race([agent.resume(target.value), scheduler.sleep(5000)]);
       // With a clock that is years out, the broker's certificate does not seem valid.
       const canConnect = (): boolean => scheduler.now >= this.offlineUntil && Math.abs(this.clockErrorMs) < 1e11;

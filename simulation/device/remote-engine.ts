@@ -1,5 +1,5 @@
-import type { ContainerEvent, Engine } from "../../device-agent/engine.ts";
-import type { Operation } from "../../device-agent/planner/situation.ts";
+import type { ContainerEvent, Engine } from "../../device-agent/workloads/engine.ts";
+import type { Operation } from "../../device-agent/workloads/planner/types.ts";
 import type { Process } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
 import { eventOf, fakeEngine } from "./fake-engine.ts";

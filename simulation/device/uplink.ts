@@ -1,5 +1,5 @@
 import { encodeWill } from "../../core/protocol/encode.ts";
-import { type Listener, reconnectDelay } from "../../device-agent/link/connection.ts";
+import { reconnectDelay, type SessionListener } from "../../device-agent/cloud/connection.ts";
 import type { Broker, Session } from "../cloud/broker.ts";
 import type { Process } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
@@ -17,7 +17,7 @@ export class Uplink {
     private readonly broker: Broker,
     private readonly device: { name: string; canConnect(): boolean; onSend(payload: string): void },
     private readonly owner: Process,
-    private readonly listener: Listener,
+    private readonly listener: SessionListener,
   ) {
     sim.scheduler.after(sim.random.between(50, 250), () => this.#connect(), owner);
   }

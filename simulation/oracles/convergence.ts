@@ -1,9 +1,9 @@
-import { sameValue } from "../../core/digest.ts";
-import type { DeviceRecord } from "../../core/fleet/views.ts";
-import { deviceView } from "../../core/fleet/views.ts";
-import { isPassing } from "../../core/protocol/messages.ts";
+import { isTransitional } from "../../core/protocol/status.ts";
+import type { DeviceRecord } from "../../core/status/device-record.ts";
 import type { Placement } from "../../core/target/target.ts";
-import { isHandingOver } from "../../device-agent/planner/container.ts";
+import { sameValue } from "../../core/util/digest.ts";
+import { deviceView } from "../../core/views/device-view.ts";
+import { isHandingOver } from "../../device-agent/workloads/container.ts";
 import { type FakeContainer, isUp } from "../device/fake-podman.ts";
 import type { Gateway } from "../device/gateway.ts";
 import { isMissing, programOf } from "../device/programs.ts";
@@ -19,16 +19,16 @@ function isTroubled({ inputs }: Pick<FakeContainer, "inputs">): boolean {
 }
 
 function ofWorkload({ podman, oracle }: Gateway, record: DeviceRecord, placement: Placement): Unsettled | undefined {
-  const { name, resolved, order } = placement;
+  const { name, resolved, override } = placement;
   const { inputs, settings } = resolved;
   const containers = podman.of(name);
   const [container] = containers;
   const row = record.status.report?.workloads.find((workload) => workload.name === name);
   const isRunning = containers.some(isUp);
   if (row?.hash !== resolved.hash) return ["convergence", "has not been reported"];
-  if (order?.stopped && isRunning) return ["stops", 'runs after "drover stop"'];
+  if (override?.stopped && isRunning) return ["stops", 'runs after "drover stop"'];
   if (!("image" in inputs) || isTroubled({ inputs }) || containers.some(isTroubled)) return undefined;
-  if (isPassing(row.state) || row.state === "retrying") return ["convergence", `is ${row.state}: ${row.reason}`];
+  if (isTransitional(row.state) || row.state === "retrying") return ["convergence", `is ${row.state}: ${row.reason}`];
   if (record.target.drain) {
     const isOutdated = !containers.some((one) => sameValue(one.inputs, inputs));
     if (row.state === "running" && isOutdated !== Boolean(row.outdated))
@@ -52,7 +52,7 @@ function ofWorkload({ podman, oracle }: Gateway, record: DeviceRecord, placement
   if (containers.length > 1) return ["order", "has two containers"];
   if (container && !sameValue(container.inputs, inputs)) return ["convergence", "has old inputs"];
   if ((row.state === "running") !== isRunning) return ["convergence", `is reported as ${row.state}, which it is not`];
-  const mayBeDown = order?.stopped || oracle.rests.mayBeDown(name) || inputs.restart === "no";
+  const mayBeDown = override?.stopped || oracle.stops.mayBeDown(name) || inputs.restart === "no";
   return isRunning || mayBeDown ? undefined : ["stops", `is ${row.state}, although nobody stopped it`];
 }
 
@@ -60,14 +60,14 @@ function ofWorkload({ podman, oracle }: Gateway, record: DeviceRecord, placement
 export function unsettled(gateway: Gateway, record: DeviceRecord): Unsettled | undefined {
   const { name, podman } = gateway;
   const { device, target, status } = record;
-  if (device.life === "gone" || !device.enrolment) return undefined;
+  if (device.phase === "deleted" || !device.enrollment) return undefined;
   const view = deviceView(record, Date.now());
   const rows = status.report?.workloads ?? [];
   if (!view.online) return ["presence", `${name} is taken to be offline`];
   if (status.report?.revision !== target.revision) return ["convergence", `${name} has not acknowledged its target`];
   const isHeld = rows.some(({ name, drain }) => drain === "failed" && !podman.of(name).some(isUp));
   if (isHeld) return undefined;
-  if (device.life === "retiring") return ["drains", `${name} is still being deleted`];
+  if (device.phase === "deleting") return ["drains", `${name} is still being deleted`];
   if (view.drain === "draining") return ["drains", `${name} is still draining, for ${view.drainWaitsFor}`];
   const isPlaced = (workload: string): boolean => target.placements.some(({ name }) => name === workload);
   const left = [...podman.containers.values()].find(({ workload }) => !isPlaced(workload));

@@ -1,14 +1,14 @@
-import { sameValue } from "../../core/digest.ts";
-import { isJob } from "../../core/model/policies.ts";
+import { isJob } from "../../core/documents/workload/policies.ts";
 import type { DeviceMessage, TargetMessage } from "../../core/protocol/messages.ts";
-import type { Holdings } from "../../device-agent/link/conversation.ts";
-import { outgoingSuffix } from "../../device-agent/planner/container.ts";
-import type { Operation } from "../../device-agent/planner/situation.ts";
+import { sameValue } from "../../core/util/digest.ts";
+import type { ReportedState } from "../../device-agent/cloud/status-reporter.ts";
+import { outgoingSuffix } from "../../device-agent/workloads/container.ts";
+import type { Operation } from "../../device-agent/workloads/planner/types.ts";
 import { type FakeContainer, type FakePodman, isUp, type PodmanEvent } from "../device/fake-podman.ts";
 import { programOf } from "../device/programs.ts";
 import type { EngineWitness } from "../device/remote-engine.ts";
 import type { Simulation } from "../simulation.ts";
-import { RestLog } from "./rest-log.ts";
+import { StopOracle } from "./stop-oracle.ts";
 import { wantedOf } from "./wanted.ts";
 
 /** A step that was decided just before a target arrived may still be taken, once the journal has been written. */
@@ -17,7 +17,7 @@ const isAtRest = ["running", "succeeded", "failed", "stopped"];
 
 /** Judges each thing that an agent asks of podman by the targets that it holds, and not by what the planner thinks. */
 export class DeviceOracle implements EngineWitness {
-  readonly rests: RestLog;
+  readonly stops: StopOracle;
   readonly #targets: { target: TargetMessage; at: number }[] = [];
   readonly #underWay = new Set<string>();
   /** For each workload, how many of the targets had come when its container was last started or made. */
@@ -31,7 +31,7 @@ export class DeviceOracle implements EngineWitness {
     private readonly device: string,
     private readonly podman: FakePodman,
   ) {
-    this.rests = new RestLog(sim, podman);
+    this.stops = new StopOracle(sim, podman);
     podman.listeners.add((event, container) => this.#happened(event, container));
   }
 
@@ -57,15 +57,15 @@ export class DeviceOracle implements EngineWitness {
 
   accepted(target: TargetMessage): void {
     if (!this.#runsJob()) this.#lastWithoutJob = this.sim.scheduler.now;
-    this.rests.targetChanged(this.target, target);
+    this.stops.targetChanged(this.target, target);
     this.#targets.push({ target, at: this.sim.scheduler.now });
   }
 
   /** From time to time, with what the agent would report. */
-  glance({ revision, workloads }: Holdings): void {
+  glance({ revision, workloads }: ReportedState): void {
     const last = this.#targets.at(-1);
     if (last?.target.revision !== revision || last.target.drain || this.sim.scheduler.now - last.at < 2000) return;
-    for (const { name, state } of workloads) if (isAtRest.includes(state)) this.rests.settled(name);
+    for (const { name, state } of workloads) if (isAtRest.includes(state)) this.stops.settled(name);
   }
 
   sent(message: DeviceMessage): void {
@@ -87,7 +87,7 @@ export class DeviceOracle implements EngineWitness {
     if ("spec" in operation) this.#checkBringUp(workload, operation, what);
     else if (operation.type !== "cleanup" && operation.type !== "rename")
       this.#checkTakeDown(workload, operation.container.id, what);
-    const ended = this.rests.agentActs(workload, operation.type);
+    const ended = this.stops.agentActs(workload, operation.type);
     return () => {
       this.#underWay.delete(workload);
       ended();
@@ -113,7 +113,7 @@ export class DeviceOracle implements EngineWitness {
     if (operation.type === "create") return;
     if (targets.every((target) => wantedOf(target, workload)?.order?.stopped))
       sim.fail("stops", `${what}, which "drover stop" has stopped`);
-    const rest = this.rests.of(workload);
+    const rest = this.stops.of(workload);
     if (rest?.isCertain) sim.fail("stops", `${what}, which ${rest.why}`);
   }
 
@@ -129,7 +129,7 @@ export class DeviceOracle implements EngineWitness {
     const since = this.#targets.slice(Math.max(firstSeen - 1, 0)).map(({ target }) => target);
     const wanted = since.map((target) => wantedOf(target, workload));
     const isChanged = wanted.some((own) => !sameValue(own?.inputs, container.inputs));
-    const isOrdered = wanted.some((own) => own?.order?.stopped) || this.rests.owesAction(workload);
+    const isOrdered = wanted.some((own) => own?.order?.stopped) || this.stops.owesAction(workload);
     const isAwaited = wanted.every((own) => isJob(own?.settings.drain));
     const isDrained = since.some(
       ({ drain }, index) => drain && wanted[index]?.settings.drain !== "keep" && (drain.force || !isAwaited),

@@ -1,10 +1,10 @@
-import type { Change } from "../../core/change/change.ts";
-import type { Proposal } from "../../core/change/proposal.ts";
-import { sameValue } from "../../core/digest.ts";
-import type { Deployment } from "../../core/model/documents.ts";
-import type { Properties } from "../../core/model/properties.ts";
-import type { Workload } from "../../core/model/workload.ts";
+import type { Change } from "../../core/catalog/change.ts";
+import type { ChangeRequest } from "../../core/change/change-request.ts";
+import type { Properties } from "../../core/constraint/values.ts";
+import type { Deployment } from "../../core/documents/deployment/deployment.ts";
+import type { Workload } from "../../core/documents/workload/workload.ts";
 import type { Target } from "../../core/target/target.ts";
+import { sameValue } from "../../core/util/digest.ts";
 
 type Device = { properties: Properties; isDraining: boolean; isDeleted: boolean };
 
@@ -24,7 +24,7 @@ export const emptyModel = (): Model => ({
   committed: new Set(),
 });
 
-export function record(model: Model, change: Change, proposal: Proposal | undefined): void {
+export function record(model: Model, change: Change, proposal: ChangeRequest | undefined): void {
   model.committed.add(change.id);
   for (const { name, type } of change.devices) {
     if (type === "enroll")

@@ -1,7 +1,7 @@
-import type { Replies } from "../../core/api.ts";
-import { sameValue } from "../../core/digest.ts";
+import type { Replies } from "../../core/api/schemas.ts";
 import type { TargetMessage } from "../../core/protocol/messages.ts";
-import type { Move } from "../../core/target/diff.ts";
+import type { WorkloadChange } from "../../core/target/diff.ts";
+import { sameValue } from "../../core/util/digest.ts";
 import { readDevice } from "../../functions/store/devices.ts";
 import { readPositions } from "../../functions/store/fleet.ts";
 import type { Store } from "../../functions/store/store.ts";
@@ -10,7 +10,7 @@ import { wantedOf } from "./wanted.ts";
 
 type Plan = Replies["query/plan"];
 
-const described = (moves: readonly Move[]): string =>
+const described = (moves: readonly WorkloadChange[]): string =>
   moves.map(({ action, workload, fields }) => `${action} ${workload} (${fields})`).join(", ") || "nothing";
 
 /**
@@ -52,7 +52,7 @@ export class PlanOracle {
     this.#plans = this.#plans.filter(({ head }) => head >= folded);
     for (const device of this.devices) {
       const { target, device: record } = await readDevice(store, device);
-      if (record.life === "gone") continue;
+      if (record.phase === "deleted") continue;
       for (const { head, items } of due) {
         const planned = described(items.find((item) => item.device === device)?.moves ?? []);
         const made = described(target.moves.filter(({ change }) => change === head + 1));

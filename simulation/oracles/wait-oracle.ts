@@ -1,5 +1,5 @@
-import type { WorkloadProgress } from "../../core/fleet/progress.ts";
-import type { Deployment } from "../../core/model/documents.ts";
+import type { Deployment } from "../../core/documents/deployment/deployment.ts";
+import type { WorkloadProgress } from "../../core/wait/progress.ts";
 import type { Command } from "../acts/operator.ts";
 import type { Gateway } from "../device/gateway.ts";
 import type { Simulation } from "../simulation.ts";

@@ -17,10 +17,10 @@ function agentOn(podman, { engine, ...parts } = {}) {
 
 test.each([
   ["a new workload", undefined],
-  ["the successor of a job that was removed by hand", { phase: "cleared", hash: "h1", exit: 0 }],
-])("a shutdown that begins while %s is being created does not end it for good", async (_, memory) => {
+  ["the successor of a job that was removed by hand", { phase: "completedAndRemoved", hash: "h1", exit: 0 }],
+])("a shutdown that begins while %s is being created does not end it for good", async (_, checkpoint) => {
   const podman = newPodman();
-  const journal = inMemory({ a: { memory, settings: {} } });
+  const journal = inMemory({ a: { checkpoint, settings: {} } });
   const first = agentOn(podman, { journal, host: { boot: "earlier", isShuttingDown: async () => true } });
   const closed = new Promise((resolve) =>
     podman.listeners.add((event) => event === "create" && resolve(first.close())),
@@ -45,7 +45,7 @@ test.each([
   const inspect = vi.fn((ids) => answering.then(() => fakeEngine(podman).inspect(ids)));
   const agent = agentOn(podman, { engine: { inspect, watch: () => events } });
   await agent.resume(target);
-  await expect.poll(() => agent.holdings().workloads).toMatchObject([{ state: "running" }]);
+  await expect.poll(() => agent.reportedState().workloads).toMatchObject([{ state: "running" }]);
 
   let answer = () => {};
   answering = new Promise((resolve) => {
@@ -56,10 +56,10 @@ test.each([
   const [{ id, startedAt }] = podman.of("a");
   events.write({ id, workload: "a", exitCode, at: startedAt + after });
   await expect.poll(() => inspect).toHaveBeenCalled();
-  expect(agent.holdings().workloads).toMatchObject([{ state }]);
+  expect(agent.reportedState().workloads).toMatchObject([{ state }]);
   // Podman has the last word.
   answer();
-  await expect.poll(() => agent.holdings().workloads).toMatchObject([{ state: "running" }]);
+  await expect.poll(() => agent.reportedState().workloads).toMatchObject([{ state: "running" }]);
 });
 
 test("an agent with no state whose first listing fails says so, and soon lists again", async () => {
@@ -73,9 +73,12 @@ test("an agent with no state whose first listing fails says so, and soon lists a
   const list = () => (failures.length > 0 ? Promise.reject(failures.pop()) : fakeEngine(podman).list());
   const agent = agentOn(podman, { engine: { list } });
   await agent.resume({ revision: 2, digest: "e", workloads: [] });
-  expect(agent.holdings()).toMatchObject({ unlisted: true, problems: [expect.stringContaining("database is locked")] });
+  expect(agent.reportedState()).toMatchObject({
+    unlisted: true,
+    problems: [expect.stringContaining("database is locked")],
+  });
   await expect.poll(() => podman.of("a"), { timeout: 30_000 }).toEqual([]);
-  expect(agent.holdings()).toMatchObject({ unlisted: undefined, problems: [] });
+  expect(agent.reportedState()).toMatchObject({ unlisted: undefined, problems: [] });
 });
 
 const many = Array.from({ length: 100 }, (_, i) => ({ ...target.workloads[0], name: `w${i}` }));
@@ -93,7 +96,7 @@ test.each([
     return fakeEngine(podman, () => {}).perform(workload, operation);
   }
   const agent = agentOn(podman, { engine: { perform } });
-  const states = () => agent.holdings().workloads.map(({ state }) => state);
+  const states = () => agent.reportedState().workloads.map(({ state }) => state);
   await agent.resume({ ...target, workloads: many });
   await expect.poll(() => [started.length, states().includes("pulling")], { timeout: 30_000 }).toEqual([4, false]);
 

@@ -1,4 +1,4 @@
-import { desiredOf } from "../../device-agent/planner/desired.ts";
+import { parseDesired } from "../../device-agent/workloads/desired.ts";
 
 export const now = 1_000_000;
 
@@ -26,8 +26,8 @@ export const container = (fields = {}) => ({
   ...fields,
 });
 
-export const memory = (fields = {}) => ({
-  phase: "up",
+export const checkpoint = (fields = {}) => ({
+  phase: "running",
   since: now - 100,
   container: "c1",
   hash: "h1",
@@ -40,18 +40,18 @@ export const memory = (fields = {}) => ({
 });
 
 export const desired = ({ hash = "h1", inputs, settings = {}, order, needs = [] } = {}) =>
-  desiredOf("gw", { name: "a", hash, needs, inputs: { image: "app", ...inputs }, settings, order });
+  parseDesired("gw", { name: "a", hash, needs, inputs: { image: "app", ...inputs }, settings, order });
 
-export function situation(fields = {}) {
+export function planInput(fields = {}) {
   const wanted = "desired" in fields ? fields.desired : desired();
   const own = { name: "a", desired: wanted, settings: wanted?.settings ?? {} };
   return {
     ...own,
     container: container(),
-    memory: memory(),
+    checkpoint: checkpoint(),
     strays: [],
     peers: [],
-    setbacks: {},
+    retries: {},
     imageReady: true,
     now,
     ...fields,

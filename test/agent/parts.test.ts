@@ -2,12 +2,12 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { afterEach, expect, test, vi } from "vitest";
-import { DrainClock } from "../../device-agent/drain-clock.ts";
-import { nameFrom } from "../../device-agent/hardware.ts";
-import { emptyLedger, unneededImages, withUsage } from "../../device-agent/housekeeping/ledger.ts";
-import { LogStreams } from "../../device-agent/link/log-streams.ts";
-import { reportDelay } from "../../device-agent/link/report-delay.ts";
-import { podman } from "../../device-agent/podman/command.ts";
+import { reportDelay } from "../../device-agent/cloud/report-delay.ts";
+import { DrainController } from "../../device-agent/drain/controller.ts";
+import { nameFrom } from "../../device-agent/host/hardware.ts";
+import { LogStreams } from "../../device-agent/logs/log-streams.ts";
+import { podman } from "../../device-agent/podman/cli.ts";
+import { emptyLedger, unneededImages, withUsage } from "../../device-agent/podman/gc/ledger.ts";
 import { stateDirectory } from "../../device-agent/state/state-directory.ts";
 import { Stored } from "../../device-agent/state/stored.ts";
 import { folderWith } from "../cli/files.ts";
@@ -85,7 +85,7 @@ test("log streams stay within IoT Core's limits, send a lost chunk again, and en
 test("the time to a forced drain runs on while the agent is down", () => {
   const start = new Stored(null, async () => {});
   const forceAt = (uptime, boot = "boot") => {
-    const clock = new DrainClock(start, { boot, uptimeMs: () => uptime }, () => {});
+    const clock = new DrainController(start, { boot, uptimeMs: () => uptime }, () => {});
     clock.set({ force: { id: 1, afterMs: 1000 } });
     clock.stop();
     return clock.current.force;

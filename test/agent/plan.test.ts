@@ -1,16 +1,16 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { afterCheck, initialHealth } from "../../device-agent/planner/health.ts";
-import { plan } from "../../device-agent/planner/plan.ts";
-import { stopsAfter } from "../../device-agent/planner/stop-order.ts";
-import { container, desired, memory, now, situation } from "./builders.ts";
+import { afterCheck, initialHealth } from "../../device-agent/workloads/health/health.ts";
+import { plan } from "../../device-agent/workloads/planner/plan.ts";
+import { stopOrderBlocker } from "../../device-agent/workloads/planner/stop-order.ts";
+import { checkpoint, container, desired, now, planInput } from "./builders.ts";
 
-const nothing = { container: undefined, memory: undefined };
+const nothing = { container: undefined, checkpoint: undefined };
 const changed = { desired: desired({ hash: "h2" }) };
 const down = { container: container({ state: "exited" }) };
 const failure = (failures, ago) => ({ failures, reason: "no", at: now - ago });
 const port = { address: "", first: 80, last: 80, protocol: "tcp" };
-const departing = { name: "old", settings: {}, holds: { name: "old", ports: [port], hash: "x" } };
+const departing = { name: "old", settings: {}, reserved: { name: "old", ports: [port], hash: "x" } };
 
 test.each([
   ["an unchanged container", {}, "running"],
@@ -21,14 +21,20 @@ test.each([
   ["new inputs and a lock", { ...changed, container: container({ locked: true }) }, "waiting"],
   [
     "a failed pull after a reboot",
-    { ...changed, ...down, memory: memory({ phase: "due" }), imageReady: false, setbacks: { pull: failure(1, 0) } },
+    {
+      ...changed,
+      ...down,
+      checkpoint: checkpoint({ phase: "pendingStart" }),
+      imageReady: false,
+      retries: { pull: failure(1, 0) },
+    },
     "retrying later start",
   ],
-  ["a recent failure", { ...nothing, setbacks: { start: failure(3, 3999) } }, "retrying"],
-  ["a failure that has been waited out", { ...nothing, setbacks: { start: failure(3, 4000) } }, "retrying run"],
+  ["a recent failure", { ...nothing, retries: { start: failure(3, 3999) } }, "retrying"],
+  ["a failure that has been waited out", { ...nothing, retries: { start: failure(3, 4000) } }, "retrying run"],
   [
     "a failure from before the clock was set back",
-    { ...nothing, setbacks: { start: failure(3, -3_600_000) } },
+    { ...nothing, retries: { start: failure(3, -3_600_000) } },
     "retrying run",
   ],
   [
@@ -36,8 +42,12 @@ test.each([
     { ...nothing, desired: desired({ inputs: { ports: ["80:80"] } }), peers: [departing] },
     "waiting",
   ],
-  ["a stopped one's replacement", { ...nothing, memory: { phase: "replacing-stopped" } }, "starting create"],
-  ["a crash loop", { container: container({ restartCount: 6 }), memory: memory({ crashes: 6 }) }, "retrying hold"],
+  ["a stopped one's replacement", { ...nothing, checkpoint: { phase: "replacingStopped" } }, "starting create"],
+  [
+    "a crash loop",
+    { container: container({ restartCount: 6 }), checkpoint: checkpoint({ crashes: 6 }) },
+    "retrying hold",
+  ],
   ["drover stop", { desired: desired({ order: { stopped: true } }) }, "stopping stop"],
   ["a feature of a later release", { desired: desired({ hash: "h2", needs: ["teleport"] }) }, "waiting"],
   ["a value of a later release", { desired: desired({ hash: "h2", settings: { update: "by-magic" } }) }, "waiting"],
@@ -45,16 +55,19 @@ test.each([
   ["a deleted workload", { desired: undefined }, "stopping remove"],
   ["a deleted workload that never had a container", { ...nothing, desired: undefined }, ""],
 ])("%s", (_, fields, expected) => {
-  const next = plan(situation(fields));
+  const next = plan(planInput(fields));
   expect([next?.status.state, next?.image, next?.step?.operation.type].filter(Boolean).join(" ")).toBe(expected);
 });
 
 test("a run that follows a crash is called running only once it has lasted a second", () => {
-  const restarted = { container: container({ restartCount: 1 }), memory: memory({ crashes: 1, restarts: 1, exit: 9 }) };
-  const { status, wakeIn } = plan(situation(restarted));
+  const restarted = {
+    container: container({ restartCount: 1 }),
+    checkpoint: checkpoint({ crashes: 1, restarts: 1, exit: 9 }),
+  };
+  const { status, wakeIn } = plan(planInput(restarted));
   expect(status).toMatchObject({ state: "retrying", reason: "exited with code 9", failures: 1, restarts: 1 });
-  expect(plan(situation({ ...restarted, now: now + wakeIn - 1 })).status.state).toBe("retrying");
-  expect(plan(situation({ ...restarted, now: now + wakeIn })).status.state).toBe("running");
+  expect(plan(planInput({ ...restarted, now: now + wakeIn - 1 })).status.state).toBe("retrying");
+  expect(plan(planInput({ ...restarted, now: now + wakeIn })).status.state).toBe("running");
 });
 
 test("whatever their orders, workloads that go together all stop, each before what it depends on", () => {
@@ -69,7 +82,7 @@ test("whatever their orders, workloads that go together all stop, each before wh
     });
     while (peers.some(({ alive }) => alive)) {
       const up = peers.filter(({ alive }) => alive);
-      const free = up.filter((peer) => !stopsAfter({ ...peer, peers }));
+      const free = up.filter((peer) => !stopOrderBlocker({ ...peer, peers }));
       expect(free).not.toEqual([]);
       for (const { name } of free) expect(up.filter(({ settings }) => name in settings.dependsOn)).toEqual([]);
       free[0].alive = false;
@@ -89,14 +102,14 @@ test("quick first checks do not make a slow starter unhealthy early", () => {
 test.each([
   ["wait-success", "failed"],
   ["wait-exit", undefined],
-])("a drain does not wait in vain for a %s job whose rerun lacks its dependency", (drain, hold) => {
+])("a drain does not wait in vain for a %s job whose rerun lacks its dependency", (drain, initOnly) => {
   const { status } = plan(
-    situation({
+    planInput({
       desired: desired({ inputs: { restart: "no" }, settings: { drain, dependsOn: { db: "running" } } }),
       container: container({ state: "exited", policy: { name: "no" } }),
-      memory: memory({ phase: "due" }),
+      checkpoint: checkpoint({ phase: "pendingStart" }),
       drain: { retire: false, force: "never" },
     }),
   );
-  expect([status.state, status.drain]).toEqual(["waiting", hold]);
+  expect([status.state, status.drain]).toEqual(["waiting", initOnly]);
 });

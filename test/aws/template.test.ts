@@ -7,14 +7,14 @@ import { execa } from "execa";
 import { expect, test } from "vitest";
 import { devicePolicy } from "../../core/protocol/device-policy.ts";
 import { Drover } from "../../infra/drover.ts";
-import { isAllowed } from "../../local/iot-policy.ts";
+import { isAllowed } from "../../local/emulators/iot-policy.ts";
 import { folderWith } from "../cli/files.ts";
 import { allows } from "./support/iam.ts";
 import { fireRules } from "./support/iot-rules.ts";
 import { tools } from "./support/moto.ts";
 import { account, ofType, region, resolve, template, templatePath } from "./support/template.ts";
 
-const propertiesOf = (type) => ofType(type).map(({ Properties }) => resolve(Properties));
+const allProperties = (type) => ofType(type).map(({ Properties }) => resolve(Properties));
 const iotArn = (resource, name) => `arn:aws:iot:${region}:${account}:${resource}/${name}`;
 const hears = (eventType, clientId) =>
   fireRules(`$aws/events/presence/${eventType}/${clientId}`, JSON.stringify({ clientId, eventType })).length > 0;
@@ -43,7 +43,7 @@ test("what holds state keeps its logical id, and outlives the stack", () => {
       ],
     ]
   `);
-  expect(propertiesOf("DynamoDB::Table")).toMatchObject([
+  expect(allProperties("DynamoDB::Table")).toMatchObject([
     {
       BillingMode: "PAY_PER_REQUEST",
       DeletionProtectionEnabled: true,
@@ -59,9 +59,9 @@ test("the policies that people attach to their roles are left behind, so that th
 });
 
 test("a function has one permission for all of its routes, and only this account's rules can use the rules' role", () => {
-  const invoked = propertiesOf("Lambda::Permission").map(({ FunctionName }) => FunctionName);
+  const invoked = allProperties("Lambda::Permission").map(({ FunctionName }) => FunctionName);
   expect([invoked.length, new Set(invoked).size]).toEqual([3, 3]);
-  const trusts = propertiesOf("IAM::Role").flatMap(
+  const trusts = allProperties("IAM::Role").flatMap(
     ({ AssumeRolePolicyDocument }) => AssumeRolePolicyDocument.Statement,
   );
   expect(trusts.filter(({ Principal }) => Principal.Service === "iot.amazonaws.com")).toMatchObject([
@@ -70,13 +70,13 @@ test("a function has one permission for all of its routes, and only this account
 });
 
 test("every route needs IAM auth, but for enrolment, which is throttled on its own", () => {
-  const open = propertiesOf("ApiGatewayV2::Route").filter(({ AuthorizationType }) => AuthorizationType !== "AWS_IAM");
+  const open = allProperties("ApiGatewayV2::Route").filter(({ AuthorizationType }) => AuthorizationType !== "AWS_IAM");
   expect(open.map(({ RouteKey }) => RouteKey)).toEqual(["POST /v1/enroll"]);
-  expect(Object.keys(propertiesOf("ApiGatewayV2::Stage")[0].RouteSettings)).toEqual(["POST /v1/enroll"]);
+  expect(Object.keys(allProperties("ApiGatewayV2::Stage")[0].RouteSettings)).toEqual(["POST /v1/enroll"]);
 });
 
 test("the template's device policy is the one that the embedded broker enforces", () => {
-  expect(propertiesOf("IoT::Policy")[0].PolicyDocument.Statement).toEqual(devicePolicy("Drover", iotArn));
+  expect(allProperties("IoT::Policy")[0].PolicyDocument.Statement).toEqual(devicePolicy("Drover", iotArn));
 });
 
 test.each([
@@ -93,14 +93,14 @@ test.each([
   ["Drover:a", true, "Publish", "topic/Drover/Drover:a/report", true],
   ["Drover:a", true, "Receive", "topic/Drover/Drover_a/target", false],
 ])("%s, attached %s: %s on %s is %s", (clientId, attached, action, resource, expected) => {
-  const policy = propertiesOf("IoT::Policy")[0].PolicyDocument.Statement;
+  const policy = allProperties("IoT::Policy")[0].PolicyDocument.Statement;
   expect(
     isAllowed(policy, { clientId, attached }, `iot:${action}`, `arn:aws:iot:${region}:${account}:${resource}`),
   ).toBe(expected);
 });
 
 test("it neither hears nor can speak to the devices of another stack, even one whose name begins alike", () => {
-  const statements = propertiesOf("IAM::Policy").flatMap(({ PolicyDocument }) => PolicyDocument.Statement);
+  const statements = allProperties("IAM::Policy").flatMap(({ PolicyDocument }) => PolicyDocument.Statement);
   const reach = (stack, thing) => [
     fireRules(`${stack}/${thing}/report`, "{}").length > 0,
     hears("connected", thing),
@@ -127,9 +127,9 @@ test("a refused connection is not queued", () => {
 });
 
 test("the functions leave room in an account of ten concurrent Lambdas", () => {
-  const caps = propertiesOf("Lambda::EventSourceMapping").map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency);
+  const caps = allProperties("Lambda::EventSourceMapping").map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency);
   expect(caps.sort()).toEqual([2, 4]);
-  for (const properties of propertiesOf("Lambda::Function")) {
+  for (const properties of allProperties("Lambda::Function")) {
     expect(properties).toMatchObject({ Runtime: "nodejs24.x", Architectures: ["arm64"] });
     expect(properties).not.toHaveProperty("ReservedConcurrentExecutions");
   }

@@ -104,7 +104,7 @@ describe.each(Object.entries(samples))("%s", (format, clean) => {
     try {
       await convert([{ name: "/nowhere/f.yaml", text }], options);
     } catch (error) {
-      if (error.name !== "Refusal") throw error;
+      if (error.name !== "ValidationError") throw error;
       expect(error.message).toContain("f.yaml");
     }
   };

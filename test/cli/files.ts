@@ -21,7 +21,7 @@ export async function readPath(path, options) {
   try {
     return { documents: await readDocuments({ file: [path], ...options }), warnings };
   } catch (error) {
-    if (error.name !== "Refusal") throw error;
+    if (error.name !== "ValidationError") throw error;
     return { refusal: error.message.replaceAll(`${dirname(path)}/`, "") };
   } finally {
     spy.mockRestore();

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import { execa } from "execa";
 import { afterAll, describe, expect, test } from "vitest";
-import { examples } from "../../cli/examples.ts";
-import { makeProgram } from "../../cli/program.ts";
+import { examples } from "../../cli/program/examples.ts";
+import { makeProgram } from "../../cli/program/program.ts";
 import { builtProgram, runProgram } from "../support/cli.ts";
 
 const leavesOf = (command: Command) => (command.commands.length > 0 ? command.commands.flatMap(leavesOf) : [command]);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { compileConstraint } from "../../core/constraint/compile.ts";
-import { parseKube } from "../../core/model/kube.ts";
+import { parseKube } from "../../core/documents/workload/kube.ts";
 import { read } from "./files.ts";
 
 const pod = (labels, restartPolicy = "Never") =>

@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { createServer as createHttpServer } from "node:http";
 import { createServer } from "node:https";
 import { expect, onTestFinished, test } from "vitest";
-import { httpsTransport } from "../../cli/transport.ts";
-import { encodeToken } from "../../core/protocol/enrolment.ts";
-import { makeKey } from "../../device-agent/enrolment-key.ts";
-import { makeAuthority, makeServerCredential, signRequest } from "../../local/authority.ts";
+import { httpsTransport } from "../../cli/client/transport.ts";
+import { encodeToken } from "../../core/protocol/enrollment.ts";
+import { makeKey } from "../../device-agent/enrollment/key.ts";
+import { makeAuthority, makeServerCredential, signRequest } from "../../local/pki/authority.ts";
 import { runProgram } from "../support/cli.ts";
 import { folderWith } from "./files.ts";
 

@@ -1,7 +1,7 @@
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { decodeToken, encodeToken } from "../../core/protocol/enrolment.ts";
+import { decodeToken, encodeToken } from "../../core/protocol/enrollment.ts";
 import { service, startFleet } from "../e2e/support/fleet.ts";
 import { startEmulator } from "../localstack/emulator.ts";
 import { builtProgram } from "../support/cli.ts";

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { compileConstraint } from "../../core/constraint/compile.ts";
-import { Refusal } from "../../core/errors.ts";
+import { ValidationError } from "../../core/util/errors.ts";
 import { corpus, shared } from "../support/shared.ts";
 
 const properties = { site: "berlin", cpus: 4, camera: true, zones: ["a", "b"], fw: "1.10.0", note: 'say "hi" && go' };
@@ -52,7 +52,7 @@ test("any text either compiles or is refused", () => {
     try {
       return typeof compileConstraint(source)(properties) === "boolean";
     } catch (error) {
-      return error instanceof Refusal;
+      return error instanceof ValidationError;
     }
   };
   fc.assert(fc.property(fc.string({ unit: pieces }), outcome), { seed: 1, numRuns: 3000 });
@@ -64,7 +64,7 @@ describe.skipIf(!shared)("Open Horizon's own cases", () => {
     try {
       return compileConstraint(constraint)(properties);
     } catch (error) {
-      if (error instanceof Refusal) return "invalid";
+      if (error instanceof ValidationError) return "invalid";
       throw error;
     }
   };

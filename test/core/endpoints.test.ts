@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { isSafeEndpoint } from "../../core/endpoint.ts";
-import { ecrRegionOf } from "../../core/model/secrets.ts";
-import { decodeToken, encodeToken } from "../../core/protocol/enrolment.ts";
+import { parseEcrRegion } from "../../core/documents/workload/secrets.ts";
+import { decodeToken, encodeToken } from "../../core/protocol/enrollment.ts";
+import { isSafeEndpoint } from "../../core/util/endpoint.ts";
 import { folderWith } from "../cli/files.ts";
 import { runProgram } from "../support/cli.ts";
 
@@ -47,5 +47,5 @@ test.each([
   ["123456789012.dkr.ecr.eu-west-1.amazonaws.com.example.com", undefined],
   ["public.ecr.aws", undefined],
 ])("the ECR region of %s is %s", (host, region) => {
-  expect(ecrRegionOf(host)).toBe(region);
+  expect(parseEcrRegion(host)).toBe(region);
 });

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { withPresenceEvent } from "../../core/fleet/presence.ts";
-import { withReport } from "../../core/fleet/status.ts";
-import { decode } from "../../core/json.ts";
 import { encodeReport, encodeTarget, PartJoiner } from "../../core/protocol/encode.ts";
 import { CloudMessage } from "../../core/protocol/messages.ts";
+import { withReport } from "../../core/status/device-status.ts";
+import { withPresenceEvent } from "../../core/status/presence.ts";
+import { decode } from "../../core/util/json.ts";
 
 const iotPayloadBytes = 128 * 1024;
 

@@ -6,13 +6,13 @@ const stages = { w: "waiting", a: "away", u: "updating", s: "soaking", h: "healt
 
 /** A letter for each device, which is named by its position. Even and odd ones are at two sites. */
 function decision(policy, wave, letters) {
-  const standings = [...letters].map((letter, i) => ({
+  const statuses = [...letters].map((letter, i) => ({
     device: `${i}`,
     stage: stages[letter],
     properties: { site: i % 2 },
   }));
-  const admitted = standings.filter(({ stage }) => stage !== "waiting" && stage !== "away");
-  const next = decide({ policy, wave, admitted }, standings);
+  const admitted = statuses.filter(({ stage }) => stage !== "waiting" && stage !== "away");
+  const next = decide({ policy, wave, admitted }, statuses);
   return [next.type, next.devices?.join(""), next.stalled && "stalled"].filter(Boolean).join(" ");
 }
 

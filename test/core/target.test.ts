@@ -1,24 +1,27 @@
 import { describe, expect, test } from "vitest";
-import { digestOf } from "../../core/digest.ts";
-import { parseOrRefuse } from "../../core/model/check.ts";
-import { Deployment } from "../../core/model/documents.ts";
-import { emptyCatalog } from "../../core/target/catalog.ts";
-import { computeTarget } from "../../core/target/compute-target.ts";
+import { emptyCatalog } from "../../core/catalog/catalog.ts";
+import { Deployment } from "../../core/documents/deployment/deployment.ts";
 import { diff } from "../../core/target/diff.ts";
-import { emptyTarget, targetDigest } from "../../core/target/target.ts";
+import { computeTarget, targetDigest } from "../../core/target/sections.ts";
+import { emptyTarget } from "../../core/target/target.ts";
+import { digestValue } from "../../core/util/digest.ts";
+import { parseOrThrow } from "../../core/validation/check.ts";
 import { deployment } from "../support/documents.ts";
 
 const device = (fields = {}) => ({
   name: "gw-1",
-  life: "active",
+  phase: "active",
   properties: { site: "berlin" },
   facts: {},
   ...fields,
 });
 
 function target(documents, { on = device(), previous = emptyTarget, secrets = {}, rules = {} } = {}) {
-  const catalog = documents.map((one) => ({ source: digestOf(one), deployment: parseOrRefuse(Deployment, one) }));
-  return computeTarget(on, { ...emptyCatalog, listings: catalog, secrets, rules }, previous);
+  const catalog = documents.map((one) => ({
+    revisionDigest: digestValue(one),
+    deployment: parseOrThrow(Deployment, one),
+  }));
+  return computeTarget(on, { ...emptyCatalog, revisions: catalog, secrets, rules }, previous);
 }
 
 const only = (workload, options) => target([deployment("d", { a: { image: "app:1", ...workload } })], options);
@@ -157,6 +160,6 @@ test("a target's digest is that of its canonical form, by either way to it", () 
   const plain = only({});
   const [{ resolved }] = plain.placements;
   const workloads = [["a", resolved.hash, resolved.settingsHash, undefined]];
-  expect(targetDigest(plain)).toBe(digestOf({ workloads }));
-  expect(targetDigest({ ...plain, drain: {} })).toBe(digestOf({ workloads, drain: {} }));
+  expect(targetDigest(plain)).toBe(digestValue({ workloads }));
+  expect(targetDigest({ ...plain, drain: {} })).toBe(digestValue({ workloads, drain: {} }));
 });

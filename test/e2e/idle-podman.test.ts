@@ -2,21 +2,21 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { desiredOf } from "../../device-agent/planner/desired.ts";
-import { Storage } from "../../device-agent/podman/storage.ts";
+import { StorageWatcher } from "../../device-agent/podman/storage-watcher.ts";
+import { parseDesired } from "../../device-agent/workloads/desired.ts";
 import { folderWith } from "../cli/files.ts";
 import { realEngine } from "./support/engine.ts";
 import { podmans } from "./support/podman-sandbox.ts";
 
 const image = "docker.io/test/app:1";
 const inputs = { image, restart: "no", networks: { none: [] } };
-const spec = desiredOf("gw", { name: "a", hash: "h1", needs: [], inputs, settings: {} });
+const spec = parseDesired("gw", { name: "a", hash: "h1", needs: [], inputs, settings: {} });
 
 const readers = async () =>
   Number((await execa("pgrep", ["-c", "-P", `${process.pid}`, "-f", "podman events"], { reject: false })).stdout);
 
 async function running(prefix) {
-  const real = await realEngine(prefix, new Storage(300));
+  const real = await realEngine(prefix, new StorageWatcher(300));
   const watching = new AbortController();
   onTestFinished(() => watching.abort());
   await real.engine.ensureImages(spec, false, watching.signal);

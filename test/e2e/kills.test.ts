@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Client } from "../../cli/client.ts";
+import { Client } from "../../cli/client/client.ts";
 import { deployment } from "../support/documents.ts";
 import { isAll } from "../support/tiers.ts";
 import { service, startFleet } from "./support/fleet.ts";

@@ -9,9 +9,9 @@ import { execa } from "execa";
 import { connectAsync } from "mqtt";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { encodeTarget } from "../../core/protocol/encode.ts";
-import { makeKey } from "../../device-agent/enrolment-key.ts";
-import { makeAuthority, makeServerCredential, signRequest } from "../../local/authority.ts";
-import { listen } from "../../local/listen.ts";
+import { makeKey } from "../../device-agent/enrollment/key.ts";
+import { listen } from "../../local/network/listen.ts";
+import { makeAuthority, makeServerCredential, signRequest } from "../../local/pki/authority.ts";
 import { findProgram } from "../../scripts/machine/packages.ts";
 import { startFleet } from "./support/fleet.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { sweep } from "../../functions/sweep.ts";
+import { sweep } from "../../functions/sweep/sweep.ts";
 import { deployment } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
 

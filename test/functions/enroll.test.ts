@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { makeKey } from "../../device-agent/enrolment-key.ts";
+import { makeKey } from "../../device-agent/enrollment/key.ts";
 import { deviceDocument } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { noTarget } from "../../core/change/fold.ts";
+import { initialTargetState } from "../../core/target/target-state.ts";
 import { keys } from "../../functions/store/keys.ts";
 import { deployment } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
@@ -45,7 +45,7 @@ test("a device that asks while it is being enrolled is not told that the target 
     return reply;
   };
   world.sent.length = 0;
-  await world.report("gw-1", { sync: true, digest: noTarget.digest });
+  await world.report("gw-1", { sync: true, digest: initialTargetState.digest });
   expect(world.sent).toMatchObject([
     { type: "target", revision: 1 },
     { type: "answer", current: false },

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { advanceRollouts } from "../../functions/rollouts.ts";
+import { advanceRollouts } from "../../functions/rollouts/rollouts.ts";
 import { deployment, deviceDocument } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
 
@@ -37,7 +37,7 @@ const Declared = fc
   )
   .map(([name, fields]) => deviceDocument(name, fields));
 
-const Proposal = fc.oneof(
+const ChangeRequest = fc.oneof(
   {
     weight: 5,
     arbitrary: fc.record({
@@ -71,7 +71,7 @@ test.each([1, 2, 3])(
     const world = await makeWorld();
     await world.simulate(devices);
     let moves = 0;
-    for (const proposal of fc.sample(Proposal, { seed, numRuns: 25 })) {
+    for (const proposal of fc.sample(ChangeRequest, { seed, numRuns: 25 })) {
       const plan = await world
         .all("query/plan", { proposal })
         .catch((error) => expect(error.message).toMatch(/^400/) && undefined);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { encodeWill } from "../../core/protocol/encode.ts";
-import { makeKey } from "../../device-agent/enrolment-key.ts";
-import { sweep } from "../../functions/sweep.ts";
+import { makeKey } from "../../device-agent/enrollment/key.ts";
+import { sweep } from "../../functions/sweep/sweep.ts";
 import { deployment } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
 

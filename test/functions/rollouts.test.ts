@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { advanceRollouts } from "../../functions/rollouts.ts";
-import { sweep } from "../../functions/sweep.ts";
+import { advanceRollouts } from "../../functions/rollouts/rollouts.ts";
+import { sweep } from "../../functions/sweep/sweep.ts";
 import { deployment, deviceDocument } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
 

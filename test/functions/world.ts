@@ -1,23 +1,23 @@
 import { randomUUID } from "node:crypto";
 import { expect, onTestFinished } from "vitest";
 import { encodeWill, PartJoiner } from "../../core/protocol/encode.ts";
-import { decodeToken } from "../../core/protocol/enrolment.ts";
-import { isPassing } from "../../core/protocol/messages.ts";
-import { deviceOfThing } from "../../core/protocol/topics.ts";
-import { makeKey } from "../../device-agent/enrolment-key.ts";
+import { decodeToken } from "../../core/protocol/enrollment.ts";
+import { isTransitional } from "../../core/protocol/status.ts";
+import { deviceNameFromThing } from "../../core/protocol/topics.ts";
+import { makeKey } from "../../device-agent/enrollment/key.ts";
 import { enrollApp } from "../../functions/api/enroll-app.ts";
 import { operatorApp } from "../../functions/api/operator-app.ts";
-import { ingest } from "../../functions/ingest.ts";
-import { reconcile } from "../../functions/reconcile.ts";
+import { ingest } from "../../functions/ingest/router.ts";
+import { reconcile } from "../../functions/reconcile/shard.ts";
 import { Fleet } from "../../functions/store/fleet.ts";
 import { openStore } from "../../functions/store/store.ts";
-import { clientOf, createTable, openDatabase, tableName } from "../../local/database.ts";
+import { createTable, openDatabase, tableClientFor, tableName } from "../../local/emulators/dynamodb.ts";
 import { simulatedDevice } from "../support/simulated-device.ts";
 
 /** The handlers on dynalite in memory, with a queue, broker, registry and clock that the test drives. */
 export async function makeWorld() {
   const database = openDatabase();
-  await createTable(clientOf(database));
+  await createTable(tableClientFor(database));
   const joiner = new PartJoiner();
   const world = {
     /** A test may put something before it. */
@@ -36,7 +36,7 @@ export async function makeWorld() {
     /** Runs before each effect, and may throw. */
     beforeEffect: () => {},
   };
-  const client = clientOf((name, input) => {
+  const client = tableClientFor((name, input) => {
     const written = [input.Item ?? input.Key ?? []].flat();
     world.calls.push({ name, input, written });
     if (written.length > 0) world.beforeEffect();
@@ -50,7 +50,7 @@ export async function makeWorld() {
     log: { warn() {}, error() {} },
     metrics: { record: (name, value) => world.metrics.set(name, value) },
     queue: {
-      async nudge(shards) {
+      async enqueue(shards) {
         for (const shard of shards) world.queued.add(shard);
       },
     },
@@ -59,7 +59,7 @@ export async function makeWorld() {
         world.beforeEffect();
         const message = JSON.parse(payload);
         const whole = message.type === "part" ? joiner.add(message) : payload;
-        const device = deviceOfThing("test", topic.split("/")[1]);
+        const device = deviceNameFromThing("test", topic.split("/")[1]);
         if (whole) world.sent.push({ device, topic, ...JSON.parse(whole) });
         const { agent } = world.simulated.get(device) ?? {};
         if (agent?.snapshot().link === "connected") agent.received(payload);
@@ -79,7 +79,7 @@ export async function makeWorld() {
       revoke: async (id) => world.active.delete(id),
       remove: async () => true,
       disconnect: async () => {},
-      isConnected: async (thing) => world.connected.has(deviceOfThing("test", thing)),
+      isConnected: async (thing) => world.connected.has(deviceNameFromThing("test", thing)),
       endpoint: async () => ({ host: "broker.test", port: 8883 }),
     },
   };
@@ -211,7 +211,7 @@ export async function makeWorld() {
         return items.some(({ device, status, target }) => {
           const lags =
             status.report?.revision !== target.revision ||
-            status.report.workloads.some(({ state }) => isPassing(state) || state === "waiting");
+            status.report.workloads.some(({ state }) => isTransitional(state) || state === "waiting");
           return world.connected.has(device.name) && (lags || !status.presence?.online);
         });
       };

@@ -6,8 +6,8 @@ import { IAMClient, ListRolesCommand, PutRolePolicyCommand } from "@aws-sdk/clie
 import { ListQueuesCommand, SetQueueAttributesCommand, SQSClient } from "@aws-sdk/client-sqs";
 import { execa } from "execa";
 import { expect, onTestFailed, onTestFinished } from "vitest";
-import { makeAuthority, makeServerCredential } from "../../local/authority.ts";
-import { listen } from "../../local/listen.ts";
+import { listen } from "../../local/network/listen.ts";
+import { makeAuthority, makeServerCredential } from "../../local/pki/authority.ts";
 import { clientEnvironment } from "../../scripts/emulator/client-environment.ts";
 import { startMiniStack } from "../../scripts/emulator/ministack.ts";
 

@@ -2,7 +2,7 @@ import { BatchGetItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test } from "vitest";
 import { dynaliteOverHttp } from "../../bench/fleet/dynalite.ts";
 import { Table } from "../../functions/store/table.ts";
-import { clientOf, createTable, openDatabase, tableName } from "../../local/database.ts";
+import { createTable, openDatabase, tableClientFor, tableName } from "../../local/emulators/dynamodb.ts";
 import { FakeDynamoDB } from "../../simulation/cloud/fake-dynamodb.ts";
 
 function fake(most) {
@@ -19,7 +19,7 @@ const key = (sk, pk = "p") => ({ pk, sk });
 
 describe.each([
   ["dynalite, through the SDK", async () => created(await dynaliteOverHttp())],
-  ["dynalite, as drover local reaches it", () => created(clientOf(openDatabase()))],
+  ["dynalite, as drover local reaches it", () => created(tableClientFor(openDatabase()))],
   ["the simulation's table", () => fake()],
   ["the simulation's table, giving short answers", () => fake(3)],
 ])("%s", (_, open) => {
@@ -27,13 +27,13 @@ describe.each([
 
   test("a swap needs the present tag, or no item, and a repeat of it succeeds", async () => {
     const table = await openTable();
-    expect(await table.swap(key("a"), 1, "no such tag")).toBeUndefined();
-    const first = await table.swap(key("a"), 1, undefined);
-    expect(await table.swap(key("a"), 1, undefined)).toBe(first);
-    expect(await table.swap(key("a"), 2, undefined)).toBeUndefined();
-    const second = await table.swap(key("a"), 2, first);
-    expect(await table.swap(key("a"), 3, first)).toBeUndefined();
-    expect(await table.get(key("a"))).toEqual({ key: key("a"), tag: second, body: 2 });
+    expect(await table.putIfMatch(key("a"), 1, "no such tag")).toBeUndefined();
+    const first = await table.putIfMatch(key("a"), 1, undefined);
+    expect(await table.putIfMatch(key("a"), 1, undefined)).toBe(first);
+    expect(await table.putIfMatch(key("a"), 2, undefined)).toBeUndefined();
+    const second = await table.putIfMatch(key("a"), 2, first);
+    expect(await table.putIfMatch(key("a"), 3, first)).toBeUndefined();
+    expect(await table.get(key("a"))).toEqual({ key: key("a"), etag: second, body: 2 });
   });
 
   test("a delete leaves an item that was written since it was read", async () => {

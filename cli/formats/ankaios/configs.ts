@@ -1,6 +1,6 @@
 import Handlebars from "handlebars";
-import { sameValue } from "../../../core/digest.ts";
-import { messageOf, Refusal } from "../../../core/errors.ts";
+import { sameValue } from "../../../core/util/digest.ts";
+import { errorMessage, ValidationError } from "../../../core/util/errors.ts";
 
 const mostRepeats = 100_000;
 
@@ -40,6 +40,6 @@ export function render(template: string, values: Record<string, unknown>): strin
   try {
     return engine.compile(spelled, { noEscape: true, strict: true })(values);
   } catch (error) {
-    throw new Refusal(`its template fails: ${messageOf(error).replace(/\s+/g, " ")}`);
+    throw new ValidationError(`its template fails: ${errorMessage(error).replace(/\s+/g, " ")}`);
   }
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { checkName } from "../../../core/model/names.ts";
-import { checkedBy, NameKey, Text } from "../../../core/model/scalars.ts";
+import { checkName } from "../../../core/validation/names.ts";
+import { checkedBy, NameKey, Text } from "../../../core/validation/scalars.ts";
 
 /** Ankaios reads an empty value as an absent one. */
 const optional = <T extends z.ZodType>(schema: T): z.ZodType<z.output<T> | undefined> =>

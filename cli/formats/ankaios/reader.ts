@@ -1,8 +1,8 @@
-import { Refusal } from "../../../core/errors.ts";
-import { describeCycle, findCycle } from "../../../core/model/cycles.ts";
-import { apiVersion } from "../../../core/model/documents.ts";
-import type { Workload } from "../../../core/model/workload.ts";
-import { isRecord, mapValues, own } from "../../../core/records.ts";
+import { apiVersion } from "../../../core/documents/document-kind.ts";
+import { describeCycle, findCycle } from "../../../core/documents/workload/dependency-cycles.ts";
+import type { Workload } from "../../../core/documents/workload/workload.ts";
+import { ValidationError } from "../../../core/util/errors.ts";
+import { isRecord, mapValues, own } from "../../../core/util/records.ts";
 import type { Format, Place, ReadOptions, Selector } from "../format.ts";
 import { render } from "./configs.ts";
 import { Manifest, type ManifestWorkload } from "./manifest.ts";
@@ -29,7 +29,8 @@ function rendered({ source, place, name }: Entry, configs: Record<string, unknow
   let field = "configs";
   try {
     const values = mapValues(source.configs ?? {}, (key) => {
-      if (own(configs, key) === undefined) throw new Refusal(`there is no config ${key} in the files that were given`);
+      if (own(configs, key) === undefined)
+        throw new ValidationError(`there is no config ${key} in the files that were given`);
       return configs[key];
     });
     const fill = (at: string, text: string): string => {
@@ -46,7 +47,7 @@ function rendered({ source, place, name }: Entry, configs: Record<string, unknow
       source: { ...source, files, agent, runtimeConfig: fill("runtimeConfig", source.runtimeConfig) },
     };
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof ValidationError)) throw error;
     place.at(field).refuse(error.message);
     return [];
   }
@@ -77,7 +78,7 @@ function selectorOf(
 
 /** Manifests of Eclipse Ankaios. Each workload becomes a deployment of the same name. */
 export const ankaios: Format = {
-  recognises(value) {
+  recognizes(value) {
     if (!isRecord(value) || "kind" in value || "services" in value) return false;
     return ["workloads", "desiredState"].some((key) => key in value) || /^v(0\.1|1)$/.test(String(value.apiVersion));
   },

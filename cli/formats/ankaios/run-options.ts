@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { decode } from "../../../core/json.ts";
-import { parsePodmanArgs } from "../../../core/model/podman-args.ts";
-import { escapeTemplate } from "../../../core/model/template.ts";
-import { Workload } from "../../../core/model/workload.ts";
-import { withoutEmpty } from "../../../core/records.ts";
+import { parsePodmanArgs } from "../../../core/documents/workload/podman-args.ts";
+import { escapeTemplate } from "../../../core/documents/workload/template.ts";
+import { Workload } from "../../../core/documents/workload/workload.ts";
+import { decode } from "../../../core/util/json.ts";
+import { withoutEmpty } from "../../../core/util/records.ts";
 
 type Fields = Pick<Workload, "entrypoint" | "env" | "ports" | "volumes" | "restart" | "podmanArgs">;
 

@@ -1,10 +1,10 @@
 import type * as z from "zod";
-import { Refusal } from "../../../core/errors.ts";
-import { parseOrRefuse } from "../../../core/model/check.ts";
-import type { Condition } from "../../../core/model/policies.ts";
-import { escapeTemplate } from "../../../core/model/template.ts";
-import { Workload } from "../../../core/model/workload.ts";
-import { mapValues, withoutEmpty } from "../../../core/records.ts";
+import { escapeTemplate } from "../../../core/documents/workload/template.ts";
+import { Workload } from "../../../core/documents/workload/workload.ts";
+import type { Condition } from "../../../core/status/conditions.ts";
+import { ValidationError } from "../../../core/util/errors.ts";
+import { mapValues, withoutEmpty } from "../../../core/util/records.ts";
+import { parseOrThrow } from "../../../core/validation/check.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
 import type { Place } from "../format.ts";
 import { KubeConfig, type ManifestWorkload, PodmanConfig } from "./manifest.ts";
@@ -36,8 +36,8 @@ function warnOfIgnored(source: ManifestWorkload, place: Place): void {
 
 function readConfig<T extends { generalOptions?: string[] }>(schema: z.ZodType<T>, text: string, place: Place): T {
   const [document, ...others] = parseYaml({ name: "line", text });
-  if (others.length > 0) throw new Refusal("must be one map");
-  const config = parseOrRefuse(schema, document?.value ?? {});
+  if (others.length > 0) throw new ValidationError("must be one map");
+  const config = parseOrThrow(schema, document?.value ?? {});
   if (config.generalOptions?.length)
     place.warn("generalOptions are ignored: every workload uses the device's one podman");
   return config;
@@ -62,7 +62,8 @@ function containerFields(source: ManifestWorkload, place: Place): object {
 
 function kubeFields(source: ManifestWorkload, place: Place): object {
   const { manifest, playOptions, ...others } = readConfig(KubeConfig, source.runtimeConfig, place);
-  if (source.files?.length) throw new Refusal("podman-kube takes no files, in Ankaios as here; use a ConfigMap");
+  if (source.files?.length)
+    throw new ValidationError("podman-kube takes no files, in Ankaios as here; use a ConfigMap");
   if (others.downOptions?.length) place.warn("downOptions are ignored: the pods are removed, and their volumes kept");
   if (others.controlInterfaceTarget) place.warn("controlInterfaceTarget is ignored: there is no control interface");
   if (source.restart || (source.restartPolicy ?? "NEVER") !== "NEVER") {
@@ -80,7 +81,7 @@ export function translateWorkload(source: ManifestWorkload, place: Place): Workl
     const dependsOn = mapValues(source.dependencies ?? {}, (condition) => conditions[condition]);
     return config.made(Workload, withoutEmpty({ ...fields, dependsOn, labels: source.tags }));
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof ValidationError)) throw error;
     for (const line of error.message.replace(/^line:/, "line ").split("\n")) config.refuse(line);
     return undefined;
   }

@@ -1,4 +1,4 @@
-import { own, withoutEmpty } from "../../../core/records.ts";
+import { own, withoutEmpty } from "../../../core/util/records.ts";
 import type { Place } from "../format.ts";
 
 export const balenaPrefix = "io.balena.";

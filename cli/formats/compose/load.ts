@@ -1,7 +1,7 @@
 import { dirname, join, relative, resolve } from "node:path";
 import * as z from "zod";
-import { Text } from "../../../core/model/scalars.ts";
-import { mapValues, own } from "../../../core/records.ts";
+import { mapValues, own } from "../../../core/util/records.ts";
+import { Text } from "../../../core/validation/scalars.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
 import { type Disk, readTextIfThere } from "../../input/read-files.ts";
 import { type Place, warnOfOthers } from "../format.ts";

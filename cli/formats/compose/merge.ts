@@ -1,5 +1,5 @@
-import type { Path } from "../../../core/model/check.ts";
-import { isRecord, mapValues, own } from "../../../core/records.ts";
+import { isRecord, mapValues, own } from "../../../core/util/records.ts";
+import type { Path } from "../../../core/validation/check.ts";
 
 /** What makes two entries of a list the same one, of which the later stays. */
 function identityOf(item: unknown, field: string): string {

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { join, resolve } from "node:path";
-import { escapeTemplate } from "../../../core/model/template.ts";
-import { own } from "../../../core/records.ts";
+import { escapeTemplate } from "../../../core/documents/workload/template.ts";
+import { own } from "../../../core/util/records.ts";
 import type { Disk } from "../../input/read-files.ts";
 import { nameFor, type Place, warnOfOthers } from "../format.ts";
 import { type Project, resourceName } from "./project.ts";

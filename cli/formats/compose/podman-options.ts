@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { Text } from "../../../core/model/scalars.ts";
-import { isRecord, own } from "../../../core/records.ts";
+import { isRecord, own } from "../../../core/util/records.ts";
+import { Text } from "../../../core/validation/scalars.ts";
 import type { Place } from "../format.ts";
 import { Flag, Pairs, Service, Texts } from "./schema.ts";
 

@@ -1,4 +1,4 @@
-import { isRecord } from "../../../core/records.ts";
+import { isRecord } from "../../../core/util/records.ts";
 import type { ReadOptions } from "../format.ts";
 import type { Variables } from "../interpolate.ts";
 import type { ComposeFile } from "./schema.ts";

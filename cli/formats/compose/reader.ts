@@ -1,6 +1,6 @@
 import { basename, dirname, join, resolve } from "node:path";
-import { apiVersion } from "../../../core/model/documents.ts";
-import { isRecord, own } from "../../../core/records.ts";
+import { apiVersion } from "../../../core/documents/document-kind.ts";
+import { isRecord, own } from "../../../core/util/records.ts";
 import { type Format, nameFor, type Place, placementFor, type ReadOptions } from "../format.ts";
 import { readEnvFile } from "../interpolate.ts";
 import { balenaPrefix } from "./balena.ts";
@@ -8,7 +8,7 @@ import { load } from "./load.ts";
 import type { Project } from "./project.ts";
 import { translateService, workloadName } from "./service.ts";
 
-const folderOf = ({ source }: Place): string =>
+const folderFor = ({ source }: Place): string =>
   source.file === "<stdin>" ? process.cwd() : dirname(resolve(source.file));
 
 function readProject([first, ...later]: readonly Place[], options: ReadOptions, insistsOnBalena: boolean): void {
@@ -16,7 +16,7 @@ function readProject([first, ...later]: readonly Place[], options: ReadOptions, 
   const places = [first, ...later];
   const balena =
     insistsOnBalena || places.some(({ source }) => JSON.stringify(source.value).includes(`"${balenaPrefix}`));
-  const folder = folderOf(first);
+  const folder = folderFor(first);
   // Balena fills in no variables.
   const variables = balena ? {} : { ...readEnvFile(join(folder, ".env"), options.env, options.disk), ...options.env };
   const loaded = load(places, {
@@ -56,11 +56,11 @@ function readProject([first, ...later]: readonly Place[], options: ReadOptions, 
 
 function composeFormat(balena: boolean): Format {
   return {
-    recognises: (value) => !balena && isRecord(value) && (isRecord(value.services) || Array.isArray(value.include)),
+    recognizes: (value) => !balena && isRecord(value) && (isRecord(value.services) || Array.isArray(value.include)),
 
     /** The files of one folder are one project, and with `--name` all are. */
     read(places, options) {
-      const projectOf = (place: Place): string => options.name ?? folderOf(place);
+      const projectOf = (place: Place): string => options.name ?? folderFor(place);
       for (const project of new Set(places.map(projectOf))) {
         const isOverride = ({ source }: Place): number => Number(/\.override\.ya?ml$/.test(source.file));
         const own = places

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { Text } from "../../../core/model/scalars.ts";
-import { isRecord } from "../../../core/records.ts";
+import { isRecord } from "../../../core/util/records.ts";
+import { Text } from "../../../core/validation/scalars.ts";
 
 export const Flag = z.preprocess(
   (value) => (typeof value === "string" ? /^(true|yes|on)$/i.test(value) : value),

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
-import { escapeTemplate } from "../../../core/model/template.ts";
-import { Workload } from "../../../core/model/workload.ts";
-import { mapValues, own, withoutEmpty } from "../../../core/records.ts";
+import { escapeTemplate } from "../../../core/documents/workload/template.ts";
+import { Workload } from "../../../core/documents/workload/workload.ts";
+import { mapValues, own, withoutEmpty } from "../../../core/util/records.ts";
 import { hasHostPath, onDockerHub } from "../docker.ts";
 import { nameFor, type Place, warnOfOthers } from "../format.ts";
 import { readEnvFile } from "../interpolate.ts";
@@ -93,7 +93,7 @@ function networksOf(name: string, service: Service, project: Project, place: Pla
   return Object.fromEntries(entries);
 }
 
-function healthcheckOf({ healthcheck }: Service, place: Place): object | undefined {
+function getHealthcheck({ healthcheck }: Service, place: Place): object | undefined {
   if (!healthcheck || healthcheck.disable) return undefined;
   const { test, interval, timeout, retries, start_period: startPeriod } = healthcheck;
   warnOfOthers(healthcheck, ["test", "interval", "timeout", "retries", "start_period", "disable"], place);
@@ -174,7 +174,7 @@ export function translateService(
     ports: portsOf(service, balena, place),
     networks: networksOf(name, service, project, place),
     limits: withoutEmpty({ memory: limits?.memory ?? service.mem_limit, cpus: limits?.cpus ?? service.cpus }),
-    healthcheck: healthcheckOf(service, place.at("healthcheck")),
+    healthcheck: getHealthcheck(service, place.at("healthcheck")),
     restart: balena ? balenaRestart(service.restart, place.at("restart")) : restartOf(service),
     dependsOn,
     startedIsEnough: Object.values(dependsOn).includes("running") || undefined,

@@ -1,5 +1,5 @@
-import { escapeTemplate } from "../../../core/model/template.ts";
-import { mapValues, withoutEmpty } from "../../../core/records.ts";
+import { escapeTemplate } from "../../../core/documents/workload/template.ts";
+import { mapValues, withoutEmpty } from "../../../core/util/records.ts";
 import { hasHostPath, onDockerHub } from "../docker.ts";
 import { type Place, warnOfOthers } from "../format.ts";
 import { Container } from "./schema.ts";

@@ -1,6 +1,6 @@
 import { basename, dirname, join, resolve } from "node:path";
 import type * as z from "zod";
-import { isRecord, mapValues } from "../../../core/records.ts";
+import { isRecord, mapValues } from "../../../core/util/records.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
 import { readTextIfThere } from "../../input/read-files.ts";
 import type { Place, ReadOptions } from "../format.ts";
@@ -27,11 +27,11 @@ export type Files = {
   isWhole: boolean;
 };
 
-export const folderOf = ({ source }: Place): string => dirname(resolve(source.file));
+export const folderFor = ({ source }: Place): string => dirname(resolve(source.file));
 
 /** As for `hzn`: the environment goes before the folder's `hzn.json`, and ARCH is this machine's if neither has it. */
 function variablesFor(place: Place, { env, disk }: ReadOptions): Variables {
-  const path = join(folderOf(place), "hzn.json");
+  const path = join(folderFor(place), "hzn.json");
   const [config] = parseYaml({ name: path, text: readTextIfThere(path, disk) ?? "" });
   const { MetadataVars, ...top } = isRecord(config?.value) ? config.value : {};
   const own = mapValues({ ...top, ...(isRecord(MetadataVars) && MetadataVars) }, String);

@@ -1,7 +1,7 @@
 import { compileConstraint } from "../../../core/constraint/compile.ts";
-import { Refusal } from "../../../core/errors.ts";
-import type { PropertyValue } from "../../../core/model/properties.ts";
-import { own } from "../../../core/records.ts";
+import type { PropertyValue } from "../../../core/constraint/values.ts";
+import { ValidationError } from "../../../core/util/errors.ts";
+import { own } from "../../../core/util/records.ts";
 import type { Place } from "../format.ts";
 import type { Section } from "./schema.ts";
 
@@ -24,7 +24,7 @@ export function constraintsOf({ constraints }: Section, place: Place): string[] 
     try {
       compileConstraint(constraint);
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof ValidationError)) throw error;
       return place.at("constraints", i).refuse(error.message) ?? [];
     }
     const renamed = constraint.replace(/"(?:[^"\\]|\\.)*"|(?<![\w.-])openhorizon\.[\w.]+/g, (word) => {
@@ -48,7 +48,7 @@ function typed(value: PropertyValue, type = ""): PropertyValue {
   return type === "string" || type === "version" ? String(value) : value;
 }
 
-export function propertiesOf({ properties }: Section, place: Place): Record<string, PropertyValue> {
+export function allProperties({ properties }: Section, place: Place): Record<string, PropertyValue> {
   const entries = properties.flatMap(({ name, value, type }, i) => {
     if (!own(facts, name)) return [[name, typed(value, type)]];
     return place.at("properties", i).warn(`is ignored: each device reports ${own(facts, name)} itself`) ?? [];

@@ -1,9 +1,9 @@
 import { basename } from "node:path";
-import { apiVersion } from "../../../core/model/documents.ts";
-import { withoutEmpty } from "../../../core/records.ts";
+import { apiVersion } from "../../../core/documents/document-kind.ts";
+import { withoutEmpty } from "../../../core/util/records.ts";
 import { type Format, nameFor, type Place, placementFor, type ReadOptions, warnOfOthers } from "../format.ts";
-import { type Files, folderOf, isHorizon, type Placed, sortFiles } from "./files.ts";
-import { allowPrivileged, constraintsOf, ociArch, propertiesOf } from "./policies.ts";
+import { type Files, folderFor, isHorizon, type Placed, sortFiles } from "./files.ts";
+import { allowPrivileged, allProperties, constraintsOf, ociArch } from "./policies.ts";
 import type { DeploymentPolicy, Policy } from "./schema.ts";
 import {
   containersOf,
@@ -23,8 +23,8 @@ function readNode({ policy, place }: Placed<Policy>, name: string, { definitions
   if (management?.properties.length || management?.constraints.length)
     place.at("management").warn("is ignored: Drover does not upgrade agents");
   const properties = {
-    ...propertiesOf(policy, place),
-    ...(deployment && propertiesOf(deployment, place.at("deployment"))),
+    ...allProperties(policy, place),
+    ...(deployment && allProperties(deployment, place.at("deployment"))),
   };
   const accepts = deployment?.constraints.length
     ? constraintsOf(deployment, place.at("deployment"))
@@ -101,7 +101,7 @@ function deploy(
 
   const policies = [
     ...(governing ? [governing] : []),
-    ...files.servicePolicies.filter(({ place }) => folderOf(place) === folderOf(top.place)),
+    ...files.servicePolicies.filter(({ place }) => folderFor(place) === folderFor(top.place)),
   ];
   const privileged = [...services.keys()].some(isPrivileged);
   const where = [
@@ -114,7 +114,7 @@ function deploy(
     `openhorizon.service.${key}`,
     value,
   ]);
-  const own = policies.toReversed().map(({ policy, place }) => propertiesOf(policy, place));
+  const own = policies.toReversed().map(({ policy, place }) => allProperties(policy, place));
   const properties = Object.assign({}, ...own, Object.fromEntries(builtIn), { [allowPrivileged]: privileged });
 
   const bindings = {
@@ -149,7 +149,7 @@ function deployAll(
 
 /** Policies and service definitions of Open Horizon. A deployment policy becomes a deployment for each architecture. */
 export const horizon: Format = {
-  recognises: isHorizon,
+  recognizes: isHorizon,
 
   read(places, options) {
     const files = sortFiles(places, options);
@@ -165,7 +165,7 @@ export const horizon: Format = {
         );
     }
     for (const { place } of servicePolicies) {
-      if (!definitions.some((defined) => folderOf(defined.place) === folderOf(place)))
+      if (!definitions.some((defined) => folderFor(defined.place) === folderFor(place)))
         place.refuse("the definition of its service is not there, in its folder");
     }
     if (!hasServices && nodePolicies.length + servicePolicies.length === 0)

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { Text } from "../../../core/model/scalars.ts";
+import { Text } from "../../../core/validation/scalars.ts";
 
 const list = <T extends z.ZodType>(item: T): z.ZodType<z.output<T>[]> =>
   z.preprocess((value) => value ?? [], z.array(item));

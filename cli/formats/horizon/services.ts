@@ -1,5 +1,5 @@
-import { escapeTemplate } from "../../../core/model/template.ts";
-import { mapValues, own, withoutEmpty } from "../../../core/records.ts";
+import { escapeTemplate } from "../../../core/documents/workload/template.ts";
+import { mapValues, own, withoutEmpty } from "../../../core/util/records.ts";
 import { nameFor, type Place } from "../format.ts";
 import { containerFields, needsPrivilege } from "./container.ts";
 import { ociArch, versionFits } from "./policies.ts";

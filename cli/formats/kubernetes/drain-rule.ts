@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { apiVersion } from "../../../core/model/documents.ts";
-import { Text } from "../../../core/model/scalars.ts";
-import { withoutEmpty } from "../../../core/records.ts";
+import { apiVersion } from "../../../core/documents/document-kind.ts";
+import { withoutEmpty } from "../../../core/util/records.ts";
+import { Text } from "../../../core/validation/scalars.ts";
 import { nameFor, type Place } from "../format.ts";
 
 const Requirement = z.strictObject({

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { apiVersion } from "../../../core/model/documents.ts";
-import { Text } from "../../../core/model/scalars.ts";
-import { isRecord, own, withoutEmpty } from "../../../core/records.ts";
+import { apiVersion } from "../../../core/documents/document-kind.ts";
+import { isRecord, own, withoutEmpty } from "../../../core/util/records.ts";
+import { Text } from "../../../core/validation/scalars.ts";
 import { type Format, nameFor, type Place, placementFor, type ReadOptions } from "../format.ts";
 import { readDrainRule } from "./drain-rule.ts";
 
@@ -47,7 +47,7 @@ function readPod(place: Place, support: readonly Place[], options: ReadOptions):
 
 /** Each Pod or Deployment becomes a `kube` workload, together with the ConfigMaps and the like that were given. */
 export const kubernetes: Format = {
-  recognises: (value) => isRecord(value) && "kind" in value && "metadata" in value,
+  recognizes: (value) => isRecord(value) && "kind" in value && "metadata" in value,
 
   read(places, options) {
     const support = places.filter((place) => supporting.includes(kindOf(place)));

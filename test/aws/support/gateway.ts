@@ -1,8 +1,8 @@
 import { createHash, createHmac } from "node:crypto";
 import { createServer } from "node:https";
 import { text } from "node:stream/consumers";
-import { makeAuthority, makeServerCredential } from "../../../local/authority.ts";
-import { listen } from "../../../local/listen.ts";
+import { listen } from "../../../local/network/listen.ts";
+import { makeAuthority, makeServerCredential } from "../../../local/pki/authority.ts";
 import { allows } from "./iam.ts";
 import { account, ofType, region, resolve } from "./template.ts";
 

@@ -1,4 +1,4 @@
-import { matchesPattern } from "../../../core/wildcard.ts";
+import { matchesPattern } from "../../../core/util/wildcard.ts";
 import { account, region } from "./template.ts";
 
 const arn = (service, name) => `arn:aws:${service}:${region}:${account}:${name}`;

@@ -5,7 +5,7 @@ import { CreatePolicyCommand, IoTClient } from "@aws-sdk/client-iot";
 import { CreateKeyCommand, KMSClient } from "@aws-sdk/client-kms";
 import { CreateQueueCommand, SQSClient } from "@aws-sdk/client-sqs";
 import { execa } from "execa";
-import { listen } from "../../../local/listen.ts";
+import { listen } from "../../../local/network/listen.ts";
 import { account, ofType, region, resolve, template } from "./template.ts";
 
 /** A conda-forge prefix with moto, cfn-lint and actionlint. */

@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { listen } from "../../../local/listen.ts";
+import { listen } from "../../../local/network/listen.ts";
 import { allows, authorisationOf } from "./iam.ts";
 
 export const awsError = (status, type) => ({ status, body: { __type: type, message: type }, type });

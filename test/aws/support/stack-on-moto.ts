@@ -8,7 +8,7 @@ import {
   SQSClient,
 } from "@aws-sdk/client-sqs";
 import { encodeWill } from "../../../core/protocol/encode.ts";
-import { isAllowed } from "../../../local/iot-policy.ts";
+import { isAllowed } from "../../../local/emulators/iot-policy.ts";
 import { secretKey, startGateway } from "./gateway.ts";
 import { allows } from "./iam.ts";
 import { fireRules } from "./iot-rules.ts";

@@ -3,8 +3,8 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect } from "vitest";
-import { Client } from "../../../cli/client.ts";
-import { enrol } from "../../../device-agent/enrolment.ts";
+import { Client } from "../../../cli/client/client.ts";
+import { enroll } from "../../../device-agent/enrollment/enroll.ts";
 import { stateDirectory } from "../../../device-agent/state/state-directory.ts";
 import { builtProgram } from "../../support/cli.ts";
 import { processGroup } from "./processes.ts";
@@ -62,5 +62,5 @@ export async function sharedControlPlane() {
 
 export async function enrollInProcess(client, name, folder) {
   const { token } = await client.call("tokens", { ttlMs: 600_000, device: name });
-  return enrol(stateDirectory(folder), { name, token });
+  return enroll(stateDirectory(folder), { name, token });
 }

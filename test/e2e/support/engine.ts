@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { inject, onTestFinished, vi } from "vitest";
-import { emptyLedger } from "../../../device-agent/housekeeping/ledger.ts";
+import { emptyLedger } from "../../../device-agent/podman/gc/ledger.ts";
 import { podmanEngine } from "../../../device-agent/podman/podman-engine.ts";
 import { Stored } from "../../../device-agent/state/stored.ts";
 import { podmanSandbox } from "./podman-sandbox.ts";

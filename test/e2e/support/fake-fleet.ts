@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { onTestFinished } from "vitest";
-import { keepConnected } from "../../../device-agent/link/connection.ts";
+import { keepConnected } from "../../../device-agent/cloud/connection.ts";
 import { stateDirectory } from "../../../device-agent/state/state-directory.ts";
 import { fakeEngine } from "../../../simulation/device/fake-engine.ts";
 import { FakePodman } from "../../../simulation/device/fake-podman.ts";

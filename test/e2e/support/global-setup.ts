@@ -4,7 +4,7 @@ import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
-import { listen } from "../../../local/listen.ts";
+import { listen } from "../../../local/network/listen.ts";
 import { writeBusyboxArchive } from "../../../scripts/machine/busybox-image.ts";
 import { findProgram } from "../../../scripts/machine/packages.ts";
 import { adaptPodman } from "../../../scripts/machine/podman-settings.ts";

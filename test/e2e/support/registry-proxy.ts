@@ -1,5 +1,5 @@
 import { createServer, request } from "node:http";
-import { listen } from "../../../local/listen.ts";
+import { listen } from "../../../local/network/listen.ts";
 
 /** Stands before the real registry, to count pulls and to hold them for as long as a test likes. */
 export async function startRegistryProxy(registryPort) {

@@ -1,6 +1,6 @@
 import { connect } from "node:net";
 import { onTestFinished } from "vitest";
-import { listen } from "../../../local/listen.ts";
+import { listen } from "../../../local/network/listen.ts";
 
 /** Stands between an agent and its broker. */
 export async function startTcpProxy(targetPort) {

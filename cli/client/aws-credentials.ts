@@ -1,0 +1,59 @@
+import { Sha256 } from "@aws-crypto/sha256-js";
+import { defaultProvider } from "@aws-sdk/credential-provider-node";
+import { SignatureV4 } from "@smithy/signature-v4";
+import { UndiciHttpHandler } from "@smithy/undici-http-handler";
+import { errorMessage, UnreachableError } from "../../core/util/errors.ts";
+import { proxyAwareDispatcher } from "../../http/client.ts";
+
+export type Account = { region: string; profile?: string };
+export type Headers = Record<string, string>;
+
+// The SDK's notice about Node versions is for whoever builds Drover, and would land in every command's output.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+
+function renewal(profile: string | undefined): string {
+  const named = profile ?? process.env.AWS_PROFILE;
+  return `renew them, as with "aws sso login${named ? ` --profile ${named}` : ""}"`;
+}
+
+/** Says what to do about a failure to get credentials, or about AWS's refusal of them. */
+export function explainCredentials(complaint: string, profile: string | undefined): string {
+  if (/signature (expired|not yet current)/i.test(complaint)) return `this machine's clock is wrong: ${complaint}`;
+  if (/expired|sso/i.test(complaint)) return `the AWS credentials have expired; ${renewal(profile)} (${complaint})`;
+  if (/could not (load|resolve) credentials/i.test(complaint)) {
+    const where = profile ? ` in the profile ${profile}` : "";
+    return `no AWS credentials were found${where}; set AWS_PROFILE, or run "aws configure" or "aws sso login"`;
+  }
+  if (/^forbidden$|not authorized/i.test(complaint)) {
+    return `AWS does not allow these credentials that; reading takes the stack's viewer policy, and changing its operator policy (${complaint})`;
+  }
+  return complaint;
+}
+
+/** Makes the AWS SDK honor `HTTPS_PROXY`, as Drover's own requests do. */
+export const requestHandler = new UndiciHttpHandler({ dispatcher: proxyAwareDispatcher() });
+
+/** The usual chain: variables, profiles, SSO and roles. */
+export function credentialProvider(profile: string | undefined): ReturnType<typeof defaultProvider> {
+  const provider = defaultProvider({ profile, clientConfig: { requestHandler } });
+  return (options) =>
+    provider(options).catch((error) => {
+      throw new UnreachableError(explainCredentials(errorMessage(error), profile));
+    });
+}
+
+export function signerFor({
+  region,
+  profile,
+}: Account): (url: URL, headers: Headers, body: string) => Promise<Headers> {
+  const signer = new SignatureV4({
+    service: "execute-api",
+    region,
+    credentials: credentialProvider(profile),
+    sha256: Sha256,
+  });
+  return async ({ protocol, hostname, host, pathname: path }, headers, body) => {
+    const request = { method: "POST", protocol, hostname, path, headers: { ...headers, host }, body };
+    return (await signer.sign(request)).headers;
+  };
+}

@@ -1,0 +1,71 @@
+import * as z from "zod";
+import type { Page, Replies, RequestOf, Route } from "../../core/api/schemas.ts";
+import { ConflictError, errorMessage, UnreachableError, ValidationError } from "../../core/util/errors.ts";
+import { decode } from "../../core/util/json.ts";
+import { retry } from "../../core/util/retry.ts";
+import { readContext } from "./context.ts";
+import { httpsTransport, type Transport } from "./transport.ts";
+
+type PagedRoute = {
+  [R in Route]: "page" extends keyof RequestOf<R> ? (Replies[R] extends Page<unknown> ? R : never) : never;
+}[Route];
+
+/** The control plane may well answer if asked again later. */
+export class UnavailableError extends UnreachableError {}
+
+/** How long to retry before the control plane has answered at all, and once it has. */
+const firstContactMs = 1500;
+const retryForMs = 30_000;
+
+/** The control plane sends `error`, and API Gateway in front of it sends `message`. */
+const ErrorBody = z.object({ error: z.string(), message: z.string() }).partial();
+
+export class Client {
+  #hasAnswered = false;
+
+  constructor(private readonly transport: Transport) {}
+
+  static async open(options: { context?: string }): Promise<Client> {
+    return new Client(httpsTransport(await readContext(options.context)));
+  }
+
+  /** Retries through throttling, 5xx responses and a restart of the control plane, until `signal` aborts. */
+  call<R extends Route>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
+    const began = performance.now();
+    const hasTime = (): boolean => performance.now() - began <= (this.#hasAnswered ? retryForMs : firstContactMs);
+    return retry(() => this.#callOnce(route, body, signal), {
+      minDelayMs: 50,
+      maxDelayMs: 1000,
+      retryIf: (error) => error instanceof UnavailableError && !signal?.aborted && hasTime(),
+    });
+  }
+
+  async #callOnce<R extends Route>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
+    const { transport } = this;
+    const unavailable = `the control plane at ${transport.url} does not answer`;
+    const { status, payload } = await transport.post(route, JSON.stringify(body), signal).catch((error) => {
+      if (error instanceof UnreachableError) throw error;
+      throw new UnavailableError(signal?.aborted ? unavailable : `${unavailable}: ${errorMessage(error)}`);
+    });
+    this.#hasAnswered = true;
+    if (status === 200) return JSON.parse(payload) as Replies[R];
+    const { error, message = payload.slice(0, 200) } = decode(ErrorBody, payload) ?? {};
+    const cause = error ?? (await transport.explain(message));
+    if (status === 409) throw new ConflictError(cause);
+    if (status === 400 || status === 413) throw new ValidationError(cause);
+    if (status >= 300 && status < 500 && status !== 429) throw new UnreachableError(`${transport.url}: ${cause}`);
+    throw new UnavailableError(`${unavailable}: ${cause}`);
+  }
+
+  /** The first page's fields, with the items of every page. */
+  async all<R extends PagedRoute>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
+    const first = await this.call(route, body, signal);
+    const items: unknown[] = [...first.items];
+    for (let page = first.next; page !== undefined; ) {
+      const reply = await this.call(route, { ...body, page }, signal);
+      for (const item of reply.items) items.push(item);
+      page = reply.next;
+    }
+    return { ...first, items, next: undefined };
+  }
+}

@@ -1,0 +1,65 @@
+import { randomBytes } from "node:crypto";
+import type { MiddlewareHandler } from "hono";
+import { HTTPException } from "hono/http-exception";
+import { hasBearerToken } from "../../core/util/bearer.ts";
+
+const policy = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "img-src 'self'",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  "require-trusted-types-for 'script'",
+  "trusted-types 'none'",
+];
+
+const headers = {
+  "content-security-policy": policy.join("; "),
+  "cross-origin-opener-policy": "same-origin",
+  "cross-origin-resource-policy": "same-origin",
+  "referrer-policy": "same-origin",
+  "x-content-type-options": "nosniff",
+  "cache-control": "no-store",
+};
+
+/** Any port, as a tunnel may forward another. It is the name that a rebound DNS record cannot fake. */
+const loopbackHost = /^(127\.0\.0\.1|localhost)(:\d+)?$/;
+
+/** Keeps out every page but the console's own. */
+export const ownPageOnly: MiddlewareHandler = async (c, next) => {
+  for (const [name, value] of Object.entries(headers)) c.header(name, value);
+  const host = c.req.header("host") ?? "";
+  if (!loopbackHost.test(host)) throw new HTTPException(403, { message: "the console answers only on loopback" });
+  const origin = c.req.header("origin");
+  if (origin !== `http://${host}` && (origin !== undefined || c.req.method === "POST"))
+    throw new HTTPException(403, { message: "the console answers only its own page" });
+  await next();
+};
+
+const secret = (): string => randomBytes(24).toString("base64url");
+
+/** The secrets of one run. They go in a header and not a cookie, which every other port of this host would get too. */
+export class Access {
+  readonly token = secret();
+  #ticket: string | undefined;
+
+  /** Good for the token once. It is for a browser's command line, which other users of the machine can read. */
+  ticket(): string {
+    this.#ticket = secret();
+    return this.#ticket;
+  }
+
+  check(authorization: string | undefined): void {
+    if (!hasBearerToken(authorization, this.token))
+      throw new HTTPException(401, { message: 'open the address that "drover ui" printed' });
+  }
+
+  redeem(authorization: string | undefined): string {
+    if (this.#ticket && hasBearerToken(authorization, this.#ticket)) this.#ticket = undefined;
+    else this.check(authorization);
+    return this.token;
+  }
+}

@@ -1,0 +1,81 @@
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { getRequestListener } from "@hono/node-server";
+import { Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { HTTPException } from "hono/http-exception";
+import { UnreachableError, ValidationError } from "../../core/util/errors.ts";
+import { inputLimit, limits } from "../../core/util/limits.ts";
+import { own } from "../../core/util/records.ts";
+import type { Transport } from "../client/transport.ts";
+import { Access, ownPageOnly } from "./access.ts";
+import { createEndpoints } from "./endpoints.ts";
+
+const files = [
+  ["/", "index.html", "text/html"],
+  ["/main.js", "main.js", "text/javascript"],
+  ["/style.css", "style.css", "text/css"],
+  ["/icon.svg", "icon.svg", "image/svg+xml"],
+] as const;
+
+function statusOf(error: Error): HTTPException["status"] {
+  if (error instanceof HTTPException) return error.status;
+  if (error instanceof ValidationError) return 400;
+  return error instanceof UnreachableError ? 502 : 500;
+}
+
+async function consoleApp(transport: Transport, assets: string, access: Access): Promise<Hono> {
+  const app = new Hono().use(ownPageOnly).onError((error, c) => c.json({ error: error.message }, statusOf(error)));
+  for (const [path, name, type] of files) {
+    const text = await readFile(join(assets, name), "utf8");
+    app.get(path, (c) => c.body(text, 200, { "content-type": `${type}; charset=utf-8` }));
+  }
+
+  const answers = createEndpoints(transport);
+  const tooLarge = (): never => {
+    throw new ValidationError(`the input is over the limit of ${inputLimit}`);
+  };
+  app.post("/session", (c) => c.json({ token: access.redeem(c.req.header("authorization")) }));
+  app.use("/api/*", (c, next) => {
+    access.check(c.req.header("authorization"));
+    return next();
+  });
+  // Files come as base64, which is a third longer.
+  return app.post("/api/:name{.+}", bodyLimit({ maxSize: limits.inputBytes * 1.5, onError: tooLarge }), async (c) => {
+    const answer = own(answers, c.req.param("name"));
+    if (!answer) throw new HTTPException(404, { message: `there is no route ${c.req.path}` });
+    const body: unknown = await c.req.json().catch(() => {
+      throw new ValidationError("the body is not JSON");
+    });
+    return c.json(await answer(body));
+  });
+}
+
+/** The same for every operator, so that a link to a page works for each of them. */
+const usualPort = 7420;
+
+type Served = { url: string; oneTimeUrl(): string; close(): void };
+
+/** The secret is in the fragment, which a browser sends nowhere. */
+export async function startConsole(transport: Transport, assets: string, port: number | undefined): Promise<Served> {
+  const access = new Access();
+  const server = createServer(getRequestListener((await consoleApp(transport, assets, access)).fetch));
+  const listen = (on: number): Promise<unknown> => once(server.listen(on, "127.0.0.1"), "listening");
+  await (port === undefined ? listen(usualPort).catch(() => listen(0)) : listen(port)).catch(
+    ({ code }: NodeJS.ErrnoException) => {
+      throw new ValidationError(
+        `port ${port} ${code === "EADDRINUSE" ? "is in use" : `cannot be used (${code})`}; give another --port`,
+      );
+    },
+  );
+  const urlWith = (secret: string): string =>
+    `http://127.0.0.1:${(server.address() as AddressInfo).port}/#token=${secret}`;
+  return {
+    url: urlWith(access.token),
+    oneTimeUrl: () => urlWith(access.ticket()),
+    close: () => server.close().closeAllConnections(),
+  };
+}

@@ -1,0 +1,64 @@
+import { dirname, resolve } from "node:path";
+import type { ApplyOptions, Upload } from "../../console/protocol.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { inputLimit, limits } from "../../core/util/limits.ts";
+import { isRecord, sortedUnique } from "../../core/util/records.ts";
+import { compose } from "../formats/compose/reader.ts";
+import { parseYaml } from "../input/parse-yaml.ts";
+import { convert } from "../input/read-documents.ts";
+import { type Disk, decodeText, type TextFile } from "../input/read-files.ts";
+
+/** A disk that holds these files and nothing else. */
+function diskOf(files: ReadonlyMap<string, Buffer>): Disk {
+  const readdirSync = (path: string): string[] => {
+    const prefix = path.replace(/\/?$/, "/");
+    const inside = [...files.keys()].filter((name) => name.startsWith(prefix));
+    return sortedUnique(inside.flatMap((name) => name.slice(prefix.length).split("/", 1)));
+  };
+  const readFileSync = (path: string): Buffer => {
+    const bytes = files.get(path);
+    if (!bytes) throw Object.assign(new Error(`${path} was not uploaded`), { code: "ENOENT" });
+    return bytes;
+  };
+  const statSync: Disk["statSync"] = (path) => {
+    const isFolder = readdirSync(path).length > 0;
+    return { size: isFolder ? 0 : readFileSync(path).length, isFile: () => !isFolder, isDirectory: () => isFolder };
+  };
+  return { statSync, readdirSync, readFileSync };
+}
+
+/** Compose names a project after its folder, which loose files do not have. */
+function checkNamed(files: readonly TextFile[]): void {
+  const loose = files.filter(({ name }) => dirname(name) === "/").flatMap((file) => parseYaml(file));
+  const projects = loose.filter(
+    ({ value }) => compose.recognizes(value) && isRecord(value) && !("apiVersion" in value),
+  );
+  if (projects.length > 0 && !projects.some(({ value }) => isRecord(value) && "name" in value))
+    throw new ValidationError(
+      `${projects[0]?.file}: a Compose file needs a name for its deployment; give one with --name`,
+    );
+}
+
+/** Reads as `-f` does, but sees neither this machine's files nor its environment. */
+export async function readUploads(uploads: readonly Upload[], options: ApplyOptions): ReturnType<typeof convert> {
+  const files = uploads.map(({ path, data, document }) => {
+    return { name: resolve("/", path), bytes: Buffer.from(data, "base64"), document };
+  });
+  if (files.reduce((sum, { bytes }) => sum + bytes.length, 0) > limits.inputBytes)
+    throw new ValidationError(`the input is over the limit of ${inputLimit}`);
+  if (!files.some(({ document }) => document)) throw new ValidationError("none of the files is marked as a document");
+
+  const disk = diskOf(new Map(files.map(({ name, bytes }) => [name, bytes])));
+  // The root that the files were put under means nothing to the reader.
+  const asUploaded = (message: string): string => message.replace(/^\//gm, "");
+  try {
+    const texts = files.flatMap(({ name, bytes, document }) =>
+      document ? { name, text: decodeText(name, bytes) } : [],
+    );
+    if (options.name === undefined) checkNamed(texts);
+    const { documents, warnings } = await convert(texts, { ...options, env: {}, disk });
+    return { documents, warnings: warnings.map(asUploaded) };
+  } catch (error) {
+    throw error instanceof ValidationError ? new ValidationError(asUploaded(error.message), { cause: error }) : error;
+  }
+}

@@ -1,0 +1,73 @@
+import type { Replies } from "../../core/api/schemas.ts";
+import type { FollowedRollout } from "../../core/rollout/view.ts";
+import { sortedUnique } from "../../core/util/records.ts";
+import { summarizeNames } from "../../core/util/text.ts";
+import type { Outcome, WaitTracker } from "../../core/wait/tracker.ts";
+import { exitCodes } from "../../terminal/exit-codes.ts";
+import type { Client } from "../client/client.ts";
+import { note, printValue, warn } from "../output/print.ts";
+import { failureLines } from "../output/rollout-output.ts";
+import { describeCounts, type WaitDisplay, waitDisplay } from "../output/wait-display.ts";
+import type { CommonOptions } from "../program/options.ts";
+import { followRollouts } from "./follow-rollouts.ts";
+import { type WaitOptions, waitFor } from "./poll.ts";
+
+const outcomes = {
+  paused: "failed",
+  aborted: "failed",
+  "rolled-back": "failed",
+  superseded: "superseded",
+  running: "unfinished",
+} as const;
+
+/** Failures that a completed rollout has allowed for do not fail the command. */
+function outcomeOf(tracker: WaitTracker, complete: boolean, rollouts: readonly FollowedRollout[]): Outcome {
+  const states = rollouts.map(({ state }) => state);
+  const [, ofRollout] = Object.entries(outcomes).find(([state]) => states.some((own) => own === state)) ?? [];
+  const outcome = ofRollout ?? tracker.outcome(rollouts.map(({ deployment }) => deployment));
+  return !complete && outcome === "done" ? "unfinished" : outcome;
+}
+
+/** Follows a change's rollouts, and then its workloads. */
+export async function awaitOutcome(
+  client: Client,
+  committed: Replies["changes"],
+  options: WaitOptions,
+  display: WaitDisplay,
+): Promise<{ outcome: Outcome; tracker: WaitTracker; rollouts: FollowedRollout[] }> {
+  const rollouts = await followRollouts(client, committed.watch.rollouts, options.timeout);
+  for (const line of rollouts.flatMap(failureLines)) note(line);
+  // After a rollout that did not complete there is nothing to wait for, only to count.
+  const timeout = rollouts.every(({ state }) => state === "completed") ? options.timeout : 0;
+  const { tracker, complete } = await waitFor(client, committed, { ...options, timeout }, display);
+  return { outcome: outcomeOf(tracker, complete, rollouts), tracker, rollouts };
+}
+
+/** Waits for a change, prints how it went, and gives the exit code. */
+export async function waitAndReport(
+  client: Client,
+  committed: Replies["changes"],
+  options: CommonOptions & WaitOptions,
+): Promise<number> {
+  const { change, stored } = committed.watch;
+  process.once("SIGINT", () => {
+    note(`\nno longer waiting; change ${change} stands`);
+    process.exit(130);
+  });
+  const { outcome, tracker, rollouts } = await awaitOutcome(client, committed, options, await waitDisplay());
+  const [counts, devices] = [tracker.counts(), tracker.devices()];
+  const away = devices.filter(({ offline }) => offline).map(({ device }) => device);
+  if (away.length > 0) warn(`offline, and will catch up on return: ${summarizeNames(away, 10)}`);
+  const workloads = tracker.listed();
+  const draining = sortedUnique(workloads.flatMap(({ device, verdict }) => (verdict === "draining" ? device : [])));
+  if (draining.length > 0) warn(`draining, and will catch up when undrained: ${summarizeNames(draining, 10)}`);
+
+  const rollout = rollouts.find(({ state }) => state !== "completed") ?? rollouts[0];
+  const summary =
+    rollout && rollout.state !== "completed"
+      ? `the rollout of ${rollout.deployment} is ${rollout.state}`
+      : describeCounts(counts);
+  const result = { change, stored, outcome, counts, workloads, ...(rollout && { rollout, rollouts }) };
+  printValue(options.output, result, () => [`change ${change} ${outcome}: ${summary}`]);
+  return exitCodes[outcome];
+}

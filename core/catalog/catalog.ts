@@ -1,0 +1,34 @@
+import type { Deployment } from "../documents/deployment/deployment.ts";
+import type { Collections } from "../documents/kinds.ts";
+import { perCollection } from "../documents/kinds.ts";
+import type { Secrets } from "../documents/workload/secrets.ts";
+import type { Rollout } from "./rollout-state.ts";
+
+/** One revision of a deployment. It is stored under `revisionDigest`, the digest of its content. */
+export type DeploymentRevision = { revisionDigest: string; deployment: Deployment };
+
+/** Everything that operators have applied, other than devices, as of one change. A catalog is immutable. */
+export type Catalog = Collections & {
+  /** The current revision of each deployment, sorted by name. */
+  revisions: readonly DeploymentRevision[];
+  secrets: Secrets;
+  /** The latest rollout of each deployment. */
+  rollouts: Readonly<Record<string, Rollout>>;
+  /** For each deployment, the digests of the revisions that failed and were rolled back automatically. */
+  rejected: Readonly<Record<string, readonly string[]>>;
+  /** For each deployment, the id of the folder that last applied it and so may prune it. */
+  owners: Readonly<Record<string, string>>;
+};
+
+export const emptyCatalog: Catalog = {
+  ...perCollection(() => ({})),
+  revisions: [],
+  secrets: {},
+  rollouts: {},
+  rejected: {},
+  owners: {},
+};
+
+export function findRevision({ revisions }: Catalog, name: string): DeploymentRevision | undefined {
+  return revisions.find(({ deployment }) => deployment.name === name);
+}

@@ -1,0 +1,46 @@
+import * as z from "zod";
+import { perCollection } from "../documents/kinds.ts";
+import { DeviceEdit } from "./device-edit.ts";
+import { RolloutEvent } from "./rollout-state.ts";
+
+const Names = z.array(z.string());
+
+/** `before` and `after` are revision digests. A new deployment has no `before`, and a deleted one has no `after`. */
+export const DeploymentEdit = z.object({
+  name: z.string(),
+  before: z.string().optional(),
+  after: z.string().optional(),
+});
+export type DeploymentEdit = z.infer<typeof DeploymentEdit>;
+
+/** Says that a secret or a document was set or deleted. */
+export const EntryEdit = z.object({ name: z.string(), type: z.enum(["set", "delete"]) });
+export type EntryEdit = z.infer<typeof EntryEdit>;
+
+/** The devices that a change can affect. */
+export const Scope = z.union([z.literal("all"), Names]);
+export type Scope = z.infer<typeof Scope>;
+
+/** One immutable entry of the change log: an operator's request, an enrollment, or a step of a rollout. */
+export const Change = z.object({
+  number: z.int(),
+  /** An idempotency key, chosen by the caller. */
+  id: z.string(),
+  at: z.number(),
+  by: z.string(),
+  /** The digest of the catalog after this change. */
+  index: z.string(),
+  deployments: z.array(DeploymentEdit),
+  devices: z.array(DeviceEdit),
+  secret: EntryEdit.optional(),
+  ...perCollection(() => z.array(EntryEdit).optional()),
+  rollouts: z.array(RolloutEvent).optional(),
+  /** For a step of a rollout, the number of the change that started the rollout. */
+  origin: z.int().optional(),
+  /** The deployments that now belong to the applied folder, so that `--prune` may delete them. */
+  adopted: Names.optional(),
+  scope: Scope,
+  /** Overrides the update locks of the containers that this change replaces, and of these deployments and devices. */
+  force: z.object({ deployments: Names, devices: Names }).optional(),
+});
+export type Change = z.infer<typeof Change>;

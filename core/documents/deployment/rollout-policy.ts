@@ -1,0 +1,54 @@
+import * as z from "zod";
+import { compileConstraint } from "../../constraint/compile.ts";
+import { ValidationError } from "../../util/errors.ts";
+import { checkedBy, Text } from "../../validation/scalars.ts";
+import { parseDuration } from "../../validation/units.ts";
+
+type Amount = number | string;
+
+function percentIn(amount: Amount): number | undefined {
+  return typeof amount === "string" && /^\d+(\.\d+)?%$/.test(amount) ? Number.parseFloat(amount) : undefined;
+}
+
+function checkAmount(amount: Amount, least: number): void {
+  const percent = percentIn(amount);
+  const isFine =
+    percent === undefined
+      ? Number.isInteger(amount) && Number(amount) >= least
+      : percent <= 100 && (percent > 0 || least === 0);
+  if (!isFine) throw new ValidationError(`must be a count from ${least}, or a percentage such as 10%`);
+}
+
+/** A wave that is neither a count nor a percentage. */
+export function isConstraint(wave: Amount): boolean {
+  return typeof wave === "string" && !/^[\d.-]+%?$/.test(wave);
+}
+
+const Amount = z.union([z.number(), z.string()], { error: "must be a number or text" });
+
+export const RolloutPolicy = z.strictObject({
+  waves: z
+    .array(
+      Amount.transform(
+        checkedBy((wave: Amount) => (isConstraint(wave) ? compileConstraint(String(wave)) : checkAmount(wave, 1))),
+      ),
+    )
+    .max(100)
+    .optional(),
+  soak: Text.transform(checkedBy(parseDuration)).optional(),
+  maxFailed: Amount.transform(checkedBy((amount: Amount) => checkAmount(amount, 0))).optional(),
+  /** For each property, how many devices that share a value of it may be updating at once. */
+  maxUnavailable: z.record(z.string(), z.int().min(1)).optional(),
+  onFailure: z.enum(["pause", "rollback"]).optional(),
+});
+export type RolloutPolicy = z.infer<typeof RolloutPolicy>;
+
+/** Whatever the last wave leaves out comes after it. */
+export function listWaves({ waves = [] }: RolloutPolicy): Amount[] {
+  return waves.at(-1) === "100%" ? waves : [...waves, "100%"];
+}
+
+export function resolveAmount(amount: Amount, total: number, round: (exact: number) => number): number {
+  const percent = percentIn(amount);
+  return percent === undefined ? Number(amount) : round((total * percent) / 100);
+}

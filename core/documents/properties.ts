@@ -1,0 +1,58 @@
+import * as z from "zod";
+import type { Properties, PropertyValue } from "../constraint/values.ts";
+import { ValidationError } from "../util/errors.ts";
+import { byteLength, limits } from "../util/limits.ts";
+import { factPrefix } from "../validation/names.ts";
+import { checkedBy, Text } from "../validation/scalars.ts";
+
+const PropertyInput = z.union([z.string(), z.number(), z.boolean(), z.array(Text)], {
+  error: "must be text, a number, true, false or a list of text",
+});
+
+/** Only keys that a constraint can name. */
+function checkKey(key: string): void {
+  if (!/^(?:[\w\-/?+~'.]|[^\s\p{ASCII}\p{Cc}]){1,128}$/u.test(key) || key === "__proto__") {
+    throw new ValidationError(
+      `${JSON.stringify(key)} is not a property name: use up to 128 letters, digits and _ - . /`,
+    );
+  }
+}
+
+export function checkOperatorKey(key: string): void {
+  checkKey(key);
+  if (key.startsWith(factPrefix))
+    throw new ValidationError(`${key} cannot be changed: ${factPrefix}* is reported by the device`);
+}
+
+const sizeInBytes = (properties: Properties): number => byteLength(JSON.stringify(properties));
+
+/** A device that is over the size limit already, because an earlier release had none, can still be edited down. */
+export function checkPropertyLimits(properties: Properties, before: Properties = {}): void {
+  const count = Object.keys(properties).length;
+  if (count > limits.properties)
+    throw new ValidationError(`${count} properties are over the limit of ${limits.properties}`);
+  if (sizeInBytes(properties) > Math.max(limits.propertyBytes, sizeInBytes(before)))
+    throw new ValidationError("the properties are over the limit of 64 KiB per device");
+}
+
+export const OperatorKey = z.string().transform(checkedBy(checkOperatorKey));
+export const OperatorProperties = z.record(OperatorKey, PropertyInput).transform(checkedBy(checkPropertyLimits));
+export const AnyProperties = z.record(z.string().transform(checkedBy(checkKey)), PropertyInput);
+
+/** Reads `k=v` from a command line: whatever would not print back the same is text. */
+export function propertyFromText(text: string): PropertyValue {
+  if (text === "true" || text === "false") return text === "true";
+  return Number.isFinite(Number(text)) && String(Number(text)) === text ? Number(text) : text;
+}
+
+/** What the cloud believes of a device's claims: a few short values under `drover.`, and never its name. */
+export function mergeFacts(known: Properties, claimed: Readonly<Record<string, unknown>>): Properties {
+  const facts = new Map(Object.entries(known));
+  for (const [key, value] of Object.entries(claimed)) {
+    const isFact = /^drover\.[\w.-]{1,64}$/.test(key) && key !== "drover.name";
+    const fits = facts.has(key) || facts.size < 50;
+    const isScalar = typeof value === "string" || typeof value === "number" || typeof value === "boolean";
+    if (isFact && fits && isScalar && String(value).length <= 256) facts.set(key, value);
+  }
+  return Object.fromEntries(facts);
+}

@@ -1,0 +1,67 @@
+/**
+ * Decides whether a workload is OK, from the row that its agent reports. This is the only place that does.
+ * `core/status/conditions.ts` adds what only the control plane knows.
+ *
+ * | Type          | Meaning                                                                         |
+ * |---------------|---------------------------------------------------------------------------------|
+ * | `Ready`       | It runs and is healthy, or it is a job that has succeeded.                      |
+ * | `Progressing` | It is on its way, or is waiting for something that may still happen.            |
+ * | `Failed`      | It has ended badly, is unhealthy, or has failed `failureThreshold` times running. |
+ * | `Blocked`     | Nothing will change until a person acts, as when it has been stopped.           |
+ */
+import * as z from "zod";
+import type { DependencyCondition } from "../documents/workload/policies.ts";
+import type { ReasonCode } from "./reasons.ts";
+import type { WorkloadReport } from "./status.ts";
+
+export const ConditionType = z.enum(["Ready", "Progressing", "Failed", "Blocked"]);
+export type ConditionType = z.infer<typeof ConditionType>;
+
+export type Classification = { type: ConditionType; reason: ReasonCode };
+
+type Row = Omit<WorkloadReport, "name">;
+
+/** A workload that is retrying counts as failed after this many consecutive failures. */
+export const failureThreshold = 3;
+
+export function keepsFailing(row: Row | undefined): boolean {
+  return row?.state === "retrying" && (row.failures ?? 0) >= failureThreshold;
+}
+
+const transitionalReasons = {
+  pending: "Pending",
+  pulling: "Pulling",
+  starting: "Starting",
+  stopping: "Stopping",
+} as const;
+
+/** With `countRestarts`, a container has also failed if it runs now but has been restarted too often, or as unhealthy. */
+export function classifyWorkload(row: Row, countRestarts = false): Classification {
+  const { state, health, reasonCode: reason = "Unknown" } = row;
+  if (row.lacks?.length) return { type: "Blocked", reason: "AgentTooOld" };
+  if (health === "unhealthy") return { type: "Failed", reason: "Unhealthy" };
+  if (state === "failed" || keepsFailing(row)) return { type: "Failed", reason };
+  if (countRestarts && row.exitReason === "HealthCheckFailed") return { type: "Failed", reason: "Unhealthy" };
+  if (countRestarts && (row.restarts ?? 0) >= failureThreshold) return { type: "Failed", reason: "CrashLoopBackOff" };
+  switch (state) {
+    case "running":
+      return health === "starting"
+        ? { type: "Progressing", reason: "HealthCheckPending" }
+        : { type: "Ready", reason: "Running" };
+    case "succeeded":
+      return { type: "Ready", reason: "Completed" };
+    case "stopped":
+      return { type: "Blocked", reason: "Stopped" };
+    case "waiting":
+    case "retrying":
+      return { type: "Progressing", reason };
+    default:
+      return { type: "Progressing", reason: transitionalReasons[state] };
+  }
+}
+
+/** A container without a health check counts as healthy once it runs. */
+export function meetsDependency(row: Row, condition: DependencyCondition): boolean {
+  if (row.lacks) return false;
+  return condition === "healthy" ? classifyWorkload(row).reason === "Running" : row.state === condition;
+}

@@ -1,0 +1,61 @@
+import { createHash } from "node:crypto";
+import * as z from "zod";
+import { isSafeEndpoint, unsafeEndpointMessage } from "../util/endpoint.ts";
+import { ValidationError } from "../util/errors.ts";
+import { decode } from "../util/json.ts";
+import { Name } from "../validation/scalars.ts";
+
+export const enrollPath = "/v1/enroll";
+
+/** `ca` is there when the control plane's certificate is not signed by a public authority. */
+const Token = z.object({ url: z.url(), secret: z.string(), ca: z.string().optional() });
+export type Token = z.infer<typeof Token>;
+
+const prefix = "drover1.";
+
+export function encodeToken(token: Token): string {
+  return prefix + Buffer.from(JSON.stringify(token)).toString("base64url");
+}
+
+/** What a token is stored under. */
+export function digestToken(secret: string): string {
+  return createHash("sha256").update(secret).digest("hex");
+}
+
+export const tokenIdLength = 12;
+
+export function computeTokenId(secret: string): string {
+  return digestToken(secret).slice(0, tokenIdLength);
+}
+
+export function decodeToken(text: string): Token {
+  const trimmed = text.trim();
+  const token =
+    trimmed.startsWith(prefix) && decode(Token, Buffer.from(trimmed.slice(prefix.length), "base64url").toString());
+  if (!token) throw new ValidationError('that is not a whole enrolment token; "drover token create" makes one');
+  if (!isSafeEndpoint(token.url))
+    throw new ValidationError(`the token cannot be used: ${unsafeEndpointMessage(token.url)}`);
+  return token;
+}
+
+export const EnrollRequest = z.object({
+  secret: z.string().max(200),
+  name: Name,
+  csr: z.string().max(4096),
+  facts: z.record(z.string(), z.unknown()).default({}),
+});
+export type EnrollRequest = z.infer<typeof EnrollRequest>;
+
+export const EnrollReply = z.object({
+  certificate: z.string(),
+  broker: z.object({
+    host: z.string(),
+    port: z.int(),
+    ca: z.string().optional(),
+    /** Another way in, for networks that let only HTTPS out. */
+    fallback: z.object({ port: z.int(), alpn: z.string() }).optional(),
+  }),
+  clientId: z.string(),
+  topics: z.object({ target: z.string(), report: z.string() }),
+});
+export type EnrollReply = z.infer<typeof EnrollReply>;

@@ -1,0 +1,100 @@
+/** A device's status is the actual state that its agent reports. As in the spec, each section is a top-level field. */
+import * as z from "zod";
+import { Count, ShortText, Version } from "./envelope.ts";
+import { ExitReason, ReasonCode } from "./reasons.ts";
+
+export const WorkloadState = z.enum([
+  "pending",
+  "waiting",
+  "pulling",
+  "starting",
+  "running",
+  "retrying",
+  "succeeded",
+  "failed",
+  "stopping",
+  "stopped",
+]);
+export type WorkloadState = z.infer<typeof WorkloadState>;
+
+/** True for the states that a workload leaves without anything else having to happen. */
+export function isTransitional(state: WorkloadState): boolean {
+  return state === "pending" || state === "pulling" || state === "starting" || state === "stopping";
+}
+
+export const HealthState = z.enum(["starting", "healthy", "unhealthy"]);
+
+export const WorkloadReport = z.object({
+  name: ShortText,
+  /** The input hash that the device is running, or is updating to. */
+  hash: ShortText,
+  /** The state is that of a container with older inputs, which a draining device does not replace. */
+  outdated: z.boolean().optional(),
+  state: WorkloadState.catch("pending"),
+  /** A message for people. `reasonCode` says the same for programs, if the state is waiting, retrying or failed. */
+  reason: z.string().optional(),
+  reasonCode: ReasonCode.optional().catch("Unknown"),
+  /** The digest of the container's image. */
+  digest: z.string().optional(),
+  /** The number of consecutive failures. */
+  failures: Count.optional(),
+  /** How the last run ended, as a message and, unless the process simply exited, as a code. */
+  exit: z.string().max(100).optional(),
+  exitReason: ExitReason.optional().catch(undefined),
+  restarts: Count.optional(),
+  /** Changes each time that the container starts. */
+  run: ShortText.optional(),
+  /** Set for a running container with a health check. It is `unhealthy` only if the agent will not restart it. */
+  health: HealthState.optional().catch(undefined),
+  /** Set while the workload blocks a drain. It is `failed` for a job that had to succeed and did not. */
+  drain: z.enum(["waiting", "failed"]).optional().catch("waiting"),
+  /** The features that the workload needs and this agent does not support. */
+  lacks: z.array(z.string()).optional(),
+});
+export type WorkloadReport = z.infer<typeof WorkloadReport>;
+
+/** Something that is wrong with the device itself. `section` names a section of the spec that the agent cannot apply. */
+export const DeviceProblem = z.object({
+  reason: ReasonCode.catch("Unknown"),
+  message: z.string(),
+  section: ShortText.optional(),
+});
+export type DeviceProblem = z.infer<typeof DeviceProblem>;
+
+export const StatusSections = z.object({
+  workloads: z.array(WorkloadReport),
+  /** The agent has not been able to list its containers yet, so `workloads` may be incomplete. */
+  unlisted: z.boolean().optional(),
+});
+export type StatusSections = z.infer<typeof StatusSections>;
+
+export const DeviceStatus = StatusSections.extend({
+  /** The revision and digest of the spec that the device has stored. The revision is 0 if it has none. */
+  revision: Count,
+  digest: ShortText,
+  /** The sections of the spec that the agent supports. */
+  capabilities: z.array(ShortText).max(100).optional(),
+  conditions: z.array(DeviceProblem).optional(),
+  /** The messages of `conditions`, for release 0.1.0. */
+  problems: z.array(z.string()).optional(),
+});
+export type DeviceStatus = z.infer<typeof DeviceStatus>;
+
+export const ReportMessage = DeviceStatus.extend({
+  v: Version,
+  type: z.literal("report"),
+  /** The agent picks a new nonce for each connection, and the control plane grants an epoch to it. */
+  nonce: ShortText,
+  epoch: Count.optional(),
+  seq: Count,
+  /** Requests an answer, and the spec if the device's is out of date. */
+  sync: z.boolean().optional(),
+  /** Requests an acknowledgment. The agent repeats the status until it gets one. */
+  ack: z.boolean().optional(),
+  /** The connection has a last will. */
+  will: z.boolean().optional(),
+  facts: z.record(z.string(), z.unknown()).optional(),
+  /** Identifies the hardware, so that the control plane can tell clones of one identity apart. */
+  machine: ShortText.optional(),
+});
+export type ReportMessage = z.infer<typeof ReportMessage>;

@@ -1,0 +1,71 @@
+import * as z from "zod";
+import type { KubeDocument } from "../documents/workload/pod.ts";
+import { containersOf, listPodTemplates } from "../documents/workload/pod.ts";
+import { DependencyCondition, DrainPolicy, Restart, UpdateStrategy } from "../documents/workload/policies.ts";
+import { SecretUse } from "../documents/workload/secrets.ts";
+
+const words = z.array(z.string()).optional();
+const texts = z.record(z.string(), z.string()).optional();
+const values = z.record(z.string(), z.union([z.string(), SecretUse])).optional();
+const number = z.number().optional();
+
+/** `networks` holds each network's aliases. */
+const common = { networks: z.record(z.string(), z.array(z.string())).optional(), podmanArgs: words };
+
+export const ContainerInputs = z.object({
+  ...common,
+  image: z.string(),
+  command: words,
+  entrypoint: words,
+  user: z.string().optional(),
+  workdir: z.string().optional(),
+  env: values,
+  files: values,
+  /** In base64. */
+  binaryFiles: z.record(z.string(), z.string()).optional(),
+  ports: words,
+  volumes: words,
+  createHostPaths: z.boolean().optional(),
+  limits: z.object({ memory: number, cpus: number }).optional(),
+  /** Times are in milliseconds. */
+  healthcheck: z
+    .object({ command: z.array(z.string()), interval: number, timeout: number, retries: number, startPeriod: number })
+    .optional(),
+  restart: Restart.optional(),
+});
+export type ContainerInputs = z.infer<typeof ContainerInputs>;
+
+export const KubeInputs = z.object({ ...common, kube: z.array(z.custom<KubeDocument>()) });
+export type KubeInputs = z.infer<typeof KubeInputs>;
+
+/** All that reaches a container, resolved for one device. Its digest is the input hash. */
+export type Inputs = ContainerInputs | KubeInputs;
+
+/** What changes in place. Times are in seconds. */
+export const WorkloadSettings = z.object({
+  dependsOn: z.record(z.string(), DependencyCondition).optional(),
+  startedIsEnough: z.boolean().optional(),
+  update: UpdateStrategy.optional(),
+  handOverTimeout: number,
+  drain: DrainPolicy.optional(),
+  stopOrder: number,
+  stopTimeout: number,
+  labels: texts,
+});
+export type WorkloadSettings = z.infer<typeof WorkloadSettings>;
+
+export function listImages(inputs: Inputs): string[] {
+  if ("image" in inputs) return [inputs.image];
+  return [
+    ...new Set(
+      listPodTemplates(inputs.kube)
+        .flatMap(containersOf)
+        .map(({ image }) => image),
+    ),
+  ];
+}
+
+export function listSecretUses(inputs: Inputs): SecretUse[] {
+  const values = "image" in inputs ? [inputs.env, inputs.files].flatMap((field) => Object.values(field ?? {})) : [];
+  return values.filter((value) => typeof value !== "string");
+}

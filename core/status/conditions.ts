@@ -1,0 +1,92 @@
+/** Turns a device's target and status into conditions. Waits, rollouts and views all read these. */
+import type { Classification } from "../protocol/condition.ts";
+import { classifyWorkload } from "../protocol/condition.ts";
+import { legacyCapabilities } from "../protocol/legacy-status.ts";
+import { requiredSections } from "../target/sections.ts";
+import { lastChangeTo } from "../target/target-state.ts";
+import { plural } from "../util/text.ts";
+import { countActiveClones } from "./clone-detection.ts";
+import type { DeviceRecord, RecordedError } from "./device-record.ts";
+import { acknowledgedStatus, currentStatus, isInSync } from "./device-record.ts";
+import type { WorkloadStatus } from "./device-status.ts";
+
+/** `since` is when the condition began, if the control plane knows that. */
+export type Condition = Classification & { message: string; since?: number };
+
+export type WorkloadConditions = {
+  /** A `Blocked` condition, if something keeps the workload from being updated. Its old container may still run. */
+  update?: Condition;
+  /** How the workload is doing on the device. */
+  run: Condition;
+};
+
+export type ConditionOptions = {
+  /** Also accept the status of an old container that a draining device has not replaced. */
+  includeOutdated?: boolean;
+  /** Count the container's past restarts against it, as a rollout does for a container that it has created. */
+  countRestarts?: boolean;
+};
+
+const blockReasons = {
+  conflict: "Conflict",
+  template: "TemplateUnresolved",
+  secret: "SecretMissing",
+  limit: "LimitExceeded",
+} as const;
+
+const blocked = ({ reason, message, since }: RecordedError): Condition => ({ type: "Blocked", reason, message, since });
+
+/** Returns the sections of the target that the device's agent does not support, going by its last report. */
+export function unsupportedSections({ target, status: { report } }: Pick<DeviceRecord, "target" | "status">): string[] {
+  const capabilities = report?.capabilities ?? legacyCapabilities;
+  return requiredSections(target).filter((section) => !capabilities.includes(section));
+}
+
+/** Returns the condition that keeps the whole device from following its target, if there is one. */
+export function deviceBlocker(record: DeviceRecord): Condition | undefined {
+  if (record.error) return blocked(record.error);
+  const reported = isInSync(record) && record.status.report?.conditions?.find(({ section }) => section !== undefined);
+  if (reported) return blocked(reported);
+  const missing = unsupportedSections(record);
+  if (missing.length === 0) return undefined;
+  return blocked({ reason: "UnsupportedSection", message: `its agent is too old for ${missing.join(", ")}` });
+}
+
+/** Returns everything that is wrong with the device itself. */
+export function deviceConditions(record: DeviceRecord, now: number): Condition[] {
+  const conditions: Condition[] = [deviceBlocker(record) ?? []].flat();
+  if (record.isStatusDamaged) {
+    const message = `its stored status is damaged; "drover resync ${record.device.name}" has it report again`;
+    conditions.push({ type: "Failed", reason: "StatusDamaged", message });
+  }
+  const clones = countActiveClones(record.status.machineBinding, now);
+  if (clones > 0) {
+    const message = `its identity is also on ${plural(clones, "other machine")}, as after cloning a disk; enroll each under a name of its own`;
+    conditions.push({ type: "Failed", reason: "DuplicateIdentity", message });
+  }
+  for (const { section, ...problem } of record.status.report?.conditions ?? [])
+    if (section === undefined) conditions.push({ type: "Failed", ...problem });
+  return conditions;
+}
+
+export function reportedCondition(row: WorkloadStatus, countRestarts?: boolean): Condition {
+  return { ...classifyWorkload(row, countRestarts), message: row.reason ?? row.exit ?? row.state, since: row.since };
+}
+
+export function workloadConditions(
+  record: DeviceRecord,
+  workload: string,
+  options: ConditionOptions = {},
+): WorkloadConditions {
+  const block = record.target.blocks.find((candidate) => candidate.workload === workload);
+  const update = block && blocked({ reason: blockReasons[block.cause], message: block.reason });
+  const row = (options.includeOutdated ? acknowledgedStatus : currentStatus)(record, workload);
+  if (!row) {
+    const since = lastChangeTo(record.target, workload)?.at;
+    return {
+      update,
+      run: { type: "Progressing", reason: "Pending", message: "the device has not reported it yet", since },
+    };
+  }
+  return { update, run: reportedCondition(row, options.countRestarts) };
+}

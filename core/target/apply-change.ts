@@ -1,0 +1,94 @@
+/**
+ * Applies a change to one device. `reconcile` stores the result, `plan` shows it, and every read applies the changes
+ * that `reconcile` has not reached yet. All three call `applyChange`, so they cannot disagree.
+ *
+ * A device and its target are separate items, and a function can die between writing the two. Each item therefore
+ * records the last change that it includes, and applying that change to it again does nothing.
+ */
+
+import type { Catalog } from "../catalog/catalog.ts";
+import type { Change } from "../catalog/change.ts";
+import type { Device } from "../catalog/device.ts";
+import { unknownDevice } from "../catalog/device.ts";
+import type { DeviceEdit } from "../catalog/device-edit.ts";
+import { editDevice } from "../catalog/device-edit.ts";
+import { withCommand } from "../protocol/overrides.ts";
+import { computeTarget } from "./sections.ts";
+import type { Target } from "./target.ts";
+import type { TargetState } from "./target-state.ts";
+import { initialTargetState, updateTargetState } from "./target-state.ts";
+
+/** `deviceAt` and `targetAt` are the numbers of the last changes that were written to the device and to the target. */
+export type DeviceState = { device: Device; deviceAt: number; target: TargetState; targetAt: number };
+
+/** A change with its catalog, indexed so that it can be applied to many devices. */
+export type PreparedChange = Pick<Change, "at" | "force" | "secret"> & {
+  change: number;
+  /** The change that history shows as the cause. For a step of a rollout, it is the change that started the rollout. */
+  cause: number;
+  catalog: Catalog;
+  edits: ReadonlyMap<string, DeviceEdit>;
+  reaches: (device: string) => boolean;
+};
+
+export function toPreparedChange(
+  change: Pick<Change, "number" | "at" | "devices" | "scope" | "force" | "secret" | "origin">,
+  catalog: Catalog,
+): PreparedChange {
+  const { number, at, force, secret, origin = number } = change;
+  const named = change.scope === "all" ? undefined : new Set(change.scope);
+  const edits = new Map(change.devices.map((edit) => [edit.name, edit]));
+  return {
+    change: number,
+    cause: origin,
+    at,
+    catalog,
+    edits,
+    force,
+    secret,
+    reaches: (device) => named?.has(device) ?? true,
+  };
+}
+
+/** Adds the change's `stop`, `start`, `restart` or `--force` to the workloads that it applies to. */
+function withOverrides(target: Target, before: Target, device: string, { edits, force, at }: PreparedChange): Target {
+  const edit = edits.get(device);
+  if (!force && edit?.type !== "command") return target;
+  const hashes = new Map(before.placements.map(({ name, resolved }) => [name, resolved.hash]));
+  const placements = target.placements.map((placement) => {
+    const { name, deployment, resolved, override } = placement;
+    if (edit?.type === "command" && edit.workload === name)
+      return { ...placement, override: withCommand(override, edit.command, at) };
+    if (!force || override?.forced || !hashes.has(name)) return placement;
+    const isForced =
+      force.devices.includes(device) || force.deployments.includes(deployment) || hashes.get(name) !== resolved.hash;
+    return isForced ? { ...placement, override: { ...override, forced: true } } : placement;
+  });
+  return { ...target, placements };
+}
+
+/** Objects that the change leaves alone keep their identity, which tells the caller what it has to write. */
+export function applyChange(state: DeviceState, prepared: PreparedChange): DeviceState {
+  const { name } = state.device;
+  // The device is written after its target, so a change that the device includes is in the target too.
+  if (prepared.change <= state.deviceAt || !prepared.reaches(name)) return state;
+  let { device, deviceAt, target, targetAt } = state;
+  const edit = prepared.edits.get(name);
+  if (edit) [device, deviceAt] = [editDevice(device, edit), prepared.change];
+  if (targetAt < prepared.change) {
+    const computed = withOverrides(computeTarget(device, prepared.catalog, target), target, name, prepared);
+    let next = updateTargetState(target, computed, { change: prepared.cause, at: prepared.at });
+    // A new device must be sent a spec even if it is empty, because an agent without one touches no container.
+    if (edit?.type === "enroll" && next.revision === target.revision) next = { ...next, revision: next.revision + 1 };
+    if (next !== target) [target, targetAt] = [next, prepared.change];
+  }
+  return { device, deviceAt, target, targetAt };
+}
+
+/** For a device whose stored state cannot be used. Returns its state after the first of these changes that deletes it. */
+export function stateAfterDeletion(name: string, changes: readonly PreparedChange[]): DeviceState | undefined {
+  const deletion = changes.find(({ edits }) => edits.get(name)?.type === "forget");
+  if (!deletion) return undefined;
+  const { change } = deletion;
+  return { device: unknownDevice(name), deviceAt: change, target: { ...initialTargetState }, targetAt: change };
+}

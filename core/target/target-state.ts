@@ -1,0 +1,72 @@
+import * as z from "zod";
+import { sameValue } from "../util/digest.ts";
+import { diff, WorkloadChange } from "./diff.ts";
+import { targetDigest } from "./sections.ts";
+import type { Block, Target } from "./target.ts";
+import { emptyTarget } from "./target.ts";
+
+/** `change` is absent if the cause was not a change but new facts from the device. */
+export type ChangeRef = { change?: number; at: number };
+
+/** A workload change, with its cause and the revision of the target that first had it. */
+export const WorkloadChangeRecord = WorkloadChange.extend({
+  change: z.int().optional(),
+  at: z.number(),
+  revision: z.int(),
+});
+export type WorkloadChangeRecord = z.infer<typeof WorkloadChangeRecord>;
+
+/** A target as it is stored: with a revision, and with the recent history that waits, rollouts and `why` read. */
+export type TargetState = Omit<Target, "blocks"> & {
+  blocks: readonly (Block & { change?: number })[];
+  revision: number;
+  digest: string;
+  workloadChanges: readonly WorkloadChangeRecord[];
+};
+
+export const initialTargetState: TargetState = {
+  ...emptyTarget,
+  revision: 0,
+  digest: targetDigest(emptyTarget),
+  workloadChanges: [],
+};
+
+export function lastChangeTo(target: TargetState, workload: string): WorkloadChangeRecord | undefined {
+  return target.workloadChanges.findLast((record) => record.workload === workload);
+}
+
+const recent = { ms: 3_600_000, count: 400 };
+
+/** Keeps the recent records, for the waits that are in progress, and the last record of each current workload. */
+function trimHistory(records: WorkloadChangeRecord[], target: Target, now: number): WorkloadChangeRecord[] {
+  const last = new Map(records.map((record) => [record.workload, record]));
+  const current = new Set(target.placements.map(({ name }) => last.get(name)));
+  return records.filter(
+    (record, i) => current.has(record) || (now - record.at < recent.ms && records.length - i <= recent.count),
+  );
+}
+
+const sameItems = <T>(a: readonly T[], b: readonly T[]): boolean =>
+  a.length === b.length && a.every((x, i) => x === b[i]);
+
+/**
+ * Returns `state` itself if nothing differs, which tells the caller that there is nothing to write. The revision
+ * increases only if the device's spec changes.
+ */
+export function updateTargetState(state: TargetState, next: Target, { change, at }: ChangeRef): TargetState {
+  const { placements, blocks: nextBlocks, ...otherFields } = next;
+  const blocks = nextBlocks.map(
+    (block) => state.blocks.find((old) => sameValue({ ...old, change: undefined }, block)) ?? { ...block, change },
+  );
+  const isUnchanged =
+    sameItems(placements, state.placements) &&
+    sameItems(blocks, state.blocks) &&
+    Object.entries(otherFields).every(([field, value]) => sameValue(value, state[field as keyof Target]));
+  if (isUnchanged) return state;
+
+  const digest = targetDigest(next);
+  const revision = state.revision + Number(digest !== state.digest);
+  const records = diff(state, next).map((workloadChange) => ({ ...workloadChange, change, at, revision }));
+  const workloadChanges = trimHistory([...state.workloadChanges, ...records], next, at);
+  return { ...next, blocks, revision, digest, workloadChanges };
+}

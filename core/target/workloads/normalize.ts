@@ -1,0 +1,83 @@
+import { parseKube } from "../../documents/workload/kube.ts";
+import {
+  defaultHandOverTimeout,
+  defaultHealthcheck,
+  defaultRestart,
+  defaultStopTimeout,
+} from "../../documents/workload/policies.ts";
+import type { Workload } from "../../documents/workload/workload.ts";
+import type { ContainerInputs, Inputs, WorkloadSettings } from "../../protocol/workload-spec.ts";
+import { mapValues, sortedUnique, withoutEmpty } from "../../util/records.ts";
+import { parseDuration, parseSize } from "../../validation/units.ts";
+
+function unless<T>(fallback: NoInfer<T>, value: T): T | undefined {
+  return value === fallback ? undefined : value;
+}
+
+const milliseconds = (text: string | undefined): number | undefined => (text ? parseDuration(text) : undefined);
+const seconds = (text: string | undefined): number | undefined =>
+  text ? Math.ceil(parseDuration(text) / 1000) : undefined;
+
+function normalizeVolume(volume: string): string {
+  const [source, destination, options = ""] = volume.split(":");
+  const kept = sortedUnique(options.split(",")).filter((option) => option !== "rw");
+  return [source, destination, kept.filter(Boolean).join(",")].filter(Boolean).join(":");
+}
+
+function normalizeHealthcheck(check: NonNullable<Workload["healthcheck"]>): ContainerInputs["healthcheck"] {
+  return withoutEmpty({
+    command: check.command,
+    interval: unless(defaultHealthcheck.interval, milliseconds(check.interval)),
+    timeout: unless(defaultHealthcheck.timeout, milliseconds(check.timeout)),
+    retries: unless(defaultHealthcheck.retries, check.retries),
+    startPeriod: unless(defaultHealthcheck.startPeriod, milliseconds(check.startPeriod)),
+  });
+}
+
+/**
+ * One spelling for each meaning, with absent, empty and default values left out.
+ * A change to what this gives for an existing workload restarts containers in every fleet.
+ */
+export function normalizeInputs(
+  workload: Omit<Workload, "env" | "files"> & Pick<ContainerInputs, "env" | "files">,
+): Inputs {
+  const { image = "", kube, command, entrypoint, user, workdir, env, files, podmanArgs, limits, restart } = workload;
+  const networks = mapValues(workload.networks ?? {}, (network) => sortedUnique(network?.aliases ?? []));
+  if (kube !== undefined) return withoutEmpty({ kube: parseKube(kube), networks, podmanArgs });
+  return {
+    image,
+    ...withoutEmpty({
+      command,
+      entrypoint,
+      user,
+      workdir,
+      env,
+      files,
+      binaryFiles: workload.binaryFiles,
+      networks,
+      podmanArgs,
+      ports: sortedUnique(workload.ports?.map((port) => port.toLowerCase().replace(/\/tcp$/, "")) ?? []),
+      volumes: sortedUnique(workload.volumes?.map(normalizeVolume) ?? []),
+      createHostPaths: unless(false, workload.createHostPaths),
+      limits: withoutEmpty({
+        memory: limits?.memory ? unless(0, parseSize(limits.memory)) : undefined,
+        cpus: unless(0, limits?.cpus),
+      }),
+      healthcheck: workload.healthcheck && normalizeHealthcheck(workload.healthcheck),
+      restart: unless(defaultRestart, restart)?.replace(/:0$/, ""),
+    }),
+  };
+}
+
+export function normalizeSettings(workload: Workload): WorkloadSettings {
+  return withoutEmpty({
+    dependsOn: workload.dependsOn,
+    startedIsEnough: unless(false, workload.startedIsEnough),
+    labels: workload.labels,
+    update: unless("pull-first", workload.update),
+    handOverTimeout: unless(defaultHandOverTimeout, seconds(workload.handOverTimeout)),
+    drain: unless("stop", workload.drain),
+    stopOrder: unless(0, workload.stopOrder),
+    stopTimeout: unless(defaultStopTimeout, seconds(workload.stopTimeout)),
+  });
+}

@@ -1,0 +1,159 @@
+/**
+ * Decides which workloads a device runs. Each matching deployment is a candidate for the workloads that it defines,
+ * and the highest priority wins. Where there is no clear answer, such as after a conflict or a missing secret, the
+ * workload is blocked and the device keeps what it has.
+ */
+import type { Catalog, DeploymentRevision } from "../../catalog/catalog.ts";
+import type { Device } from "../../catalog/device.ts";
+import { getProperty } from "../../catalog/device.ts";
+import { matchingRevisions } from "../../catalog/matching.ts";
+import { findOversizedArgument, oversizedArgumentMessage } from "../../documents/workload/argument-size.ts";
+import type { Secrets } from "../../documents/workload/secrets.ts";
+import { secretPrefix } from "../../documents/workload/secrets.ts";
+import type { Workload } from "../../documents/workload/workload.ts";
+import { ValidationError } from "../../util/errors.ts";
+import { limits } from "../../util/limits.ts";
+import { compareText, own, sortedUnique } from "../../util/records.ts";
+import { summarizeNames } from "../../util/text.ts";
+import type { Block, Placement, Target } from "../target.ts";
+import type { DrainOverride } from "./drain-overrides.ts";
+import { drainOverridesFor } from "./drain-overrides.ts";
+import { pinnedDeployments } from "./pinning.ts";
+import type { LookUp } from "./resolve.ts";
+import { MissingSecretError, resolveWorkload, withDrainOverride } from "./resolve.ts";
+
+type Candidate = DeploymentRevision & { workload: Workload };
+type Placed = Pick<Target, "placements" | "blocks">;
+type DeviceContext = {
+  device: Device;
+  lookUp: LookUp;
+  drainOverrideFor(workload: Workload): DrainOverride | undefined;
+};
+
+const byName = (placements: readonly Placement[]): Map<string, Placement> =>
+  new Map(placements.map((placement) => [placement.name, placement]));
+
+const deploymentNames = (candidates: readonly Candidate[]): string[] =>
+  candidates.map(({ deployment }) => deployment.name);
+
+/** Returns the candidates with the highest priority for each workload name. */
+function bestCandidates(revisions: readonly DeploymentRevision[]): Map<string, Candidate[]> {
+  const best = new Map<string, Candidate[]>();
+  for (const { revisionDigest, deployment } of revisions) {
+    for (const [name, workload] of Object.entries(deployment.workloads)) {
+      const others = best.get(name);
+      const lead = others ? (deployment.priority ?? 0) - (others[0]?.deployment.priority ?? 0) : 1;
+      if (lead > 0) best.set(name, [{ revisionDigest, deployment, workload }]);
+      else if (lead === 0) others?.push({ revisionDigest, deployment, workload });
+    }
+  }
+  return best;
+}
+
+function templateLookUp(device: Device, secrets: Secrets): LookUp {
+  return (reference) => {
+    if (reference.startsWith(secretPrefix)) return own(secrets, reference.slice(secretPrefix.length))?.version;
+    if (reference === "device.name") return device.name;
+    return getProperty(device, reference.slice("properties.".length))?.toString();
+  };
+}
+
+function resolveCandidate(name: string, candidate: Candidate, context: DeviceContext): Placement {
+  const { revisionDigest, deployment, workload } = candidate;
+  const base = resolveWorkload(workload, own(context.device.declaration?.env, name), context.lookUp);
+  // Templates and the device's own variables can make a value longer than validation saw it.
+  const oversized = "image" in base.inputs && findOversizedArgument(base.inputs);
+  if (oversized) throw new ValidationError(`${oversized.join(".")} ${oversizedArgumentMessage}`);
+  const resolved = withDrainOverride(base, workload, context.drainOverrideFor(workload));
+  return { name, deployment: deployment.name, revisionDigest, resolved };
+}
+
+/** A stop lasts through an update. `forced` applies only to the inputs that it was given for. */
+function withPreviousOverride(placement: Placement, previous: Placement | undefined): Placement {
+  if (!previous?.override) return placement;
+  const { forced: _, ...lasting } = previous.override;
+  const override = placement.resolved.hash === previous.resolved.hash ? previous.override : lasting;
+  return Object.keys(override).length > 0 ? { ...placement, override } : placement;
+}
+
+function place(
+  name: string,
+  candidates: Candidate[],
+  previous: Placement | undefined,
+  context: DeviceContext,
+): Placement | Block {
+  const deployments = deploymentNames(candidates);
+  const block = (cause: Block["cause"], reason: string): Block => ({ workload: name, deployments, cause, reason });
+  let resolved: Placement[];
+  try {
+    resolved = candidates.map((candidate) => resolveCandidate(name, candidate, context));
+  } catch (error) {
+    if (!(error instanceof ValidationError)) throw error;
+    if (error instanceof MissingSecretError) return block("secret", error.message);
+    return block("template", `unresolved template: ${error.message}`);
+  }
+  const chosen = resolved.find(({ deployment }) => deployment === previous?.deployment) ?? resolved[0];
+  const isSame = (other: Placement): boolean =>
+    other.resolved.hash === chosen?.resolved.hash && other.resolved.settingsHash === chosen.resolved.settingsHash;
+  if (!chosen || !resolved.every(isSame))
+    return block("conflict", `conflict: ${summarizeNames(deployments)} define it differently at the same priority`);
+  // Editing another workload of the deployment changes the revision digest. Keeping the old one saves a write.
+  if (previous?.deployment === chosen.deployment && isSame(previous)) return previous;
+  return withPreviousOverride(chosen, previous);
+}
+
+function exceededLimit(placements: readonly Placement[]): string | undefined {
+  if (placements.length > limits.workloads)
+    return `${placements.length} workloads are over the limit of ${limits.workloads} per device`;
+  const secrets = new Set(placements.flatMap(({ resolved }) => resolved.secrets.map(({ version }) => version)));
+  if (secrets.size > limits.secretsPerDevice)
+    return `${secrets.size} secrets are over the limit of ${limits.secretsPerDevice} per device`;
+  const bytes = placements.reduce((sum, { resolved }) => sum + resolved.bytes, 0);
+  return bytes > limits.targetBytes ? "the target is over the limit of 1 MiB per device" : undefined;
+}
+
+/** A device that would go over a limit keeps all its previous workloads, and each one that would change is blocked. */
+function withinLimits(next: Placed, previous: Target): Placed {
+  const reason = exceededLimit(next.placements);
+  if (!reason) return next;
+  const [before, after] = [byName(previous.placements), byName(next.placements)];
+  const blocks = [...next.blocks];
+  for (const name of sortedUnique([...before.keys(), ...after.keys()])) {
+    const placement = after.get(name) ?? before.get(name);
+    if (!placement || after.get(name) === before.get(name)) continue;
+    blocks.push({ workload: name, deployments: [placement.deployment], cause: "limit", reason });
+  }
+  return { placements: previous.placements, blocks: blocks.sort((a, b) => compareText(a.workload, b.workload)) };
+}
+
+export function computePlacements(device: Device, catalog: Catalog, previous: Target): Placed {
+  const before = byName(previous.placements);
+  const pinned = pinnedDeployments(device, catalog, previous);
+  const best = bestCandidates(matchingRevisions(device, catalog.revisions));
+  const context = {
+    device,
+    lookUp: templateLookUp(device, catalog.secrets),
+    drainOverrideFor: drainOverridesFor(device, catalog.rules),
+  };
+  const placements: Placement[] = [];
+  const blocks: Block[] = [];
+  for (const name of sortedUnique([...best.keys(), ...before.keys()])) {
+    const candidates = best.get(name) ?? [];
+    const kept = before.get(name);
+    // Until a rollout admits the device, the workloads of its deployment are neither changed, added nor removed.
+    if ([kept?.deployment ?? "", ...deploymentNames(candidates)].some((deployment) => pinned.has(deployment))) {
+      if (kept) placements.push(kept);
+      continue;
+    }
+    // A draining device gets no new workloads and no new inputs. It catches up when it is undrained.
+    if (candidates.length === 0 || (device.drain && !kept)) continue;
+    const result = place(name, candidates, kept, context);
+    if ("resolved" in result) {
+      placements.push(device.drain && kept && kept.resolved.hash !== result.resolved.hash ? kept : result);
+    } else {
+      blocks.push(result);
+      if (kept) placements.push(kept);
+    }
+  }
+  return withinLimits({ placements, blocks }, previous);
+}

@@ -1,0 +1,30 @@
+const KiB = 1024;
+
+export const limits = {
+  inputBytes: 4096 * KiB,
+  documentBytes: 256 * KiB,
+  nesting: 32,
+  constraintBytes: 4 * KiB,
+  deployments: 2000,
+  properties: 200,
+  /** For all the properties of one device, as JSON. */
+  propertyBytes: 64 * KiB,
+  workloads: 200,
+  secretBytes: 64 * KiB,
+  secretsPerDevice: 100,
+  targetBytes: 1024 * KiB,
+  /** Linux refuses to start a program with a longer single argument. */
+  argumentBytes: 128 * KiB - 1,
+  /** IoT Core takes 128 KB a message; the rest is room for the envelope. */
+  messageBytes: 120_000,
+} as const;
+
+/** For messages. */
+export const inputLimit = `${limits.inputBytes / KiB / KiB} MiB`;
+
+const utf8 = new TextEncoder();
+
+/** Returns the length in UTF-8. */
+export function byteLength(text: string): number {
+  return utf8.encode(text).length;
+}

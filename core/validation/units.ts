@@ -1,0 +1,31 @@
+import { ValidationError } from "../util/errors.ts";
+import { shorten } from "../util/text.ts";
+
+const millisecondsPer: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const durationPart = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
+/** Anchored, so that a long run of digits is scanned once and not once from each position. */
+const wholeDuration = /^(?:\d+(?:\.\d+)?(?:ms|s|m|h|d))+$/;
+
+/** Milliseconds in `90s`, `1m30s` or `1.5m`. A bare number is seconds. */
+export function parseDuration(text: string): number {
+  const spelled = /^\d+(\.\d+)?$/.test(text) ? `${text}s` : text;
+  if (!wholeDuration.test(spelled)) {
+    throw new ValidationError(
+      `${JSON.stringify(shorten(text, 60))} is not a duration such as 500ms, 10s, 5m, 1h or 7d`,
+    );
+  }
+  const parts = [...spelled.matchAll(durationPart)];
+  const total = Math.round(parts.reduce((sum, [, n, unit = ""]) => sum + Number(n) * (millisecondsPer[unit] ?? 0), 0));
+  if (total > 3650 * 86_400_000) throw new ValidationError(`${shorten(text, 60)} is longer than ten years`);
+  return total;
+}
+
+/** Bytes in `128m` or `1.5GiB`. Units are powers of 1024, as they are for podman. */
+export function parseSize(text: string): number {
+  const match = /^(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?$/i.exec(text);
+  const bytes = match && Math.round(Number(match[1]) * 1024 ** " kmgt".indexOf(match[2]?.toLowerCase() ?? " "));
+  if (bytes === null || !Number.isSafeInteger(bytes)) {
+    throw new ValidationError(`${JSON.stringify(shorten(text, 60))} is not a size such as 128m or 1g`);
+  }
+  return bytes;
+}

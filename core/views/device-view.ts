@@ -1,0 +1,90 @@
+import * as z from "zod";
+import { allProperties, StoredEnv } from "../catalog/device.ts";
+import { Properties } from "../constraint/values.ts";
+import { legacyCapabilities } from "../protocol/legacy-status.ts";
+import { isTransitional } from "../protocol/status.ts";
+import { deviceBlocker, deviceConditions } from "../status/conditions.ts";
+import type { DeviceRecord } from "../status/device-record.ts";
+import { isInSync, isOnline } from "../status/device-record.ts";
+import { WorkloadChangeRecord } from "../target/target-state.ts";
+import { ConditionView, conditionView } from "./condition-view.ts";
+import { WorkloadDetail, workloadDetail, workloadHealth, workloadViews } from "./workload-view.ts";
+
+export const DeviceView = z.object({
+  name: z.string(),
+  online: z.boolean(),
+  enrolled: z.boolean(),
+  deleting: z.boolean(),
+  drain: z.enum(["draining", "drained"]).nullable(),
+  drainWaitsFor: z.array(z.string()).describe("The workloads that a drain is waiting for."),
+  conditions: z.array(ConditionView).describe("What is wrong with the device itself."),
+  problems: z.array(z.string()).describe("The messages of `conditions`."),
+  properties: Properties,
+  revision: z.number(),
+  acknowledgedRevision: z.number().nullable(),
+  inSync: z.boolean(),
+  workloads: z.number(),
+});
+export type DeviceView = z.infer<typeof DeviceView>;
+
+export const DeviceDetail = DeviceView.extend({
+  since: z.string().nullable().describe("When the device last connected or disconnected."),
+  capabilities: z.array(z.string()).describe("The sections of the spec that its agent supports."),
+  accepts: z.string().nullable(),
+  env: z.record(z.string(), StoredEnv),
+  workloads: z.array(WorkloadDetail),
+  moves: z.array(WorkloadChangeRecord).describe("The recent changes to its workloads."),
+});
+export type DeviceDetail = z.infer<typeof DeviceDetail>;
+
+/** As much of each device as the console needs to show a whole fleet. */
+export const DeviceSummary = DeviceView.omit({ revision: true, acknowledgedRevision: true }).extend({
+  workloads: z.array(
+    WorkloadDetail.pick({ workload: true, deployment: true, state: true, reason: true, condition: true }),
+  ),
+});
+export type DeviceSummary = z.infer<typeof DeviceSummary>;
+
+export function deviceView(record: DeviceRecord, now: number): DeviceView {
+  const { device, target, status } = record;
+  const inSync = isInSync(record) && !deviceBlocker(record);
+  const blockingDrain = status.report?.workloads.filter(({ drain, state }) => drain || isTransitional(state)) ?? [];
+  const conditions = deviceConditions(record, now).map(conditionView);
+  return {
+    name: device.name,
+    online: isOnline(record),
+    enrolled: device.enrollment !== undefined,
+    deleting: device.phase === "deleting",
+    properties: allProperties(device),
+    revision: target.revision,
+    acknowledgedRevision: status.report?.revision ?? null,
+    inSync,
+    drain: target.drain ? (inSync && blockingDrain.length === 0 ? "drained" : "draining") : null,
+    drainWaitsFor: target.drain ? blockingDrain.map(({ name }) => name) : [],
+    conditions,
+    problems: conditions.map(({ message }) => message),
+    workloads: target.placements.length,
+  };
+}
+
+export function deviceDetail(record: DeviceRecord, now: number): DeviceDetail {
+  const { device, target, status } = record;
+  return {
+    ...deviceView(record, now),
+    since: status.presence ? new Date(status.presence.since).toISOString() : null,
+    capabilities: status.report ? (status.report.capabilities ?? legacyCapabilities) : [],
+    accepts: device.declaration?.accepts ?? null,
+    env: device.declaration?.env ?? {},
+    workloads: workloadViews(record).map((view) => workloadDetail(record, view)),
+    moves: [...target.workloadChanges],
+  };
+}
+
+export function deviceSummary(record: DeviceRecord, now: number): DeviceSummary {
+  const { revision: _, acknowledgedRevision: __, ...device } = deviceView(record, now);
+  const workloads = workloadViews(record).map((view) => {
+    const { workload, deployment, state, reason } = view;
+    return { workload, deployment, state, reason, condition: workloadHealth(record, view) };
+  });
+  return { ...device, workloads };
+}

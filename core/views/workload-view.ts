@@ -1,0 +1,141 @@
+import * as z from "zod";
+import { ReasonCode } from "../protocol/reasons.ts";
+import { HealthState, WorkloadState } from "../protocol/status.ts";
+import type { WorkloadConditions } from "../status/conditions.ts";
+import { reportedCondition, workloadConditions } from "../status/conditions.ts";
+import type { DeviceRecord } from "../status/device-record.ts";
+import {
+  acknowledgedStatus,
+  currentStatus,
+  isDamaged,
+  isInSync,
+  isOnline,
+  lastStatus,
+} from "../status/device-record.ts";
+import type { WorkloadStatus } from "../status/device-status.ts";
+import { syncState } from "../status/device-status.ts";
+import { findPlacement } from "../target/target.ts";
+import { lastChangeTo } from "../target/target-state.ts";
+import { sortedUnique } from "../util/records.ts";
+import { ConditionView, conditionView } from "./condition-view.ts";
+
+export const WorkloadView = z.object({
+  device: z.string(),
+  workload: z.string(),
+  deployment: z.string(),
+  state: WorkloadState,
+  reason: z.string(),
+  reasonCode: ReasonCode,
+  image: z.string().nullable(),
+  digest: z.string().nullable(),
+  arch: z.string().nullable(),
+  health: HealthState.nullable(),
+  holdsDrain: z.boolean().describe("True while a drain waits for this workload."),
+  online: z.boolean().describe("If this is false, `state` is the last one that the device reported."),
+});
+export type WorkloadView = z.infer<typeof WorkloadView>;
+
+/** The one-word summary that the console shows. */
+const WorkloadHealth = z.enum(["failing", "changing", "stopped", "healthy"]);
+type WorkloadHealth = z.infer<typeof WorkloadHealth>;
+
+/** A workload's desired state beside its last reported state. */
+export const WorkloadDetail = WorkloadView.extend({
+  condition: WorkloadHealth,
+  conditions: z.array(ConditionView),
+  wanted: z.enum(["running", "stopped", "drained", "absent"]),
+  reported: z
+    .object({
+      state: WorkloadState,
+      current: z.boolean().describe("False if the report is about older inputs than the target has."),
+      since: z.string(),
+      restarts: z.number(),
+    })
+    .nullable(),
+});
+export type WorkloadDetail = z.infer<typeof WorkloadDetail>;
+
+/** Explains why the device has not reported on the current inputs. */
+function explainMissingReport(record: DeviceRecord): string {
+  const { device, target, status, error } = record;
+  if (error) return error.message;
+  if (!isOnline(record)) return device.enrollment ? "the device is offline" : "the device is not enrolled";
+  // A problem such as a full disk may be what keeps the device from storing its spec.
+  const problems = syncState(status.report, target) === "behind" ? (status.report?.conditions ?? []) : [];
+  return problems.map(({ message }) => message).join("; ");
+}
+
+/** Returns the row that describes the workload now. For one that is being removed, that is any row after the removal. */
+function shownStatus(record: DeviceRecord, workload: string): WorkloadStatus | undefined {
+  const isRemoved = !findPlacement(record.target, workload) && (isInSync(record) || isDamaged(record));
+  return (isRemoved ? lastStatus : acknowledgedStatus)(record, workload);
+}
+
+function shownConditions(record: DeviceRecord, workload: string): WorkloadConditions {
+  const conditions = workloadConditions(record, workload, { includeOutdated: true });
+  const row = shownStatus(record, workload);
+  if (!row || findPlacement(record.target, workload)) return conditions;
+  return { ...conditions, run: reportedCondition(row) };
+}
+
+export function workloadView(record: DeviceRecord, workload: string): WorkloadView {
+  const { device, target } = record;
+  const placement = findPlacement(target, workload);
+  const block = target.blocks.find((candidate) => candidate.workload === workload);
+  const [last, shown] = [lastStatus(record, workload), shownStatus(record, workload)];
+  const { update, run } = shownConditions(record, workload);
+  return {
+    device: device.name,
+    workload,
+    deployment: placement?.deployment ?? block?.deployments[0] ?? lastChangeTo(target, workload)?.deployment ?? "",
+    state: shown?.state ?? (last && !placement ? "stopping" : "pending"),
+    reason: update?.message ?? (shown ? (shown.reason ?? "") : explainMissingReport(record)),
+    reasonCode: (update ?? run).reason,
+    image: placement && "image" in placement.resolved.inputs ? placement.resolved.inputs.image : null,
+    health: shown?.health ?? null,
+    holdsDrain: shown?.drain !== undefined,
+    digest: last?.digest ?? null,
+    arch: device.facts["drover.arch"]?.toString() ?? null,
+    online: isOnline(record),
+  };
+}
+
+export function workloadViews(record: DeviceRecord): WorkloadView[] {
+  const { target, status } = record;
+  const placedOrReported = [...target.placements, ...(status.report?.workloads ?? [])].map(({ name }) => name);
+  const names = sortedUnique([...placedOrReported, ...target.blocks.map(({ workload }) => workload)]);
+  return names.map((name) => workloadView(record, name));
+}
+
+export function workloadHealth(record: DeviceRecord, { workload, state }: WorkloadView): WorkloadHealth {
+  const { update, run } = shownConditions(record, workload);
+  // A wait allows a few retries, but a person who is looking at the console wants to see the first.
+  if (update || state === "retrying") return "failing";
+  if (run.reason === "Stopped") return "stopped";
+  return ({ Ready: "healthy", Progressing: "changing", Failed: "failing", Blocked: "failing" } as const)[run.type];
+}
+
+function desiredState({ target }: DeviceRecord, workload: string): WorkloadDetail["wanted"] {
+  const placement = findPlacement(target, workload);
+  if (!placement) return "absent";
+  if (placement.override?.stopped) return "stopped";
+  return target.drain && placement.resolved.settings.drain !== "keep" ? "drained" : "running";
+}
+
+export function workloadDetail(record: DeviceRecord, view: WorkloadView): WorkloadDetail {
+  const row = lastStatus(record, view.workload);
+  const { update, run } = shownConditions(record, view.workload);
+  const reported = row && {
+    state: row.state,
+    current: row === currentStatus(record, view.workload),
+    since: new Date(row.since).toISOString(),
+    restarts: row.restarts ?? 0,
+  };
+  return {
+    ...view,
+    condition: workloadHealth(record, view),
+    conditions: (update ? [update, run] : [run]).map(conditionView),
+    wanted: desiredState(record, view.workload),
+    reported: reported ?? null,
+  };
+}

@@ -1,0 +1,19 @@
+import { arch, cpus, platform, totalmem } from "node:os";
+import type { Properties } from "../../core/constraint/values.ts";
+import { version } from "../../core/util/version.ts";
+import { podmanVersion } from "../podman/cli.ts";
+
+const ociArchitectures: Record<string, string> = { x64: "amd64", ia32: "386", ppc64: "ppc64le" };
+
+/** A fact that cannot be read is left out, and the control plane keeps its last value. */
+export async function readFacts(): Promise<Properties> {
+  const podman = await podmanVersion().catch(() => undefined);
+  return {
+    "drover.arch": ociArchitectures[arch()] ?? arch(),
+    "drover.os": platform(),
+    "drover.cpus": cpus().length,
+    "drover.memory": Math.floor(totalmem() / 2 ** 20),
+    "drover.agent": version,
+    ...(podman && { "drover.podman": podman }),
+  };
+}

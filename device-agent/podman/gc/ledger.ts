@@ -1,0 +1,48 @@
+import * as z from "zod";
+import { sameValue } from "../../../core/util/digest.ts";
+import type { Usage } from "../../workloads/engine.ts";
+
+const ids = z.array(z.string());
+
+/** What the agent has brought onto the device, and so may remove. */
+export const Ledger = z.object({
+  /** Oldest first. One without an id was being pulled when the agent ended. */
+  images: z.array(z.object({ name: z.string(), id: z.string().optional() })),
+  networks: z.array(z.string()),
+  /** The images that each workload runs, and ran before. */
+  history: z.array(z.object({ workload: z.string(), current: ids, previous: ids })),
+  /** The images of the workloads that were deleted last. */
+  departed: z.array(ids),
+});
+export type Ledger = z.infer<typeof Ledger>;
+
+export const emptyLedger: Ledger = { images: [], networks: [], history: [], departed: [] };
+
+const departedKept = 3;
+
+export function withUsage(ledger: Ledger, usage: readonly Usage[]): Ledger {
+  const known = new Map(ledger.history.map((entry) => [entry.workload, entry]));
+  const history = usage.map(({ workload, imageIds, keepsPrevious }) => {
+    const { current, previous } = known.get(workload) ?? { current: [], previous: [] };
+    known.delete(workload);
+    if (!keepsPrevious) return { workload, current: [...imageIds], previous: [] };
+    const unchanged = imageIds.length === 0 || sameValue(imageIds, current);
+    return unchanged ? { workload, current, previous } : { workload, current: [...imageIds], previous: current };
+  });
+  const gone = [...known.values()].map(({ current }) => current).filter((images) => images.length > 0);
+  return { ...ledger, history, departed: [...ledger.departed, ...gone].slice(-departedKept) };
+}
+
+/** Gives up what was kept only for a rollback. */
+export function withoutSpares(ledger: Ledger): Ledger {
+  return { ...ledger, history: ledger.history.map((entry) => ({ ...entry, previous: [] })), departed: [] };
+}
+
+export function unneededImages({ images, history, departed }: Ledger, usage: readonly Usage[]): Ledger["images"] {
+  const kept = new Set([...history.flatMap(({ current, previous }) => [...current, ...previous]), ...departed.flat()]);
+  const wanted = new Set(usage.flatMap(({ images }) => images));
+  const latest = new Map(images.map((image) => [image.name, image]));
+  return images.filter(
+    (image) => !kept.has(image.id ?? "") && !(wanted.has(image.name) && latest.get(image.name) === image),
+  );
+}

@@ -1,0 +1,92 @@
+import "reflect-metadata";
+import { randomUUID } from "node:crypto";
+import { Pkcs10CertificateRequest } from "@peculiar/x509";
+import type { Device, Enrollment } from "../../core/catalog/device.ts";
+import { prepareEdits } from "../../core/change/pending-change.ts";
+import { mergeFacts } from "../../core/documents/properties.ts";
+import type { EnrollReply, EnrollRequest } from "../../core/protocol/enrollment.ts";
+import { deviceTopics, enrolledThingName, thingName } from "../../core/protocol/topics.ts";
+import { digestText } from "../../core/util/digest.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { matchesPattern } from "../../core/util/wildcard.ts";
+import { commit } from "../changes/commit.ts";
+import type { Services } from "../services.ts";
+import { Fleet } from "../store/fleet.ts";
+import { claimUse, ForbiddenError, readToken, type StoredToken, settleClaim } from "./tokens.ts";
+
+/** The signature shows that the caller holds the key. */
+async function keyDigestOf(csr: string): Promise<string> {
+  try {
+    const request = new Pkcs10CertificateRequest(csr);
+    if (await request.verify()) return digestText(request.publicKey.toString("base64"));
+  } catch {
+    // Unreadable and badly signed get the same answer.
+  }
+  throw new ValidationError("csr: is not a signed certificate request");
+}
+
+function checkAllowed(token: StoredToken, { name, enrollment, declaration }: Device): void {
+  const make = `drover token create --device ${name}`;
+  if (token.device !== undefined && !matchesPattern(token.device, name)) {
+    throw new ForbiddenError(`the token is for ${token.device}, and not for ${name}`);
+  }
+  if (enrollment && !token.replace)
+    throw new ForbiddenError(`${name} is already enrolled; to replace it, use "${make} --replace"`);
+  if (declaration && token.device === undefined) {
+    throw new ForbiddenError(`a Device document declares ${name}, so it needs a token of its own: "${make}"`);
+  }
+}
+
+async function admit(services: Services, request: EnrollRequest, token: StoredToken, key: string): Promise<Enrollment> {
+  const { name } = request;
+  const thing = thingName(services.stack, name);
+  const { id: certificateId } = await services.registry.issue(thing, request.csr);
+  const enrollment = { certificateId, thing, key, at: services.now() };
+  const edit = { name, enrollment, properties: token.properties, facts: mergeFacts({}, request.facts) };
+  let recorded: Enrollment = enrollment;
+  await commit(services, {
+    id: randomUUID(),
+    by: token.by,
+    devices: [name],
+    pending: (snapshot) => {
+      const device = snapshot.device(name);
+      // An earlier try of the same device may have got there meanwhile.
+      recorded = device.enrollment?.key === key ? device.enrollment : enrollment;
+      if (device.enrollment?.key === key) return prepareEdits(snapshot, []);
+      checkAllowed(token, device);
+      return prepareEdits(snapshot, [{ type: "enroll", ...edit }]);
+    },
+  });
+  return recorded;
+}
+
+/**
+ * A certificate becomes active only once it is on record as the device's, so no failure leaves a stray one that works.
+ * A device that asks again with the same key gets the same certificate.
+ */
+export async function enroll(services: Services, request: EnrollRequest): Promise<EnrollReply> {
+  const { name, secret } = request;
+  const token = await readToken(services, secret);
+  const claim = { name, key: await keyDigestOf(request.csr) };
+  const { device } = await (await Fleet.read(services.store)).device(name);
+
+  let enrollment = device.enrollment?.key === claim.key ? device.enrollment : undefined;
+  try {
+    if (!enrollment) {
+      checkAllowed(token, device);
+      await claimUse(services, secret, claim);
+      enrollment = await admit(services, request, token, claim.key);
+    }
+  } finally {
+    await settleClaim(services, secret, claim);
+  }
+
+  const { pem } = await services.registry.activate(enrollment.certificateId);
+  const clientId = enrolledThingName(services.stack, name, enrollment);
+  return {
+    certificate: pem,
+    broker: await services.registry.endpoint(),
+    clientId,
+    topics: deviceTopics(services.stack, clientId),
+  };
+}

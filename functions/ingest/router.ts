@@ -1,0 +1,61 @@
+import * as z from "zod";
+import { DeviceMessage } from "../../core/protocol/messages.ts";
+import { deviceNameFromThing, enrolledThingName, thingNameFromTopic } from "../../core/protocol/topics.ts";
+import { decode } from "../../core/util/json.ts";
+import { storeChunk } from "../logs/logs.ts";
+import { answerLogin } from "../registry-auth/logins.ts";
+import type { Services } from "../services.ts";
+import { readDevice, type StoredRecord } from "../store/devices.ts";
+import { ingestPresenceEvent, ingestWill } from "./presence.ts";
+import { answerDependencies } from "./remote-dependencies.ts";
+import { ingestReport } from "./report.ts";
+
+/** What the two IoT rules put on the queue. All but `payload` is the broker's word, and not the device's. */
+export const IngestEvent = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("report"), topic: z.string(), payload: z.base64() }),
+  z.object({
+    kind: z.literal("presence"),
+    clientId: z.string(),
+    eventType: z.string(),
+    versionNumber: z.number(),
+    timestamp: z.number(),
+  }),
+]);
+export type IngestEvent = z.infer<typeof IngestEvent>;
+
+/** A replaced gateway can have another thing name than its successor, and must not speak for it. */
+function isFromFormerThing(
+  { stack }: Services,
+  { device: { name, enrollment } }: StoredRecord,
+  thing: string,
+): boolean {
+  return enrollment !== undefined && enrolledThingName(stack, name, enrollment) !== thing;
+}
+
+async function ingestMessage(services: Services, name: string, thing: string, message: DeviceMessage): Promise<void> {
+  if (message.type === "log") return storeChunk(services, name, message);
+  if (message.type === "login") return answerLogin(services, name, message.registry);
+  if (message.type === "dependencies") return answerDependencies(services, name, message.workload, message.hash);
+  const record = await readDevice(services.store, name);
+  if (isFromFormerThing(services, record, thing)) return;
+  return message.type === "will"
+    ? ingestWill(services, record, message.nonce)
+    : ingestReport(services, record, message);
+}
+
+/** Throws only where another try may help. */
+export async function ingest(services: Services, event: IngestEvent): Promise<void> {
+  if (event.kind === "presence") {
+    const { clientId, eventType, versionNumber: version, timestamp } = event;
+    const name = deviceNameFromThing(services.stack, clientId);
+    if (!name || !["connected", "disconnected"].includes(eventType)) return;
+    const record = await readDevice(services.store, name);
+    if (isFromFormerThing(services, record, clientId)) return;
+    return ingestPresenceEvent(services, record, { online: eventType === "connected", version, timestamp });
+  }
+  const thing = thingNameFromTopic(services.stack, event.topic) ?? "";
+  const name = deviceNameFromThing(services.stack, thing);
+  const message = decode(DeviceMessage, Buffer.from(event.payload, "base64").toString());
+  if (name && message) await ingestMessage(services, name, thing, message);
+  else services.log.warn("ignored a message of no known kind", { topic: event.topic });
+}

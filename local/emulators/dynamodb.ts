@@ -1,0 +1,90 @@
+import { EventEmitter } from "node:events";
+import { setTimeout as delay } from "node:timers/promises";
+import {
+  BatchGetItemCommand,
+  CreateTableCommand,
+  DeleteItemCommand,
+  DescribeTableCommand,
+  PutItemCommand,
+  QueryCommand,
+} from "@aws-sdk/client-dynamodb";
+import dynalite from "dynalite";
+import type { TableClient } from "../../functions/store/attributes.ts";
+
+export const tableName = "drover";
+
+/** One call of DynamoDB's JSON protocol. */
+export type Database = (action: string, input: object) => Promise<object>;
+
+/** Dynalite wants these to be there, and checks no credentials. */
+const headers = {
+  authorization: "AWS4-HMAC-SHA256 Credential=local, SignedHeaders=host, Signature=none",
+  date: "none",
+  "content-type": "application/x-amz-json-1.0",
+};
+
+/**
+ * Hands requests straight to dynalite's server. It gets no port, which any user of the machine could reach, and
+ * signing and HTTP would take longer than its own work. Without `path`, the table is in memory.
+ */
+export function openDatabase(path?: string): Database {
+  const server = dynalite({ path, createTableMs: 0 });
+  return (action, input) =>
+    new Promise((resolve, reject) => {
+      const target = { "x-amz-target": `DynamoDB_20120810.${action}` };
+      const request = Object.assign(new EventEmitter(), {
+        method: "POST",
+        url: "/",
+        headers: { ...headers, ...target },
+      });
+      const response = {
+        statusCode: 0,
+        setHeader() {},
+        end(body = "{}") {
+          const reply = JSON.parse(body);
+          if (this.statusCode === 200) resolve(reply);
+          else
+            reject(Object.assign(new Error(reply.message ?? body), { name: String(reply.__type).split("#").at(-1) }));
+        },
+      };
+      server.emit("request", request, response);
+      request.emit("data", Buffer.from(JSON.stringify(input)));
+      request.emit("end");
+    });
+}
+
+const commands = {
+  BatchGetItem: BatchGetItemCommand,
+  Query: QueryCommand,
+  PutItem: PutItemCommand,
+  DeleteItem: DeleteItemCommand,
+  CreateTable: CreateTableCommand,
+  DescribeTable: DescribeTableCommand,
+};
+
+/** The SDK's inputs and outputs are the protocol's own JSON, as the store has no binary attribute. */
+export function tableClientFor(database: Database): TableClient {
+  return {
+    async send(command: { input: object }) {
+      const [action] = Object.entries(commands).find(([, type]) => command instanceof type) ?? [];
+      if (!action) throw new Error(`the embedded table does not know ${command.constructor.name}`);
+      return database(action, command.input);
+    },
+  };
+}
+
+export async function createTable(client: TableClient): Promise<void> {
+  await client.send(
+    new CreateTableCommand({
+      TableName: tableName,
+      BillingMode: "PAY_PER_REQUEST",
+      AttributeDefinitions: ["pk", "sk"].map((AttributeName) => ({ AttributeName, AttributeType: "S" })),
+      KeySchema: [
+        { AttributeName: "pk", KeyType: "HASH" },
+        { AttributeName: "sk", KeyType: "RANGE" },
+      ],
+    }),
+  );
+  const describe = new DescribeTableCommand({ TableName: tableName });
+  while ((await client.send(describe)).Table?.TableStatus === "CREATING") await delay(5);
+}

@@ -1,0 +1,42 @@
+import pLimit, { type LimitFunction } from "p-limit";
+import { retry } from "../../core/util/retry.ts";
+import type { Log } from "../../functions/services.ts";
+
+const deliveries = 5;
+
+/** Stands in for SQS and its Lambda: in order within a group, a few groups at once, and again after a failure. */
+export class OrderedQueue<Message> {
+  readonly #waiting = new Map<string, Message[]>();
+  readonly #limit: LimitFunction;
+
+  constructor(
+    concurrency: number,
+    private readonly log: Log,
+    private readonly handle: (message: Message) => Promise<void>,
+  ) {
+    this.#limit = pLimit(concurrency);
+  }
+
+  /** A message that is waiting already is not added again. */
+  send(group: string, message: Message): void {
+    const waiting = this.#waiting.get(group);
+    if (!waiting) void this.#serve(group, [message]);
+    else if (!waiting.includes(message)) waiting.push(message);
+  }
+
+  async #serve(group: string, waiting: Message[]): Promise<void> {
+    this.#waiting.set(group, waiting);
+    for (let message = waiting.shift(); message !== undefined; message = waiting.shift()) {
+      await this.#deliver(group, message);
+    }
+    this.#waiting.delete(group);
+  }
+
+  async #deliver(group: string, message: Message): Promise<void> {
+    const onFailure = (error: Error, delivery: number): void =>
+      this.log.error("a queued task failed", { group, delivery, error });
+    const policy = { attempts: deliveries, minDelayMs: 100, maxDelayMs: 2000, onFailure };
+    // Like SQS, it drops a message after the last delivery. Each failure has been logged by then.
+    await retry(() => this.#limit(this.handle, message), policy).catch(() => {});
+  }
+}

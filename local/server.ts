@@ -1,0 +1,111 @@
+import { randomBytes } from "node:crypto";
+import { rm } from "node:fs/promises";
+import { createServer as createHttpsServer } from "node:https";
+import { userInfo } from "node:os";
+import { createServer as createTlsServer } from "node:tls";
+import { getRequestListener } from "@hono/node-server";
+import type { Context } from "hono";
+import { type ContextFile, contextFormat } from "../core/api/context.ts";
+import { enrollPath } from "../core/protocol/enrollment.ts";
+import { hasBearerToken } from "../core/util/bearer.ts";
+import { enrollApp } from "../functions/api/enroll-app.ts";
+import { operatorApp } from "../functions/api/operator-app.ts";
+import { advanceRollouts } from "../functions/rollouts/rollouts.ts";
+import type { Log } from "../functions/services.ts";
+import { openStore, type Store } from "../functions/store/store.ts";
+import { sweep } from "../functions/sweep/sweep.ts";
+import { DataFolder, folderFormat, type LocalSettings, writePrivate } from "./data-folder.ts";
+import { createTable, openDatabase, tableClientFor, tableName } from "./emulators/dynamodb.ts";
+import { type Address, formatUrl, loopback } from "./network/address.ts";
+import { listen } from "./network/listen.ts";
+import { makeAuthority, makeServerCredential } from "./pki/authority.ts";
+import { endLostConnections, localServices } from "./services.ts";
+
+const sweepEveryMs = 60_000;
+/** Here a look costs nothing, so waves need not wait for the sweep. */
+const rolloutsEveryMs = 500;
+const reconnectMs = 10_000;
+
+async function settingsFor(
+  stored: LocalSettings | undefined,
+  host: string,
+  ports: LocalSettings["ports"],
+): Promise<LocalSettings> {
+  if (stored?.hosts.includes(host)) return { ...stored, ports };
+  const authority = stored?.authority ?? (await makeAuthority());
+  const hosts = [...new Set([...(stored?.hosts ?? [loopback]), host])];
+  const server = await makeServerCredential(authority, ...hosts);
+  const fresh = {
+    format: folderFormat,
+    initialised: false,
+    operatorToken: randomBytes(32).toString("base64url"),
+  } as const;
+  return { ...(stored ?? fresh), authority, server, hosts, ports };
+}
+
+async function openTable(folder: DataFolder, settings: LocalSettings): Promise<Store> {
+  await folder.writeSettings(settings);
+  if (!settings.initialised) await rm(folder.database, { recursive: true, force: true });
+  const client = tableClientFor(openDatabase(folder.database));
+  if (!settings.initialised) await createTable(client);
+  return openStore(client, tableName);
+}
+
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run it under an id that has no account.
+    return String(process.getuid?.());
+  }
+}
+
+function bearerAuthenticator(token: string): (c: Context) => string | undefined {
+  const operator = `local:${userName()}`;
+  return (c) => (hasBearerToken(c.req.header("authorization"), token) ? operator : undefined);
+}
+
+/** Runs until the process ends. It needs no shutdown: all that it acknowledges is written first. */
+export async function startControlPlane(
+  path: string,
+  { bind, host }: Address,
+  port: number,
+  log: Log,
+): Promise<{ url: string; context: string }> {
+  const folder = new DataFolder(path);
+  const stored = await folder.readSettings();
+  // The ports first: they keep a second instance away from the database.
+  const mqtt = await listen(stored?.ports.broker ?? 0, bind);
+  const api = await listen(port || (stored?.ports.api ?? 0), bind);
+  const settings = await settingsFor(stored, host, { api: api.port, broker: mqtt.port });
+  const url = formatUrl(host, api.port);
+  const services = await localServices(await openTable(folder, settings), folder, settings, host, log);
+  await folder.writeSettings({ ...settings, initialised: true });
+  await sweep(services);
+
+  const ca = settings.authority.cert;
+  const brokerTls = createTlsServer({ ...settings.server, ca, requestCert: true }, services.broker.accept);
+  mqtt.server.on("connection", (socket) => brokerTls.emit("connection", socket));
+
+  const operators = operatorApp(services, {
+    caller: bearerAuthenticator(settings.operatorToken),
+    ca,
+    deviceUrl: () => url,
+  });
+  const devices = enrollApp(services);
+  const route = getRequestListener((request) =>
+    (new URL(request.url).pathname === enrollPath ? devices : operators).fetch(request),
+  );
+  const apiTls = createHttpsServer({ ...settings.server, noDelay: true }, route);
+  api.server.on("connection", (socket) => apiTls.emit("connection", socket.setNoDelay()));
+
+  const failed = (error: unknown): void => log.error("a timed task failed", { error });
+  setInterval(() => sweep(services).catch(failed), sweepEveryMs);
+  const pace = (): unknown => setTimeout(() => advanceRollouts(services).catch(failed).finally(pace), rolloutsEveryMs);
+  pace();
+  setTimeout(() => endLostConnections(services).catch(failed), reconnectMs);
+
+  const context: ContextFile = { format: contextFormat, kind: "local", url, ca, token: settings.operatorToken };
+  await writePrivate(folder.context, context);
+  return { url, context: folder.context };
+}

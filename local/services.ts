@@ -1,0 +1,63 @@
+import { listDevices } from "../functions/api/queries.ts";
+import { requestConnectionCheck } from "../functions/ingest/presence.ts";
+import { type IngestEvent, ingest } from "../functions/ingest/router.ts";
+import { sweepConnectionChecks } from "../functions/reconcile/resend.ts";
+import { reconcile } from "../functions/reconcile/shard.ts";
+import type { Log, Services } from "../functions/services.ts";
+import { shards } from "../functions/store/keys.ts";
+import type { DataFolder, LocalSettings } from "./data-folder.ts";
+import { type LocalBroker, startBroker } from "./emulators/iot-broker.ts";
+import { Certificates } from "./emulators/iot-certificates.ts";
+import { fileVault } from "./emulators/kms.ts";
+import { OrderedQueue } from "./emulators/sqs.ts";
+
+const stack = "local";
+
+export async function localServices(
+  store: Services["store"],
+  folder: DataFolder,
+  { authority, ports, initialised }: LocalSettings,
+  host: string,
+  log: Log,
+): Promise<Services & { broker: LocalBroker }> {
+  const enqueued = new OrderedQueue<number>(shards.length, log, (shard) => reconcile(services, shard, () => true));
+  const events = new OrderedQueue<IngestEvent>(16, log, (event) => ingest(services, event));
+  const certificates = new Certificates(folder.certificates, authority);
+  const broker = await startBroker(stack, certificates, (thing, event) => events.send(thing, event));
+  const services: Services & { broker: LocalBroker } = {
+    stack,
+    store,
+    broker,
+    log,
+    metrics: { record() {} },
+    now: Date.now,
+    vault: await fileVault(folder.secretsKey, !initialised),
+    ecrLogin: async () => undefined,
+    queue: {
+      async enqueue(numbers) {
+        for (const shard of numbers) enqueued.send(String(shard), shard);
+      },
+    },
+    registry: {
+      issue: (thing, csr) => certificates.issue(thing, csr),
+      activate: (id) => certificates.activate(id),
+      revoke: (id) => certificates.revoke(id),
+      remove: (id) => certificates.remove(id).then(() => true),
+      disconnect: (thing) => broker.disconnect(thing),
+      isConnected: async (thing) => broker.isConnected(thing),
+      endpoint: async () => ({ host, port: ports.broker, ca: authority.cert }),
+    },
+  };
+  return services;
+}
+
+/** The broker's last run ended without publishing any last will, so devices that have not returned are marked offline. */
+export async function endLostConnections(services: Services): Promise<void> {
+  let page: string | undefined;
+  do {
+    const { items, next } = await listDevices(services, { page });
+    for (const { name } of items.filter(({ online }) => online)) await requestConnectionCheck(services, name, 0);
+    page = next;
+  } while (page !== undefined);
+  await sweepConnectionChecks(services, () => true);
+}

@@ -17,7 +17,7 @@ workloads:
     dependsOn: { web: running }
     podmanArgs: [--init]
 ---
-# Only gateways with a camera, and enough memory, run this one.
+# This deployment runs only on gateways that have a camera and at least 256 MB of memory.
 apiVersion: drover/v1
 kind: Deployment
 name: vision

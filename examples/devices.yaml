@@ -1,4 +1,4 @@
-# Three gateways. Properties are yours to choose; each device adds its own under "drover.".
+# Three gateways. You choose the properties. Each device also reports built-in ones, such as drover.memory.
 apiVersion: drover/v1
 kind: Device
 name: demo-1

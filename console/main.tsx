@@ -1,17 +1,17 @@
 import { type JSX, render } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import { call, SignedOut, signIn } from "./api.ts";
-import { ApplyPage } from "./pages/apply.tsx";
-import { DeploymentPage, DeploymentsPage } from "./pages/deployments.tsx";
-import { DevicePage } from "./pages/device.tsx";
-import { FleetPage } from "./pages/fleet.tsx";
-import { Loaded, Notice, Time } from "./parts/basics.tsx";
-import { ChangeHost } from "./parts/change-dialog.tsx";
-import { type Polled, refreshAll, usePolled } from "./polling.ts";
+import { call, SignedOutError, signIn } from "./api/client.ts";
+import { type Polled, refreshAll, usePolled } from "./api/polling.ts";
+import { ApplyPage } from "./apply/page.tsx";
+import { ChangeHost } from "./changes/dialog.tsx";
+import { Loaded, Notice, Time } from "./common/components.tsx";
+import { type Route, useRoute } from "./common/route.ts";
+import { DeploymentPage, DeploymentsPage } from "./deployments/pages.tsx";
+import { DevicePage } from "./device/page.tsx";
+import { FleetPage } from "./fleet/page.tsx";
 import type { Overview } from "./protocol.ts";
-import { type Route, useRoute } from "./route.ts";
 
-type Read = { overview: Overview; readAt: number; dueAt: number };
+type OverviewState = { overview: Overview; readAt: number; dueAt: number };
 
 const sections = [
   ["Fleet", "#/", ["", "device"]],
@@ -19,17 +19,15 @@ const sections = [
   ["Apply", "#/apply", ["apply"]],
 ] as const;
 
-async function readOverview(last: Read | undefined): Promise<Read> {
+async function readOverview(last: OverviewState | undefined): Promise<OverviewState> {
   const { overview = last?.overview, ageMs, everyMs } = await call("overview", { has: last?.overview.read });
   return { overview: overview as Overview, readAt: Date.now() - ageMs, dueAt: Date.now() - ageMs + everyMs };
 }
 
-function Page({ route: { page, name, query }, read }: { route: Route; read: Polled<Read> }): JSX.Element {
-  if (read.error instanceof SignedOut)
+function Page({ route: { page, name, query }, read }: { route: Route; read: Polled<OverviewState> }): JSX.Element {
+  if (read.error instanceof SignedOutError)
     return (
-      <Notice kind="error">
-        This page has no access yet. Open the address that "drover ui" printed, and then this one again.
-      </Notice>
+      <Notice kind="error">You are not signed in. Open the URL that "drover ui" printed, then reload this page.</Notice>
     );
   if (page === "apply") return <ApplyPage />;
   if (page === "device") return <DevicePage key={name} name={name} query={query} head={read.data?.overview.head} />;
@@ -47,7 +45,7 @@ function Page({ route: { page, name, query }, read }: { route: Route; read: Poll
 
 function App(): JSX.Element {
   const route = useRoute();
-  // The other pages do not show the fleet, so they do not keep reading it.
+  // Pages that do not show the fleet do not poll it.
   const showsFleet = useRef(true);
   showsFleet.current = route.page !== "apply" && route.page !== "device";
   const read = usePolled("", readOverview, ({ dueAt }) =>
@@ -94,7 +92,7 @@ function App(): JSX.Element {
           {showsFleet.current && read.data && (
             <span class="quiet links">
               <span>
-                Read <Time at={read.data.readAt} />
+                Updated <Time at={read.data.readAt} />
               </span>
               <button type="button" onClick={() => call("overview", { fresh: true }).then(refreshAll, refreshAll)}>
                 Refresh

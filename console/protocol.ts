@@ -1,4 +1,3 @@
-import type { Replies, RequestOf } from "../core/api/schemas.ts";
 import type { ChangeRequest } from "../core/change/change-request.ts";
 import type { Deployment } from "../core/documents/deployment/deployment.ts";
 import type { FormatName } from "../core/documents/formats.ts";
@@ -6,28 +5,29 @@ import type { FollowedRollout, RolloutView } from "../core/rollout/view.ts";
 import type { Action } from "../core/target/diff.ts";
 import type { DeviceSummary } from "../core/views/device-view.ts";
 import type { Counts, Outcome, Row } from "../core/wait/tracker.ts";
+import type { Replies, RequestBody } from "../functions/api/routes.ts";
 
 export type DeploymentBrief = Pick<Deployment, "name" | "where" | "devices" | "priority"> & {
   workloads: string[];
-  /** The sizes of its waves, as the document spells them. */
+  /** The size of each wave, as written in the document. */
   waves: string[];
 };
 
-/** One read of the fleet, which every page and tab shares. */
+/** A snapshot of the fleet, shared by every page and tab. */
 export type Overview = {
-  /** Differs for each read. */
+  /** Identifies this snapshot. */
   read: number;
-  /** The latest change. */
+  /** The number of the latest change. */
   head: number;
   devices: DeviceSummary[];
   deployments: DeploymentBrief[];
   rollouts: RolloutView[];
 };
 
-/** `data` is base64. One that is no `document` is only there for the others to name, as `.env` is. */
+/** `data` is base64. If `document` is false, the file is not applied, but other files can refer to it, as to `.env`. */
 export type Upload = { path: string; data: string; document: boolean };
 
-/** The flags of `drover apply`, under their own names. */
+/** The options of `drover apply`, named as its flags are. */
 export type ApplyOptions = {
   format?: FormatName;
   device?: string[];
@@ -42,7 +42,7 @@ export type ApplyOptions = {
   retry?: boolean;
 };
 
-/** What the operator asks for. Text is read on the server, by the code that reads it for the CLI. */
+/** A change that the operator requests. The server parses any text in it with the same code as the CLI. */
 export type Intent =
   | { type: "proposal"; proposal: ChangeRequest }
   | { type: "property"; device: string; key: string; text: string; list: boolean }
@@ -54,31 +54,31 @@ export type Plan = {
   effects: { action: Action; workload: string; why: string[]; devices: string[] }[];
   /** The running containers that would stop, as `device/workload`. */
   stops: string[];
-  /** The deployments that would go in waves. */
+  /** The deployments that would roll out in waves. */
   staged: string[];
   warnings: string[];
   refusals: string[];
-  /** The deployments that had devices, and would match none. */
+  /** The deployments that match devices now, and would match none after the change. */
   emptied: string[];
 };
 
-/** `replanned` has changed nothing: the fleet has moved, and this is what the change would do now. */
+/** `replanned` means that nothing was committed, because the fleet changed after planning. It carries the new plan. */
 export type Confirmation = { type: "committed"; change: number; stored: boolean } | { type: "replanned"; plan: Plan };
 
-/** How far a change is. It has an `outcome` once the wait is over. */
+/** The progress of a change. `outcome` is set once the wait has ended. */
 export type WaitProgress = {
   outcome?: Outcome;
   counts: Partial<Counts>;
-  /** The most urgent, if they are many. */
+  /** If there are many workloads, only the most urgent ones are included. */
   rows: Row[];
   rollouts: FollowedRollout[];
 };
 
 export type ForwardedRoute = "query/device" | "query/why" | "query/history" | "query/logs";
 
-/** What the page can ask of `drover ui`, each as a POST to `/api/NAME`. */
-export type Calls = { [R in ForwardedRoute]: { request: RequestOf<R>; reply: Replies[R] } } & {
-  /** The reply has no overview if the page `has` that read already. */
+/** The calls that the page makes to `drover ui`. Each is a POST to `/api/NAME`. */
+export type Calls = { [R in ForwardedRoute]: { request: RequestBody<R>; reply: Replies[R] } } & {
+  /** `has` identifies the snapshot that the page already has. If that is still current, the reply omits `overview`. */
   overview: {
     request: { has?: number; fresh?: boolean };
     reply: { overview?: Overview; ageMs: number; everyMs: number };

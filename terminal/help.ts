@@ -1,19 +1,19 @@
 import { type Command, Help, type HelpConfiguration } from "commander";
 
-const leastBeside = 30;
+const minDescriptionWidth = 30;
 
-/** Where a terminal leaves a description too little room beside its term, it goes below. */
+/** In a narrow terminal, prints each description below its option instead of beside it. */
 export const fittedHelp: HelpConfiguration = {
   minWidthToWrap: 10,
   formatItem(term, termWidth, description, helper) {
     const width = helper.helpWidth ?? 80;
-    if (!description || width - termWidth - 4 >= leastBeside)
+    if (!description || width - termWidth - 4 >= minDescriptionWidth)
       return Help.prototype.formatItem.call(helper, term, termWidth, description, helper);
     return `  ${term}\n${helper.boxWrap(description, width - 6).replace(/^/gm, "      ")}`;
   },
 };
 
-/** `examples` are by the words of a command, such as `token create`. */
+/** Appends examples to each command's help. They are keyed by the full command name, such as `token create`. */
 export function addExamples(parent: Command, examples: Record<string, string[]>, prefix = ""): void {
   for (const command of parent.commands) {
     const words = prefix + command.name();

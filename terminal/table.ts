@@ -6,7 +6,7 @@ export function table(headings: readonly string[], rows: readonly (readonly (str
     row.map((cell) => printable(String(cell))),
   );
   const widths = (cells[0] ?? []).map((_, column) =>
-    cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
+    cells.reduce((max, row) => Math.max(max, row[column]?.length ?? 0), 0),
   );
   return cells.map((row) =>
     row

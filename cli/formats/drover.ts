@@ -5,22 +5,24 @@ import type { Format } from "./format.ts";
 export const drover: Format = {
   recognizes: (value) => isRecord(value) && String(value.apiVersion).startsWith("drover"),
 
-  read(places, { selector, fallback }) {
-    for (const place of places) {
-      const { value, keptAsText } = place.source;
+  read(locations, { selector, fallback }) {
+    for (const location of locations) {
+      const { value, keptAsText } = location.source;
       for (const path of keptAsText) {
-        place
+        location
           .at(...path)
-          .warn("is read as text, to keep its spelling; quote it, or write the number in its shortest form");
+          .warn(
+            "is read as text, because a number would lose this spelling; quote it, or write the number in its shortest form",
+          );
       }
       let input = value;
       if (isRecord(value) && value.kind === "Deployment") {
         const own = ["where", "devices", "all"].find((key) => key in value);
         if (!own) input = { ...value, ...(selector ?? fallback) };
-        else if (selector) place.at(own).warn("decides where this runs, and not the command line");
+        else if (selector) location.at(own).warn("overrides --device, --where and --all");
       }
-      const document = place.parse(Document, input);
-      if (document) place.add(document);
+      const document = location.parse(Document, input);
+      if (document) location.add(document);
     }
   },
 };

@@ -7,58 +7,73 @@ import { locate, type Source } from "../input/source.ts";
 export type Selector = { devices: string[] } | { where: string } | { all: true };
 
 export type ReadOptions = {
-  /** From the command line. Both apply only where the file does not say where to run. */
+  /**
+   * The devices given on the command line. This and `fallback` apply only to documents with no selector of their own.
+   */
   selector?: Selector;
   fallback?: Selector;
   name?: string;
   project?: string;
   profile?: string[];
-  /** By service. */
+  /** The `--image` overrides, by service name. */
   images: Record<string, string>;
   imagePrefix?: string;
-  /** Drover's secrets, by the variable that takes each. */
+  /** The `--secret` mappings, from variable name to secret name. */
   secrets: Record<string, string>;
   env: Readonly<Record<string, string | undefined>>;
   disk: Disk;
 };
 
-/** What the readers have made of a command's files. Each line starts with its file and line. */
-export class Reading {
-  readonly documents: { document: Document; place: string }[] = [];
-  readonly problems: string[] = [];
-  readonly warnings: string[] = [];
+/** Identifies a kind of warning, so that no code has to look at a warning's text. */
+export type WarningCode = "UnsetVariable" | "General";
+export type Warning = { code: WarningCode; message: string };
 
-  at(source: Source, ...path: Path): Place {
-    return new Place(this, source, path);
+/** Collects what the readers produce from a command's files. Each message starts with its file and line. */
+export class ReadResult {
+  readonly documents: { document: Document; location: string }[] = [];
+  readonly problems: string[] = [];
+  readonly warnings: Warning[] = [];
+  /** Notes explain how a file was read. Unlike warnings, they do not fail `--strict`. */
+  readonly notes: string[] = [];
+
+  at(source: Source, ...path: Path): SourceLocation {
+    return new SourceLocation(this, source, path);
   }
 }
 
-/** A place in a file, about which a reader has something to say. */
-export class Place {
+/**
+ * A path within a source document. Readers report errors, warnings and converted documents through it, so that each one
+ * gets a file and line. `refuse` records an error without throwing, so that one run reports every error.
+ */
+export class SourceLocation {
   constructor(
-    private readonly reading: Reading,
+    private readonly result: ReadResult,
     readonly source: Source,
     readonly path: Path,
   ) {}
 
-  at(...more: Path): Place {
-    return new Place(this.reading, this.source, [...this.path, ...more]);
+  at(...more: Path): SourceLocation {
+    return new SourceLocation(this.result, this.source, [...this.path, ...more]);
   }
 
-  /** The top of a file that this one refers to. */
-  elsewhere(source: Source): Place {
-    return this.reading.at(source);
+  /** Returns the root of another file, such as one that this file includes. */
+  inFile(source: Source): SourceLocation {
+    return this.result.at(source);
   }
 
   refuse(message: string): undefined {
-    this.reading.problems.push(locate(this.source, { path: this.path, message }));
+    this.result.problems.push(locate(this.source, { path: this.path, message }));
   }
 
-  warn(message: string): undefined {
-    this.reading.warnings.push(locate(this.source, { path: this.path, message }));
+  warn(message: string, code: WarningCode = "General"): undefined {
+    this.result.warnings.push({ code, message: locate(this.source, { path: this.path, message }) });
   }
 
-  /** Reads the value that stands here. */
+  note(message: string): void {
+    this.result.notes.push(locate(this.source, { path: this.path, message }));
+  }
+
+  /** Validates the value at this location, and reports each error at the line of the field that caused it. */
   parse<T>(schema: z.ZodType<T>, value: unknown): T | undefined {
     const checked = check(schema, value);
     if (checked.ok) return checked.value;
@@ -66,8 +81,10 @@ export class Place {
     return undefined;
   }
 
-  /** Checks something that was made from what stands here, and whose paths are so not the file's. */
-  made<T>(schema: z.ZodType<T>, value: unknown): T | undefined {
+  /**
+   * Validates a value that a reader generated. Its fields are not in the file, so errors are reported at this location.
+   */
+  parseGenerated<T>(schema: z.ZodType<T>, value: unknown): T | undefined {
     const checked = check(schema, value);
     if (checked.ok) return checked.value;
     for (const problem of checked.problems) this.refuse(describeProblem(problem));
@@ -75,33 +92,35 @@ export class Place {
   }
 
   add(value: unknown): void {
-    const document = this.made(Document, value);
+    const document = this.parseGenerated(Document, value);
     if (document)
-      this.reading.documents.push({ document, place: `${this.source.file}:${this.source.lineOf(this.path)}` });
+      this.result.documents.push({ document, location: `${this.source.file}:${this.source.findLine(this.path)}` });
   }
 }
 
-/** `read` gets every source of its format at once, as several may make one deployment. */
+/** `read` receives all documents of its format at once, because several of them may form one deployment. */
 export type Format = {
   recognizes(value: unknown): boolean;
-  read(places: readonly Place[], options: ReadOptions): void;
+  read(locations: readonly SourceLocation[], options: ReadOptions): void;
 };
 
-/** A Drover name for another system's, which may hold dots and the like. */
-export function nameFor(foreign: string): string {
-  return foreign.replace(/[^\w-]+/g, "-").replace(/^[-_]+|-+$/g, "");
+/** Converts another system's name to a valid Drover name, by replacing dots and other symbols with dashes. */
+export function toDroverName(name: string): string {
+  return name.replace(/[^\w-]+/g, "-").replace(/^[-_]+|(?<!-)-+$/g, "");
 }
 
-export function warnOfOthers(
+export function warnUnknownKeys(
   value: object | null | undefined,
   known: readonly string[],
-  place: Place,
+  location: SourceLocation,
   instead = "Drover has no such setting",
 ): void {
   for (const key of Object.keys(value ?? {}))
-    if (!known.includes(key) && !key.startsWith("x-")) place.at(key).warn(`is ignored: ${instead}`);
+    if (!known.includes(key) && !key.startsWith("x-")) location.at(key).warn(`is ignored: ${instead}`);
 }
 
-export function placementFor(place: Place, { selector, fallback }: ReadOptions): Selector | undefined {
-  return selector ?? fallback ?? place.refuse("does not say where to run; use --device, --where or --all");
+export function requireSelector(location: SourceLocation, { selector, fallback }: ReadOptions): Selector | undefined {
+  return (
+    selector ?? fallback ?? location.refuse("does not say which devices to run on; use --device, --where or --all")
+  );
 }

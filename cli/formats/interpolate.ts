@@ -2,12 +2,13 @@ import { parseEnv } from "node:util";
 import { ValidationError } from "../../core/util/errors.ts";
 import { inputLimit, limits } from "../../core/util/limits.ts";
 import { isRecord, mapValues, own } from "../../core/util/records.ts";
-import { type Disk, readTextIfThere } from "../input/read-files.ts";
-import type { Place } from "./format.ts";
+import { withoutDocumentBoms } from "../../core/util/text.ts";
+import { type Disk, readOptionalFile } from "../input/read-files.ts";
+import type { SourceLocation } from "./format.ts";
 
 export type Variables = Readonly<Record<string, string | undefined>>;
 
-function closingBrace(text: string, from: number): number {
+function findClosingBrace(text: string, from: number): number {
   for (let i = from, depth = 1; i < text.length; i++) {
     if (text.startsWith("${", i)) depth++;
     if (depth > limits.nesting) break;
@@ -16,7 +17,7 @@ function closingBrace(text: string, from: number): number {
   throw new ValidationError('"${" is never closed; write $$ for a dollar sign');
 }
 
-/** Compose's `$V`, `${V}`, `${V:-default}`, `${V:?error}` and `${V:+other}`, each also without the colon. */
+/** Substitutes Compose's `$V`, `${V}`, `${V:-default}`, `${V:?error}` and `${V:+other}`. The colon is optional. */
 export function interpolate(text: string, variables: Variables, unset: (name: string) => void): string {
   const token = /\$(?:(\$)|([A-Za-z_]\w*)|(\{))/g;
   let [result, done] = ["", 0];
@@ -24,7 +25,7 @@ export function interpolate(text: string, variables: Variables, unset: (name: st
     result += text.slice(done, match.index) + (match[1] ?? "");
     let inside = match[2];
     if (match[3]) {
-      const end = closingBrace(text, token.lastIndex);
+      const end = findClosingBrace(text, token.lastIndex);
       inside = text.slice(token.lastIndex, end);
       token.lastIndex = end + 1;
     }
@@ -44,37 +45,46 @@ export function interpolate(text: string, variables: Variables, unset: (name: st
   return result + text.slice(done);
 }
 
-/** Every string in a value, and with `keys` its keys too. */
-export function interpolated(value: unknown, variables: Variables, place: Place, keys = false): unknown {
-  if (Array.isArray(value)) return value.map((item, i) => interpolated(item, variables, place.at(i), keys));
+/** Substitutes variables in every string within a value. If `keys` is true, map keys are substituted too. */
+export function interpolateAll(value: unknown, variables: Variables, location: SourceLocation, keys = false): unknown {
+  if (Array.isArray(value)) return value.map((item, i) => interpolateAll(item, variables, location.at(i), keys));
   if (isRecord(value)) {
     const filled = Object.entries(
-      mapValues(value, (child, key) => interpolated(child, variables, place.at(key), keys)),
+      mapValues(value, (child, key) => interpolateAll(child, variables, location.at(key), keys)),
     );
     return Object.fromEntries(
-      filled.map(([key, child]) => [keys ? interpolated(key, variables, place.at(key)) : key, child]),
+      filled.map(([key, child]) => [keys ? interpolateAll(key, variables, location.at(key)) : key, child]),
     );
   }
   if (typeof value !== "string") return value;
   try {
-    return interpolate(value, variables, (name) => place.warn(`${name} is not set, and is read as empty`));
+    return interpolate(value, variables, (name) =>
+      location.warn(`${name} is not set, and is read as empty`, "UnsetVariable"),
+    );
   } catch (error) {
     if (!(error instanceof ValidationError)) throw error;
-    return place.refuse(error.message) ?? "";
+    return location.refuse(error.message) ?? "";
   }
 }
 
-/** Gives nothing if there is no such file. A value in single quotes is literal, and any other may use those before it. */
+/**
+ * Reads a `.env` file, or returns undefined if it does not exist. Single-quoted values are literal. Other values can
+ * refer to earlier variables in the file, and to `variables`, which take precedence.
+ */
 export function readEnvFile(path: string, variables: Variables, disk: Disk): Record<string, string> | undefined {
-  const text = readTextIfThere(path, disk);
-  if (text === undefined) return undefined;
+  const raw = readOptionalFile(path, disk);
+  if (raw === undefined) return undefined;
+  const text = withoutDocumentBoms(raw);
   const starts = [...text.matchAll(/^[ \t]*(?:export +)?([\w.-]+) *= *('?)/gm)];
   const parsed = parseEnv(`${text}\n`) as Record<string, string>;
   const values = new Map<string, string>();
+  const inScope: Record<string, string | undefined> = Object.assign(Object.create(null), variables);
   for (const [, name = "", quote] of starts) {
-    const value = own(parsed, name);
-    if (value !== undefined)
-      values.set(name, quote ? value : interpolate(value, { ...Object.fromEntries(values), ...variables }, () => {}));
+    const written = own(parsed, name);
+    if (written === undefined) continue;
+    const value = quote ? written : interpolate(written, inScope, () => {});
+    values.set(name, value);
+    if (!Object.hasOwn(variables, name)) inScope[name] = value;
   }
   return Object.fromEntries(values);
 }

@@ -9,8 +9,8 @@ async function git(folder: string, ...args: string[]): Promise<string | undefine
   return result?.stdout.trim() || undefined;
 }
 
-/** The same for every spelling of one repository: over SSH or HTTPS, with or without a login. */
-function repositoryOf(remote: string): string {
+/** Normalizes a git remote, so that its SSH and HTTPS forms are equal, with or without credentials. */
+function normalizeRemote(remote: string): string {
   return remote
     .replace(/^\w[\w+]*:\/\//, "")
     .replace(/^[^/]*@/, "")
@@ -18,7 +18,10 @@ function repositoryOf(remote: string): string {
     .replace(/(\/?\.git)?\/*$/, "");
 }
 
-/** Names a folder by its repository and its place in that, so that every clone of it is the same folder. */
+/**
+ * Returns the folder's ID for `--prune`. It is derived from the git remote and the path within the repository, so it is
+ * the same in every clone. Returns undefined unless `paths` is a single folder.
+ */
 export async function folderIdentity(paths: readonly string[]): Promise<string | undefined> {
   const [path, ...others] = paths;
   if (!path || others.length > 0 || !(await stat(path).catch(() => undefined))?.isDirectory()) return undefined;
@@ -26,7 +29,7 @@ export async function folderIdentity(paths: readonly string[]): Promise<string |
   const root = await git(folder, "rev-parse", "--show-toplevel");
   if (!root) return digestValue([folder]);
   return digestValue([
-    repositoryOf((await git(folder, "config", "remote.origin.url")) ?? root),
+    normalizeRemote((await git(folder, "config", "remote.origin.url")) ?? root),
     relative(root, folder),
   ]);
 }

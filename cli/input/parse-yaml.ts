@@ -24,22 +24,35 @@ import type { Source } from "./source.ts";
 
 const tooDeep = `nests deeper than the limit of ${limits.nesting}`;
 
-/** What is left for all the files of a command. Aliases can repeat each other a billion times over. */
+/** The remaining parsing limits, shared by all files of a command. Nested aliases can expand exponentially. */
 export type Budget = { values: number; aliased: number; documents: number };
 export const newBudget = (): Budget => ({ values: 400_000, aliased: 250_000, documents: 50_000 });
 
-/** The library takes some 300 bytes for a token, so the limit on input alone would not keep it within memory. */
-const mostTokens = 600_000;
+/** The YAML library uses about 300 bytes per token, so the input size limit alone does not bound memory enough. */
+const maxTokens = 600_000;
 
-/** Keys under which `True` is a boolean. Anywhere else it is a word that a container may be given. */
+/** Under these keys `True` is a boolean. Elsewhere it stays text, because a container may expect that spelling. */
 const flags = ["all", "restart"];
 
 const composeTags = ["!reset", "!override"];
 
+/** Carries the line and the problem separately, for callers that parse YAML embedded in another file. */
+export class YamlError extends ValidationError {
+  constructor(
+    file: string,
+    readonly line: number,
+    readonly problem: string,
+  ) {
+    super(`${file}:${line}: ${problem}`);
+  }
+}
+
 type Refuse = (offset: number | undefined, message: string) => never;
 
-/** The library recurses, so depth is checked as it parses. Its stack also holds the document and a scalar. */
-function* tokensOf(text: string, lines: LineCounter, refuse: Refuse): Generator<CST.Token> {
+/**
+ * Tokenizes the text and checks its depth along the way, because deep nesting would overflow the YAML library's stack.
+ */
+function* tokenize(text: string, lines: LineCounter, refuse: Refuse): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
   let inDocument = 0;
@@ -48,7 +61,7 @@ function* tokensOf(text: string, lines: LineCounter, refuse: Refuse): Generator<
       inDocument = 0;
       yield token;
     }
-    if (++inDocument > mostTokens)
+    if (++inDocument > maxTokens)
       refuse(parser.offset, "this document is far over the limit of 256 KiB; split it, with --- between the parts");
     if (parser.stack.filter(CST.isCollection).length > limits.nesting) refuse(parser.offset, tooDeep);
   }
@@ -65,7 +78,7 @@ function isJson(text: string): boolean {
   }
 }
 
-function sourcesOf(file: TextFile, document: Document, lines: LineCounter, refuse: Refuse, budget: Budget): Source[] {
+function toSources(file: TextFile, document: Document, lines: LineCounter, refuse: Refuse, budget: Budget): Source[] {
   const anchors = new Map<string, Node>();
   const targets = new Map<unknown, Node | undefined>();
   visit(document, {
@@ -81,7 +94,7 @@ function sourcesOf(file: TextFile, document: Document, lines: LineCounter, refus
   let keptAsText: Path[] = [];
   let resets: Path[] = [];
 
-  /** As with `drover set`, what would not print back the same is text: 1.10, 007, 0x1F. */
+  /** As in `drover set`, a value that would lose its spelling as a number stays text: 1.10, 007, 0x1F. */
   function scalarValue({ value, source }: Scalar, path: Path): unknown {
     const inProperties = path.at(-2) === "properties";
     if (typeof value === "boolean") {
@@ -89,7 +102,7 @@ function sourcesOf(file: TextFile, document: Document, lines: LineCounter, refus
       return isFlag || String(value) === source ? value : source;
     }
     if (typeof value !== "number" || (Number.isFinite(value) && String(value) === source)) return value;
-    // The second is how Open Horizon writes a property.
+    // JSON numbers in properties are unambiguous. Open Horizon writes a property as `properties[i].value`.
     if (json && (inProperties || (path.at(-1) === "value" && path.at(-3) === "properties"))) return value;
     if (inProperties) keptAsText.push(path);
     return source;
@@ -129,18 +142,18 @@ function sourcesOf(file: TextFile, document: Document, lines: LineCounter, refus
     return Object.fromEntries([...merged, ...fields]);
   }
 
-  function lineOf(root: unknown, path: Path): number {
-    let [node, place] = [root, root];
+  function findLine(root: unknown, path: Path): number {
+    let [node, nearest] = [root, root];
     for (const step of path) {
       node = resolve(node);
       const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && keyText(key) === step) : undefined;
       node = isSeq(node) ? node.items[Number(step)] : pair?.value;
-      place = pair?.key ?? node ?? place;
+      nearest = pair?.key ?? node ?? nearest;
     }
-    return lines.linePos((isNode(place) && place.range?.[0]) || 0).line;
+    return lines.linePos((isNode(nearest) && nearest.range?.[0]) || 0).line;
   }
 
-  const textOf = (root: unknown): string => {
+  const originalText = (root: unknown): string => {
     const [start = 0, end] = (isNode(root) && root.range) || [];
     return " ".repeat(lines.linePos(start).col - 1) + file.text.slice(start, end);
   };
@@ -158,46 +171,48 @@ function sourcesOf(file: TextFile, document: Document, lines: LineCounter, refus
           {
             file: file.name,
             value,
-            text: () => textOf(root),
+            text: () => originalText(root),
             keptAsText,
             resets,
-            lineOf: (path: Path) => lineOf(root, path),
+            findLine: (path: Path) => findLine(root, path),
           },
         ];
   });
 }
 
-/** JSON as people write it, with comments that YAML does not know. They become blanks, so lines keep their numbers. */
+/**
+ * Replaces JavaScript-style comments in JSON with spaces. YAML would reject them, and spaces keep line numbers intact.
+ */
 function withoutJsonComments(text: string): string {
   if (!/^\s*(\/[*/]|[{[])/.test(text) || !/\/[*/]/.test(text)) return text;
   const blanked = text.replace(/"(?:[^"\\\n]|\\.)*"?|\/\*[\s\S]*?(?:\*\/|$)|\/\/.*/g, (part) =>
     part.startsWith('"') ? part : part.replace(/[^\n]/g, " "),
   );
-  // Otherwise it is YAML in flow style, where a bare URL is no comment.
+  // If the result is not JSON, the text is flow-style YAML, in which `//` can be part of an unquoted URL.
   return isJson(blanked) ? blanked : text;
 }
 
-/** Reads YAML, and with it JSON. Empty documents are left out. */
+/** Parses YAML or JSON, and skips empty documents. */
 export function parseYaml(given: TextFile, budget = newBudget()): Source[] {
   const file = { ...given, text: withoutJsonComments(withoutDocumentBoms(given.text)) };
   const lines = new LineCounter();
   const refuse: Refuse = (offset, message) => {
     const { line } = lines.linePos(offset ?? 0);
-    // Text copied from a web page often has these, and they look like spaces.
+    // Text copied from a web page often contains no-break spaces, which look like ordinary ones.
     const hint = file.text.split("\n", line).at(-1)?.includes("\u00a0") ? "; this line has a no-break space" : "";
-    throw new ValidationError(`${file.name}:${line}: ${message}${hint}`);
+    throw new YamlError(file.name, line, message + hint);
   };
-  // The core schema also under `%YAML 1.1`, where `restart: no` would be a boolean.
+  // The core schema is used even under `%YAML 1.1`, which would otherwise make `restart: no` a boolean.
   const composer = new Composer({ schema: "core", uniqueKeys: false, resolveKnownTags: false });
   const sources: Source[][] = [];
-  for (const document of composer.compose(tokensOf(file.text, lines, refuse), true, file.text.length)) {
+  for (const document of composer.compose(tokenize(file.text, lines, refuse), true, file.text.length)) {
     const known = isMap(document.contents) && document.has("services") ? composeTags : [];
     const unknownTag = document.warnings.find(
       ({ code, pos }) => code === "TAG_RESOLVE_FAILED" && !known.includes(file.text.slice(...pos)),
     );
     const problem = document.errors[0] ?? unknownTag;
     if (problem) refuse(problem.pos[0], problem.message);
-    sources.push(sourcesOf(file, document, lines, refuse, budget));
+    sources.push(toSources(file, document, lines, refuse, budget));
   }
   return sources.flat();
 }

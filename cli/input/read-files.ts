@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { ValidationError } from "../../core/util/errors.ts";
 import { inputLimit, limits } from "../../core/util/limits.ts";
 
-/** Where a reader finds the files that a document names, or that lie beside it. Node's `fs` is one. */
+/** The file system from which readers load referenced files, such as `.env`: Node's `fs`, or the console's uploads. */
 export type Disk = {
   statSync(path: string): { size: number; isFile(): boolean; isDirectory(): boolean };
   readdirSync(path: string): string[];
@@ -17,19 +17,21 @@ const causes: Record<string, string> = { ENOENT: "there is no such file or folde
 
 function unreadable(path: string): (error: NodeJS.ErrnoException) => never {
   return (error) => {
-    throw error.code
+    throw error.code && !(error instanceof ValidationError)
       ? new ValidationError(`${path}: ${causes[error.code] ?? `cannot be read (${error.code})`}`)
       : error;
   };
 }
 
-/** Goes into subfolders, but not hidden ones such as `.git`, and not through links, which may loop. */
-async function filesIn(folder: string): Promise<string[]> {
+/**
+ * Lists YAML and JSON files recursively. It skips hidden entries such as `.git`, and folder symlinks, which may loop.
+ */
+async function listFiles(folder: string): Promise<string[]> {
   const entries = await readdir(folder, { withFileTypes: true }).catch(unreadable(folder));
   const found: string[] = [];
   for (const entry of entries.filter(({ name }) => !name.startsWith("."))) {
     const path = join(folder, entry.name);
-    if (entry.isDirectory()) found.push(...(await filesIn(path)));
+    if (entry.isDirectory()) found.push(...(await listFiles(path)));
     else if (/\.(ya?ml|json)$/i.test(entry.name)) found.push(path);
   }
   return found.sort();
@@ -37,12 +39,12 @@ async function filesIn(folder: string): Promise<string[]> {
 
 async function expand(path: string): Promise<string[]> {
   if (path === "-" || !(await stat(path).catch(unreadable(path))).isDirectory()) return [path];
-  const files = await filesIn(path);
-  if (files.length === 0) throw new ValidationError(`${path}: holds no .yaml, .yml or .json file`);
+  const files = await listFiles(path);
+  if (files.length === 0) throw new ValidationError(`${path}: contains no .yaml, .yml or .json file`);
   return files;
 }
 
-/** UTF-8, or UTF-16 with a byte order mark, as Windows tools save it. */
+/** Decodes UTF-8, or UTF-16 with a byte order mark, which some Windows tools write. */
 export function decodeText(name: string, bytes: Buffer): string {
   const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.subarray(0, 2).toString("hex")] ?? "utf-8";
   try {
@@ -53,8 +55,8 @@ export function decodeText(name: string, bytes: Buffer): string {
   }
 }
 
-/** For a file that another one refers to. */
-export function readTextIfThere(path: string, disk: Disk): string | undefined {
+/** Reads a file that another file refers to. Returns undefined if it does not exist. */
+export function readOptionalFile(path: string, disk: Disk): string | undefined {
   let bytes: Buffer | undefined;
   try {
     const stats = disk.statSync(path);

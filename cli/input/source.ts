@@ -1,19 +1,19 @@
 import { describeProblem, type Path, type Problem } from "../../core/validation/check.ts";
 
-/** One YAML or JSON document of a file, as plain data that still knows its lines. */
+/** One YAML or JSON document as plain data, with a way to find the line of each value. */
 export type Source = {
   file: string;
   value: unknown;
-  /** As it was written. */
+  /** Returns the document's original text. */
   text(): string;
-  /** Of the value at `path`, or of the nearest thing around it that the file has. */
-  lineOf(path: Path): number;
+  /** Returns the line of the value at `path`, or of its nearest ancestor that exists. */
+  findLine(path: Path): number;
   /** Properties that look like numbers, and were read as text so as to keep their spelling. */
   keptAsText: Path[];
-  /** What Compose's `!reset` and `!override` take away from the files before this one. */
+  /** The paths that Compose's `!reset` and `!override` tags remove from earlier files. */
   resets: Path[];
 };
 
 export function locate(source: Source, problem: Problem): string {
-  return `${source.file}:${source.lineOf(problem.path)}: ${describeProblem(problem)}`;
+  return `${source.file}:${source.findLine(problem.path)}: ${describeProblem(problem)}`;
 }

@@ -1,6 +1,9 @@
 import type { Command, Option } from "commander";
 
-/** What may follow `typed`, which are the whole words after `drover`. With none, the shell offers files. */
+/**
+ * Returns completions for `partial`, given the complete words after `drover`. If there are none, the shell offers
+ * files.
+ */
 export function candidatesAfter(program: Command, typed: readonly string[], partial: string): string[] {
   let command = program;
   let options = program.options;

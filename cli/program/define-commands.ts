@@ -1,4 +1,5 @@
 import { Argument, type Command } from "commander";
+import { documentKinds } from "../../core/documents/kinds.ts";
 import { addExamples } from "../../terminal/help.ts";
 import { examples } from "./examples.ts";
 import {
@@ -22,51 +23,67 @@ function define(parent: Command, usage: string, summary: string, load: Load): Co
   });
 }
 
+/** Each kind of document as it is typed on the command line: lowercase, in the singular and the plural. */
+const kindChoices = documentKinds.flatMap(({ kind }) => [kind.toLowerCase(), `${kind.toLowerCase()}s`]);
+
 const allowEmpty = ["--allow-empty", "allow an edit after which a deployment matches no device"] as const;
-const force = ["--force", "replace containers even if they hold their lock file"] as const;
-const forceAfter = ["--force-after <duration>", "after this long, stop the jobs that the drain waits for"] as const;
+const force = ["--force", "replace containers even if they hold an update lock"] as const;
+const forceAfter = ["--force-after <duration>", "stop jobs that are still blocking the drain after this long"] as const;
 
 function defineChanges(program: Command): void {
   const change = (usage: string, summary: string, load: Load): Command =>
     addChangeOptions(define(program, usage, summary, load));
 
-  const apply = change("apply", "store documents, and wait for their workloads", () => import("../commands/apply.ts"));
+  const apply = change(
+    "apply",
+    "create or update documents, and wait for their workloads",
+    () => import("../commands/apply.ts"),
+  );
   const plan = define(
     program,
     "plan",
-    "show which containers an apply would touch",
+    "show which containers an apply would change",
     () => import("../commands/plan.ts"),
   );
   for (const command of [apply.option(...force), addRestartLimit(plan)]) {
     addFileOptions(command)
       .option(...allowEmpty)
-      .option("--prune", "delete the deployments that this folder once applied and no longer has")
+      .option("--prune", "delete deployments that were applied from this folder but are no longer in it")
       .option("--retry", "allow a revision that was rolled back, or start an aborted rollout again");
   }
 
   change(
     "rollback <deployment>",
-    "go back to its last good revision, all at once",
+    "roll a deployment back to its last good revision, on all devices at once",
     () => import("../commands/rollback.ts"),
   )
-    .option("--to <change>", "go to the revision that it had at this change", wholeNumber(1, 2 ** 48))
+    .option("--to <change>", "roll back to the deployment's revision as of this change number", wholeNumber(1, 2 ** 48))
     .option(...force);
   addWaitOptions(
-    define(program, "rollout", "show or steer a deployment's rollout", () => import("../commands/rollout.ts")),
+    define(
+      program,
+      "rollout",
+      "show, pause, resume or abort a deployment's rollout",
+      () => import("../commands/rollout.ts"),
+    ),
   )
     .addArgument(new Argument("<action>").choices(["status", "pause", "resume", "abort"]))
     .argument("<deployment>")
-    .option("--no-wait", "after resume, return at once");
+    .option("--no-wait", "with resume, do not wait for the rollout");
   addWaitOptions(
-    define(program, "wait <change>", "wait for a change, as its command did", () => import("../commands/wait.ts")),
+    define(program, "wait <change>", "wait for an earlier change to take effect", () => import("../commands/wait.ts")),
   );
 
-  addFileOptions(change("delete", "remove deployments or devices, and wait", () => import("../commands/delete.ts")))
-    .addArgument(
-      new Argument("[kind]").choices(["deployment", "deployments", "device", "devices", "drainrule", "drainrules"]),
-    )
+  addFileOptions(
+    change(
+      "delete",
+      "delete deployments, devices or other documents, and wait for their workloads to stop",
+      () => import("../commands/delete.ts"),
+    ),
+  )
+    .addArgument(new Argument("[kind]").choices(kindChoices))
     .argument("[names...]")
-    .option("--force", "forget a device at once and leave whatever runs there; override lock files")
+    .option("--force", "delete a device immediately, leaving its containers running; override update locks")
     .addOption(durationOption(...forceAfter).conflicts("force"));
 
   const set = change("set <device> <key=value...>", "set a device's properties", () => import("../commands/set.ts"));
@@ -80,25 +97,28 @@ function defineChanges(program: Command): void {
     () => import("../commands/start.ts"),
   );
   const restart = change("restart <device> <workload>", "restart a workload", () => import("../commands/restart.ts"));
-  restart.option("--pull", "fetch the image again first, for a tag that has moved");
+  restart.option("--pull", "pull the image first, in case its tag points to a new image");
 
   const drain = change(
     "drain <device>",
-    "stop its services, and wait for its jobs",
+    "stop a device's services, and wait for its jobs to finish",
     () => import("../commands/drain.ts"),
   );
   drain.addOption(durationOption(...forceAfter));
-  change("undrain <device>", "end a drain, and bring the services back", () => import("../commands/undrain.ts"));
+  change(
+    "undrain <device>",
+    "end a drain, and start the device's services again",
+    () => import("../commands/undrain.ts"),
+  );
 }
 
 function defineQueries(program: Command): void {
-  const kinds = ["devices", "deployments", "workloads", "device", "deployment", "workload", "drainrules", "drainrule"];
-  define(program, "get", "list devices, deployments or workloads", () => import("../commands/get.ts"))
-    .addArgument(new Argument("<kind>").choices(kinds))
+  define(program, "get", "list devices, deployments, workloads or other documents", () => import("../commands/get.ts"))
+    .addArgument(new Argument("<kind>").choices([...kindChoices, "workload", "workloads"]))
     .argument("[names...]")
     .option("--device <name>", "only on this device (repeatable)", collect)
-    .option("--where <constraint>", "only on devices that match")
-    .option("-w, --watch", "print again whenever it changes");
+    .option("--where <constraint>", "only on devices that match this constraint")
+    .option("-w, --watch", "print the list again whenever it changes");
 
   define(program, "describe", "show everything about one device or deployment", () => import("../commands/describe.ts"))
     .addArgument(new Argument("<kind>").choices(["device", "deployment"]))
@@ -107,27 +127,30 @@ function defineQueries(program: Command): void {
   define(
     program,
     "why <device> <workload>",
-    "explain why it is there or not, and its last restart",
+    "explain why a workload is or is not on a device, and why it last restarted",
     () => import("../commands/why.ts"),
   );
   define(
     program,
     "history [kind] [name]",
-    "list changes, newest first, or those of one name",
+    "list changes, newest first, optionally for one deployment, device or other document",
     () => import("../commands/history.ts"),
-  ).option("--limit <count>", "how many", wholeNumber(1, 1_000_000), 50);
+  ).option("--limit <count>", "the maximum number of changes to list", wholeNumber(1, 1_000_000), 50);
 
   define(program, "logs <device> <workload>", "print a container's output", () => import("../commands/logs.ts"))
-    .option("--tail <lines>", "only the last lines", wholeNumber(0, 2 ** 31 - 1))
-    .option("-f, --follow", "go on printing until the container ends");
+    .option("--tail <lines>", "print only this many lines from the end", wholeNumber(0, 2 ** 31 - 1))
+    .option("-f, --follow", "stream new output until the container exits");
 
   const match = define(
     program,
     "match <constraint>",
-    "list the devices that match",
+    "list the devices that match a constraint",
     () => import("../commands/match.ts"),
   );
-  match.option("-f, --file <path>", "try it offline on the Device in this file: exit 0 yes, 1 no, 2 invalid");
+  match.option(
+    "-f, --file <path>",
+    "test the Device in this file, offline; exits 0 if it matches, 1 if not, 2 on invalid input",
+  );
 
   define(
     program,
@@ -135,63 +158,94 @@ function defineQueries(program: Command): void {
     "print the JSON Schema of Drover's documents, for editors",
     () => import("../commands/schema.ts"),
   );
-  addFileOptions(define(program, "validate", "check files, offline", () => import("../commands/validate.ts")));
   addFileOptions(
-    define(program, "convert", "print files as Drover documents, offline", () => import("../commands/convert.ts")),
+    define(
+      program,
+      "validate",
+      "validate files without contacting the control plane",
+      () => import("../commands/validate.ts"),
+    ),
+  );
+  addFileOptions(
+    define(
+      program,
+      "convert",
+      "convert files to Drover documents without contacting the control plane",
+      () => import("../commands/convert.ts"),
+    ),
   );
 }
 
-function defineSetUp(program: Command): void {
-  const token = program.command("token").description("manage enrolment tokens");
-  define(token, "create", "make a token that lets devices enrol", () => import("../commands/token-create.ts"))
-    .option("--uses <count>", "how many devices it can enrol", wholeNumber(1, 1_000_000), 1)
-    .addOption(durationOption("--ttl <duration>", "how long it is good for", "1h"))
-    .option("--device <name>", "only for this name, in which * stands for any text")
-    .option("--replace", "allow taking the name of an enrolled device")
-    .option("--property <key=value>", "give enrolled devices this property (repeatable)", collect);
+function defineSetup(program: Command): void {
+  const token = program.command("token").description("manage enrollment tokens");
+  define(token, "create", "create an enrollment token", () => import("../commands/token-create.ts"))
+    .option("--uses <count>", "how many devices it can enroll", wholeNumber(1, 1_000_000), 1)
+    .addOption(durationOption("--ttl <duration>", "how long the token is valid", "1h"))
+    .option("--device <name>", "allow only this device name; * is a wildcard")
+    .option("--replace", "allow replacing an enrolled device of the same name")
+    .option("--property <key=value>", "set this property on each device that enrolls (repeatable)", collect);
 
   define(token, "list", "list the tokens that have not expired", () => import("../commands/token-list.ts"));
-  define(token, "revoke <id>", "make a token useless", () => import("../commands/token-revoke.ts"));
+  define(token, "revoke <id>", "revoke a token", () => import("../commands/token-revoke.ts"));
 
-  const secret = program.command("secret").description("manage secrets, and logins for registries");
+  const secret = program.command("secret").description("manage secrets and registry credentials");
   addChangeOptions(
-    define(secret, "set <name>", "store the value on standard input", () => import("../commands/secret-set.ts")),
+    define(
+      secret,
+      "set <name>",
+      "create or update a secret, reading its value from standard input",
+      () => import("../commands/secret-set.ts"),
+    ),
   )
-    .option("--registry <host>", "it is the USER:PASSWORD for pulling from this registry")
+    .option("--registry <host>", "use the value, USER:PASSWORD, to pull images from this registry")
     .option(...force);
   define(secret, "list", "list the secrets, without their values", () => import("../commands/secret-list.ts"));
   addChangeOptions(
-    define(secret, "delete <name>", "erase one that is not in use", () => import("../commands/secret-delete.ts")),
+    define(secret, "delete <name>", "delete a secret that is not in use", () => import("../commands/secret-delete.ts")),
   );
 
-  define(program, "connect", "save a deployed stack as the context", () => import("../commands/connect.ts"))
+  define(
+    program,
+    "connect",
+    "connect to a deployed stack, and save it as the current context",
+    () => import("../commands/connect.ts"),
+  )
     .option("--stack <name>", "the CloudFormation stack", "Drover")
-    .option("--region <region>", "else the profile's, or AWS_REGION")
-    .option("--profile <name>", "always sign with this AWS profile");
+    .option("--region <region>", "the AWS region; defaults to AWS_REGION or the profile's region")
+    .option("--profile <name>", "the AWS profile to use for every command in this context");
 
   define(
     program,
     "resync [devices...]",
-    "send devices their targets again and have them report, as after a restore",
+    "resend devices their desired state and request their status, for example after a restore",
     () => import("../commands/resync.ts"),
   );
 
-  define(program, "ui", "serve the web console on loopback", () => import("../commands/ui.ts"))
-    .option("--port <port>", "by default 7420, or a free one if that is taken", wholeNumber(0, 65_535))
-    .option("--no-open", "print its address, and open no browser");
+  define(program, "ui", "serve the web console on localhost", () => import("../commands/ui.ts"))
+    .option(
+      "--port <port>",
+      "the port to listen on; defaults to 7420, or a free port if that is in use",
+      wholeNumber(0, 65_535),
+    )
+    .option("--no-open", "print the URL without opening a browser");
 
   define(program, "local", "run the embedded control plane in the foreground", () => import("../commands/local.ts"))
-    .requiredOption("--data <dir>", "where it keeps everything")
-    .option("--listen <address>", "serve gateways on this address, and not on loopback alone")
-    .option("--advertise <host>", "where gateways reach it, if not at that address")
-    .option("--port <port>", "the API's port; 0 is the one it had last, or a free one", wholeNumber(0, 65_535), 0);
+    .requiredOption("--data <dir>", "the directory for the control plane's data")
+    .option("--listen <address>", "listen for gateways on this address; defaults to localhost only")
+    .option("--advertise <host>", "the host that gateways connect to, if it differs from --listen")
+    .option(
+      "--port <port>",
+      "the API port; 0 reuses the previous port, or picks a free one",
+      wholeNumber(0, 65_535),
+      0,
+    );
 }
 
 function defineCompletion(program: Command): void {
   define(
     program,
     "completion",
-    "print a script that completes commands in a shell",
+    "print a shell completion script",
     () => import("../commands/completion.ts"),
   ).addArgument(new Argument("<shell>").choices(["bash", "zsh", "fish"]));
   program.command("__complete [words...]", { hidden: true }).action(async (words: string[]) => {
@@ -204,7 +258,7 @@ function defineCompletion(program: Command): void {
 export function defineCommands(program: Command): void {
   defineChanges(program);
   defineQueries(program);
-  defineSetUp(program);
+  defineSetup(program);
   defineCompletion(program);
   addExamples(program, examples);
 }

@@ -1,4 +1,4 @@
-/** For each command, what its help ends with. */
+/** The examples at the end of each command's help. */
 export const examples: Record<string, string[]> = {
   apply: ["drover apply -f fleet/ --prune --max-restarts 10", 'drover apply -f compose.yaml --where "site == north"'],
   plan: ["drover plan -f telemetry.yaml"],

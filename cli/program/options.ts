@@ -10,14 +10,14 @@ export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-export function wholeNumber(least: number, most: number): (text: string) => number {
+export function wholeNumber(min: number, max: number): (text: string) => number {
   return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
   };
 }
 
-/** Its value is in milliseconds. */
+/** Defines an option whose value is parsed to milliseconds. */
 export function durationOption(flags: string, description: string, fallback?: string): Option {
   return new Option(flags, description).default(fallback && parseDuration(fallback), fallback).argParser((text) => {
     try {
@@ -32,21 +32,21 @@ export function addFileOptions(command: Command): Command {
   return command
     .option("-f, --file <path>", "a file, a folder, or - for standard input (repeatable)", collect)
     .addOption(new Option("--format <format>", "read files as this format").choices(formatNames))
-    .option("--device <name>", "where to run what does not say so itself (repeatable)", collect)
-    .addOption(new Option("--where <constraint>", "the same, by constraint").conflicts("device"))
-    .addOption(new Option("--all", "the same, on every device").conflicts(["device", "where"]))
-    .option("--strict", "refuse a file that would get a warning")
+    .option("--device <name>", "run on this device, unless the file selects its own devices (repeatable)", collect)
+    .addOption(new Option("--where <constraint>", "run on devices that match this constraint").conflicts("device"))
+    .addOption(new Option("--all", "run on every device").conflicts(["device", "where"]))
+    .option("--strict", "treat warnings about files as errors")
     .option("--secret <VAR=NAME>", "take a variable's value from a secret (repeatable)", collect)
-    .option("--name <name>", "the deployment that a Compose file or Horizon policy becomes")
-    .option("--project <name>", "what the names of a Compose file's workloads start with; by default --name")
-    .option("--profile <name>", "turn a Compose profile on (repeatable)", collect)
+    .option("--name <name>", "the deployment name for a Compose file or Horizon policy")
+    .option("--project <name>", "the prefix for a Compose file's workload names; defaults to --name")
+    .option("--profile <name>", "enable a Compose profile (repeatable)", collect)
     .option("--image <SERVICE=REF>", "the image of a Compose service (repeatable)", collect)
-    .option("--image-prefix <repository>", "where the images of services with build: are, each under its name");
+    .option("--image-prefix <repository>", "use <repository>/<service> as the image of services that have build:");
 }
 
 export function addWaitOptions(command: Command): Command {
   return command
-    .addOption(durationOption("--timeout <duration>", "give up when nothing has settled for this long", "5m"))
+    .addOption(durationOption("--timeout <duration>", "stop waiting after this long without progress", "5m"))
     .addOption(durationOption("--settle <duration>", "how long a container must run to count as done", "1s"))
     .option("--require-all", "wait for offline and draining devices too");
 }
@@ -54,7 +54,7 @@ export function addWaitOptions(command: Command): Command {
 export function addRestartLimit(command: Command): Command {
   return command.option(
     "--max-restarts <count>",
-    "refuse to stop more running containers than this",
+    "refuse the change if it would stop more running containers than this",
     wholeNumber(0, 2 ** 31),
   );
 }

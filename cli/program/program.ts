@@ -7,10 +7,12 @@ export function makeProgram(): Command {
   const program = new Command("drover")
     .description("Runs containers on fleets of Linux gateways")
     .version(version)
-    .option("--context <file>", "the control plane to use; else DROVER_CONTEXT, or the one last saved")
-    .addOption(new Option("-o, --output <format>", "how to print").choices(["table", "json", "yaml"]).default("table"))
+    .option("--context <file>", "the control plane's context file; defaults to DROVER_CONTEXT, then the saved context")
+    .addOption(
+      new Option("-o, --output <format>", "the output format").choices(["table", "json", "yaml"]).default("table"),
+    )
     .configureHelp({ ...fittedHelp, showGlobalOptions: true })
-    .showHelpAfterError("Add --help to see what it takes, with an example.")
+    .showHelpAfterError("Add --help to see usage and examples.")
     .exitOverride();
 
   defineCommands(program);

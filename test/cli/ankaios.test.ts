@@ -9,7 +9,7 @@ const manifest = (fields = {}, config = {}) =>
       w: { runtime: "podman", agent: "gw-1", runtimeConfig: stringify({ image: "x", ...config }), ...fields },
     },
   });
-const workloadOf = async (...args) => (await read(manifest(...args))).documents[0].workloads.w;
+const readWorkload = async (...args) => (await read(manifest(...args))).documents[0].workloads.w;
 
 test("a workload becomes a deployment of the same name, on its agent", async () => {
   const fields = { tags: [{ key: "owner", value: "us" }], dependencies: { db: "ADD_COND_SUCCEEDED" } };
@@ -38,10 +38,10 @@ test.each([
   [{ restartPolicy: "ALWAYS" }, "always"],
   [{ restartPolicy: "ON_FAILURE" }, "on-failure"],
 ])("%j restarts as %s", async (fields, restart) => {
-  expect(await workloadOf(fields)).toMatchObject({ restart });
+  expect(await readWorkload(fields)).toMatchObject({ restart });
 });
 
-test("options become fields, and none is left that would blind the agent", async () => {
+test("options become fields, and those that hide a container from the agent are dropped", async () => {
   const commandOptions =
     "--rm -dit --restart=always --name mine -p 80:80 -eA=b=c -v v:/v --entrypoint /bin/sh --net host";
   const { documents, warnings } = await read(manifest({}, { commandOptions: commandOptions.split(" ") }));
@@ -54,7 +54,7 @@ test("options become fields, and none is left that would blind the agent", async
     entrypoint: ["/bin/sh"],
     podmanArgs: ["-i", "-t", "--name", "mine", "--net", "host"],
   });
-  expect(warnings).toEqual([expect.stringMatching(/f\.yaml:5: .*--rm is left out/)]);
+  expect(warnings).toEqual([expect.stringMatching(/f\.yaml:5: .*--rm is ignored/)]);
 });
 
 test("configs fill in the agent, the options and the files, unescaped", async () => {
@@ -78,9 +78,9 @@ test("configs fill in the agent, the options and the files, unescaped", async ()
 });
 
 test("the command line says where to run what names no agent", async () => {
-  const homeless = manifest({ agent: undefined });
-  expect((await read(homeless)).refusal).toContain("--device");
-  expect((await read(homeless, { where: "a == 1" })).documents).toMatchObject([{ where: "a == 1" }]);
+  const withoutAgent = manifest({ agent: undefined });
+  expect((await read(withoutAgent)).refusal).toContain("--device");
+  expect((await read(withoutAgent, { where: "a == 1" })).documents).toMatchObject([{ where: "a == 1" }]);
   expect((await read(manifest({ agent: "" }))).documents).toMatchObject([{ devices: [] }]);
 });
 
@@ -88,7 +88,7 @@ test.each([
   [manifest({ configs: { a: "b" } }), /no config b/],
   [manifest({}, { comandArgs: [] }), /^f\.yaml:5: .*"commandArgs"/],
   [manifest({ runtimeConfig: "image: [" }), /^f\.yaml:5: workloads\.w\.runtimeConfig: line 1/],
-])("what cannot be honoured is refused (%#)", async (content, expected) => {
+])("what cannot be honored is refused (%#)", async (content, expected) => {
   expect((await read(content)).refusal).toMatch(expected);
 });
 
@@ -102,7 +102,7 @@ describe.skipIf(!shared)("Ankaios's own files", () => {
     ["empty-filter-mask", /empty filter mask/],
     ["malformed-api-version", /apiVersion/],
     ["missing-agent", /agent: is missing/],
-    ["template-syntax-error", /its template fails/],
+    ["template-syntax-error", /cannot render the template/],
     ["unsupported-api-version", /apiVersion/],
     ["workload-name-too-long.set-state", /1 to 63/],
   ])("%s is refused for its fault", async (name, expected) => {

@@ -2,8 +2,8 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { folderWith, read, readPath } from "./files.ts";
 
-/** `service` is the inside of a flow map, for the service `a` of the project `p`. */
-const fileOf = (service, rest = "") => `services:\n  a: {image: x, ${service}}\n${rest}`;
+/** Builds a Compose file with one service, `a`. `service` is its fields in YAML flow style, without the braces. */
+const composeFile = (service, rest = "") => `services:\n  a: {image: x, ${service}}\n${rest}`;
 
 async function project(files, options = {}, given = ["compose.yaml"]) {
   const folder = folderWith(typeof files === "string" ? { "compose.yaml": files } : files);
@@ -40,14 +40,14 @@ test.each([
   ["privileged: true, cap_add: [NET_ADMIN]", { podmanArgs: ["--cap-add=NET_ADMIN", "--privileged"] }],
   ["network_mode: host", { networks: { host: {} } }],
 ])("%s carries over", async (fields, expected) => {
-  expect(await project(fileOf(fields))).toMatchObject({ a: expected, warnings: [] });
+  expect(await project(composeFile(fields))).toMatchObject({ a: expected, warnings: [] });
 });
 
 test("variables come from the environment before .env, and env_file goes under environment", async () => {
   const environment = "{A: '${A}', B: $B, C: '${C:-${B}!}', D: '${A:+set}', E: $$E, F: , G: mine}";
   const { a } = await project(
     {
-      "compose.yaml": fileOf(`environment: ${environment}, env_file: app.env`),
+      "compose.yaml": composeFile(`environment: ${environment}, env_file: app.env`),
       ".env": "\uFEFF# comment\r\nA=file\r\nB='$literal'\r\nF=passed\r\n",
       "app.env": 'G=theirs\nH="two words"',
     },
@@ -60,8 +60,10 @@ test("variables come from the environment before .env, and env_file goes under e
 test("later files merge into earlier ones, unless they reset or override", async () => {
   const { a } = await project(
     {
-      "compose.yaml": fileOf("command: [a], ports: [1:1], environment: [A=1, B=1], volumes: [v:/v, w:/w], user: u"),
-      "more.yaml": fileOf(
+      "compose.yaml": composeFile(
+        "command: [a], ports: [1:1], environment: [A=1, B=1], volumes: [v:/v, w:/w], user: u",
+      ),
+      "more.yaml": composeFile(
         "command: [b], ports: !override [2:2], environment: {B: 2}, volumes: [x:/v], user: !reset null",
       ),
     },
@@ -74,7 +76,7 @@ test("later files merge into earlier ones, unless they reset or override", async
 
 test("extends and include find paths from their own files", async () => {
   const { workloads } = await project({
-    "compose.yaml": `include: [db/compose.yaml]\n${fileOf("extends: {file: base/b.yaml, service: b}", "  c: {extends: a, user: v}")}`,
+    "compose.yaml": `include: [db/compose.yaml]\n${composeFile("extends: {file: base/b.yaml, service: b}", "  c: {extends: a, user: v}")}`,
     "base/b.yaml": "services: {b: {user: u, volumes: ['./b.conf:/b.conf:ro']}}",
     "base/b.conf": "text",
     "db/compose.yaml": "services: {db: {image: 'db:${TAG}'}}",
@@ -87,10 +89,10 @@ test("extends and include find paths from their own files", async () => {
   });
 });
 
-test("dependencies, links and borrowed volumes keep their meaning, and profiles choose services", async () => {
+test("dependencies, links and volumes_from keep their meaning, and profiles choose services", async () => {
   const needs = "depends_on: {b: {condition: service_healthy}, c: {condition: service_completed_successfully}}";
   const others = "  b: {image: x}\n  c: {image: x}\n  d: {image: x, volumes: [v:/v]}\n  e: {image: x, profiles: [dev]}";
-  const text = fileOf(`${needs}, links: ['d:store'], volumes_from: ['d:ro']`, others);
+  const text = composeFile(`${needs}, links: ['d:store'], volumes_from: ['d:ro']`, others);
   const { a, workloads } = await project(text);
   expect(a).toMatchObject({ volumes: ["p_v:/v:ro"], startedIsEnough: true });
   expect(a.dependsOn).toEqual({ "p-b": "healthy", "p-c": "succeeded", "p-d": "running" });
@@ -99,10 +101,10 @@ test("dependencies, links and borrowed volumes keep their meaning, and profiles 
   expect((await project(text, { profile: ["dev"] })).workloads).toHaveProperty("p-e");
 });
 
-test("small files travel, and a secret's value does not", async () => {
+test("small files are embedded, and a secret's value is not", async () => {
   const declared = "secrets: {key: {file: key.txt}}\nconfigs: {c: {content: hello}}";
   const { a, warnings } = await project({
-    "compose.yaml": fileOf("volumes: ['./site:/srv:ro'], secrets: [key], configs: [c]", declared),
+    "compose.yaml": composeFile("volumes: ['./site:/srv:ro'], secrets: [key], configs: [c]", declared),
     "site/index.html": "<p>",
     "site/img/dot.gif": Buffer.from([0xff, 0]),
     "key.txt": "value",
@@ -121,30 +123,36 @@ test("the command line gives images and secrets", async () => {
   });
 });
 
-test("a field that cannot be honoured is a warning, and with --strict an error", async () => {
+test("an error comes with the warnings about unset variables, and no others", async () => {
+  const { refusal } = await project(composeFile("stop_grace_period: '${T}x', isolation: hyperv"));
+  expect(refusal).toMatch(/not a duration.*T is not set/s);
+  expect(refusal).not.toContain("isolation");
+});
+
+test("a field that cannot be honored is a warning, and with --strict an error", async () => {
   const named = /compose\.yaml:2: services\.a\.isolation: is ignored/;
-  expect((await project(fileOf("isolation: hyperv"))).warnings).toEqual([expect.stringMatching(named)]);
-  expect((await project(fileOf("isolation: hyperv"), { strict: true })).refusal).toMatch(named);
+  expect((await project(composeFile("isolation: hyperv"))).warnings).toEqual([expect.stringMatching(named)]);
+  expect((await project(composeFile("isolation: hyperv"), { strict: true })).refusal).toMatch(named);
 });
 
 test.each([
   ["services: {a: {build: .}}", /build: .*--image a=REF/],
-  [fileOf("volumes: [./gone:/x]"), /gone is not there/],
-  [fileOf("env_file: gone.env"), /gone\.env is not there/],
-  [fileOf("user: '${U:?who}'"), /U is required: who/],
-  [fileOf("depends_on: [b]"), /b: is no service/],
-  [fileOf("extends: a"), /circle/],
-  [`include: [compose.yaml, compose.yaml]\n${fileOf("")}`, /circle/],
-  [fileOf("network_mode: 'service:b'"), /network stack/],
-  [fileOf("image: y"), /image is given twice/],
+  [composeFile("volumes: [./gone:/x]"), /gone does not exist/],
+  [composeFile("env_file: gone.env"), /gone\.env does not exist/],
+  [composeFile("user: '${U:?who}'"), /U is required: who/],
+  [composeFile("depends_on: [b]"), /b: is not a service/],
+  [composeFile("extends: a"), /cycle/],
+  [`include: [compose.yaml, compose.yaml]\n${composeFile("")}`, /cycle/],
+  [composeFile("network_mode: 'service:b'"), /network stack/],
+  [composeFile("image: y"), /image is given twice/],
 ])("what cannot run is refused (%#)", async (text, expected) => {
   expect((await project(text)).refusal).toMatch(expected);
 });
 
 describe("balena", () => {
-  test("is known by its labels, and has its own meanings", async () => {
+  test("is recognized by its labels, and has its own defaults", async () => {
     const labels = "{io.balena.update.strategy: kill-then-download, io.balena.features.dbus: '1'}";
-    expect((await project(fileOf(`labels: ${labels}, ports: ['80'], user: $U`))).a).toMatchObject({
+    expect((await project(composeFile(`labels: ${labels}, ports: ['80'], user: $U`))).a).toMatchObject({
       restart: "always",
       ports: ["80:80"],
       user: "$U",
@@ -154,14 +162,41 @@ describe("balena", () => {
   });
 
   test("reads a policy that it does not know as always, and names a feature that is missing", async () => {
-    const text = fileOf("restart: 'on-failure:3', labels: [io.balena.features.supervisor-api=1]");
+    const text = composeFile("restart: 'on-failure:3', labels: [io.balena.features.supervisor-api=1]");
     const { a, warnings } = await project(text);
     expect(a.restart).toBe("always");
     expect(warnings.join("\n")).toMatch(/supervisor-api: is ignored.*restart: is read as always/s);
   });
 
+  test.each([
+    "environment: {LABEL: io.balena.features.dbus}",
+    "environment: [io.balena.x=1]",
+    "command: [echo, io.balena.update.strategy]",
+    "labels: {note: io.balena.features.dbus}",
+  ])("a file with %s stays Compose", async (fields) => {
+    const result = await project(composeFile(`${fields}, user: $U`), { env: { U: "me" } });
+    expect(result).toMatchObject({ a: { restart: "no", user: "me" }, warnings: [] });
+  });
+
+  test.each(["{io.balena.features.dbus: '1'}", "[io.balena.features.dbus=1]"])(
+    "a file with the labels %s gets a note, which --strict accepts",
+    async (labels) => {
+      const { a, warnings } = await project(composeFile(`labels: ${labels}`), { strict: true });
+      expect(a.restart).toBe("always");
+      expect(warnings).toEqual([expect.stringMatching(/^note: .*compose\.yaml:2: services\.a\.labels: .*balena/)]);
+    },
+  );
+
+  test("the note explains an error that balena's rules cause", async () => {
+    const text = "services: {a: {image: 'x:${TAG}', labels: [io.balena.features.dbus=1]}}";
+    expect((await project(text, { env: { TAG: "1" } })).refusal).toMatch(/not an image name.*variables are not/s);
+  });
+
   test("can be asked for", async () => {
-    expect((await project(fileOf(""), { format: "balena" })).a.restart).toBe("always");
+    expect(await project(composeFile(""), { format: "balena" })).toMatchObject({
+      a: { restart: "always" },
+      warnings: [],
+    });
   });
 });
 

@@ -6,7 +6,7 @@ import { folderWith, read, readPath } from "./files.ts";
 const head = "apiVersion: drover/v1\nkind: Deployment\nname: d\nall: true\nworkloads:\n  a:\n";
 /** The fields start on line 8. */
 const withFields = (...lines) => `${head}    image: app:1\n${lines.map((line) => `    ${line}\n`).join("")}`;
-const workloadOf = async (text) => (await read(text)).documents[0].workloads.a;
+const readWorkload = async (text) => (await read(text)).documents[0].workloads.a;
 
 const clean = withFields("command:", "  - |", "    two", "    lines é");
 
@@ -20,7 +20,7 @@ test.each([
 });
 
 test("a value keeps its spelling", async () => {
-  const { env, command, restart } = await workloadOf(
+  const { env, command, restart } = await readWorkload(
     withFields(
       "env: {A: 1.10, B: 007, C: True, D: 12345678901234567890, E: no, 1e3: 5}",
       "command: [x, 0x1F, FALSE]",
@@ -59,7 +59,7 @@ test.each([
   [withFields("healthcheck: {command: x, interval: 1ms}"), /^f\.yaml:8: .*at least 100ms/],
   [
     withFields("kube: '{kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i}]}}'"),
-    /^f\.yaml:7: .*beside kube/,
+    /^f\.yaml:7: .*cannot be used with kube/,
   ],
   [`${head}    kube: "{kind: Service, metadata: {name: s}}"`, /^f\.yaml:7: .*kind: must be Pod or/],
   [`${head}    kube: "a: ["`, /^f\.yaml:7: workloads\.a\.kube: /],
@@ -78,7 +78,7 @@ test.each([
   ],
   [Buffer.from("a: 1\nb: caf\xe9\n", "latin1"), /^f\.yaml:2: is not UTF-8/],
   ["apiVersion:\u00a0drover/v1\nkind: Device\n", /^f\.yaml:1: .*no-break space/],
-  ["# nothing\n", /holds no document/],
+  ["# nothing\n", /contains no documents/],
   ["[".repeat(100_000), /limit of 32/],
   ["a: &a [*a]", /limit of 32/],
   [bomb.join("\n"), /aliases expand/],

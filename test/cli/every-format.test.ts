@@ -82,7 +82,7 @@ const options = { name: "p", all: true, env: {} };
 
 describe.each(Object.entries(samples))("%s", (format, clean) => {
   const commented = format === "horizon" ? `/* a */\n${clean}// b\n` : `# a\n---\n---\n${clean}...\n---\n# b\n`;
-  // A pod's manifest is kept as it was written, and only what it says is an input.
+  // A pod manifest keeps its original text, so manifests are compared after parsing.
   const meaning = async (content) =>
     JSON.stringify((await read(content, options)).documents, (key, value) =>
       key === "kube" ? parseAllDocuments(value) : value,

@@ -14,7 +14,7 @@ export function folderWith(files) {
   return folder;
 }
 
-/** The documents or the refusal, and the warnings. */
+/** Returns the documents and the lines printed to standard error, or the error message if the input is refused. */
 export async function readPath(path, options) {
   const warnings = [];
   const spy = vi.spyOn(process.stderr, "write").mockImplementation((line) => warnings.push(line.trim()));

@@ -99,7 +99,7 @@ test("a required service is the same workload for all that need it, on a network
     a: { dependsOn: { gps: "running" }, networks: { "hzn-gps": {} } },
     gps: { image: "docker.io/us/gps", networks: { "hzn-gps": { aliases: ["gps"] } } },
   });
-  expect((await readAll({ a: files.a }, { all: true })).refusal).toMatch(/definition of gps for amd64 is not there/);
+  expect((await readAll({ a: files.a }, { all: true })).refusal).toMatch(/definition of gps for amd64 is missing/);
 });
 
 test("variables come from the environment, and then from each folder's own hzn.json", async () => {
@@ -137,12 +137,12 @@ test.each([
     "deployment.x",
   ],
   ["user input", { web: definition("web"), input: { serviceUrl: "web", input: [] } }, "input.json:3: input"],
-])("a misspelt key of %s is not dropped silently", async (_, files, place) => {
+])("a misspelled key of %s is not dropped silently", async (_, files, place) => {
   const { warnings } = await readAll(files, { device: ["gw-1"] });
   expect(warnings).toEqual([expect.stringContaining(`${place}: is ignored`)]);
 });
 
-test("a misspelt HostIP is refused, as the port would be open on every address", async () => {
+test("a misspelled HostIP is refused, as the port would be open on every address", async () => {
   const web = definition("web", {}, { ports: [{ HostPort: "80:80", HostAddress: "127.0.0.1" }] });
   expect((await readAll({ web }, { all: true })).refusal).toContain("HostAddress: unknown key");
 });

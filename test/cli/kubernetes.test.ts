@@ -27,7 +27,7 @@ test("a pod takes its ConfigMaps along, and what podman lacks is named", async (
   const others = ["ConfigMap", "Service"].map((kind) => stringify({ apiVersion: "v1", kind, metadata: { name: "m" } }));
   const { documents, warnings } = await read([pod({}), ...others].join("---\n"), { all: true });
   expect(documents[0].workloads.job.kube.match(/^kind: .*/gm)).toEqual(["kind: ConfigMap", "kind: Pod"]);
-  expect(warnings).toEqual([expect.stringContaining("podman has no Service")]);
+  expect(warnings).toEqual([expect.stringContaining("podman does not support the kind Service")]);
 });
 
 test("a MachineDrainRule's entries are alternatives, and the parts of one all hold", async () => {

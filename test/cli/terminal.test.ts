@@ -43,7 +43,7 @@ test("a watch ends once its reader has gone", async () => {
   expect(await watch).toMatchObject({ exitCode: 0, stderr: "" });
 });
 
-test("a terminal gets no colour, and no escape sequence from a value", async () => {
+test("a terminal gets no color, and no escape sequence from a value", async () => {
   for (const line of [
     "get devices",
     "describe device gw-1",

@@ -12,9 +12,9 @@ import { folderWith } from "./files.ts";
 const authority = await makeAuthority();
 
 async function post(credential) {
-  const heard = [];
+  const received = [];
   const server = createServer(credential, (_, reply) => reply.end("ok"));
-  server.on("secureConnection", (socket) => socket.on("data", (data) => heard.push(String(data))));
+  server.on("secureConnection", (socket) => socket.on("data", (data) => received.push(String(data))));
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => server.close().closeAllConnections());
   const url = `https://127.0.0.1:${server.address().port}`;
@@ -23,14 +23,14 @@ async function post(credential) {
     ({ payload }) => payload,
     ({ message }) => message,
   );
-  return { answer, hasToken: heard.join("").includes("the-token") };
+  return { answer, hasToken: received.join("").includes("the-token") };
 }
 
 test("the operator's token goes to the server of the context's authority", async () => {
   expect(await post(await makeServerCredential(authority, "127.0.0.1"))).toEqual({ answer: "ok", hasToken: true });
 });
 
-async function ofDevice() {
+async function makeDeviceCredential() {
   const { csr, privateKey } = await makeKey();
   return { cert: await signRequest(authority, csr), key: privateKey };
 }
@@ -38,11 +38,11 @@ async function ofDevice() {
 test.each([
   ["of another authority with the same name", async () => makeServerCredential(await makeAuthority(), "127.0.0.1")],
   ["for another host", () => makeServerCredential(authority, "127.0.0.2")],
-  ["of a device", ofDevice],
+  ["of a device", makeDeviceCredential],
   [
     "that a device has signed",
     async () => {
-      const device = await ofDevice();
+      const device = await makeDeviceCredential();
       const { cert, key } = await makeServerCredential(device, "127.0.0.1");
       return { cert: `${cert}\n${device.cert}`, key };
     },

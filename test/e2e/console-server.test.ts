@@ -77,7 +77,7 @@ test("a dropped folder comes whole, and its Compose file is read with the .env b
 test("a page without the token is told so, and an empty fleet says what to do", async () => {
   const { url, oneTimeUrl } = await serve(0);
   const { page, sees } = await openPage(new URL(url).origin);
-  await sees("This page has no access yet");
+  await sees("You are not signed in");
   await page.goto(oneTimeUrl());
   await sees("No devices yet");
 });
@@ -101,7 +101,7 @@ test("only the console's own page, with this run's token, reaches the API", asyn
   for (const authorization of ["", "Bearer wrong"]) expect(await post("/api/overview", { authorization })).toBe(401);
   for (const route of ["changes", "tokens", "constructor"]) expect(await post(`/api/${route}`)).toBe(404);
 
-  // An uploaded file sees none of this machine's.
+  // An uploaded file cannot refer to files on the server's disk.
   const data = btoa(`name: x\nservices:\n  a: {image: b, env_file: ${process.cwd()}/package.json}`);
   const files = [{ path: "compose.yaml", data, document: true }];
   expect(await post("/api/plan", {}, { type: "files", files, options: { all: true } })).toBe(400);

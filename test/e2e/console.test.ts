@@ -44,7 +44,7 @@ test("an operator applies a file, looks into a device, changes it and drains it"
   await page.getByRole("link", { name: "Fleet" }).click();
   await page.getByRole("link", { name: "gw-1: healthy" }).press("Enter");
   await card("Workloads").getByRole("link", { name: "web" }).click();
-  await sees('as site is "north"', card("Why web"));
+  await sees('because site is "north"', card("Why web"));
   await press("Follow logs");
   await expect
     .poll(() => page.getByRole("log").textContent())
@@ -126,10 +126,10 @@ test("a rollout is followed, fails, and is rolled back, and a plan that is out o
   await page.getByLabel("--name").fill("shop");
   await page.getByLabel("--where").fill("db == true");
   await press("Plan");
-  await sees("No container would move", dialog);
+  await sees("No containers will change", dialog);
   await fleet.ok("set", "gw-2", "db=true");
   await press("Confirm");
-  await sees("the fleet has moved", dialog);
+  await sees("the fleet changed", dialog);
   expect((await fleet.ok("get", "deployments")).map(({ name }) => name)).toEqual(["api"]);
   await confirm();
   expect((await fleet.workloads())["gw-2/shop-db"]).toMatchObject({ state: "running", image: "docker.io/test/app:3" });

@@ -9,7 +9,7 @@ const optional = <T extends z.ZodType>(schema: T): z.ZodType<z.output<T> | undef
 const Masks = optional(z.array(z.string().min(1, "an empty filter mask is not allowed")));
 const Rules = optional(z.array(z.looseObject({ filterMask: Masks, filterMasks: Masks })));
 
-/** A list of `{key, value}` until v1, and a map since. */
+/** Tags are a list of `{key, value}` before Ankaios v1, and a map from v1 on. */
 const Tags = z.union(
   [
     z.record(
@@ -30,7 +30,7 @@ const File = z
     "needs either data or binaryData",
   );
 
-/** The fields of every version, since real files mix them. */
+/** Accepts the fields of every Ankaios version, because real files mix them. */
 export const ManifestWorkload = z.strictObject({
   runtime: z.enum(["podman", "podman-kube", "containerd"]),
   runtimeConfig: z.string(),

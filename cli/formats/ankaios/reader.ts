@@ -3,29 +3,29 @@ import { describeCycle, findCycle } from "../../../core/documents/workload/depen
 import type { Workload } from "../../../core/documents/workload/workload.ts";
 import { ValidationError } from "../../../core/util/errors.ts";
 import { isRecord, mapValues, own } from "../../../core/util/records.ts";
-import type { Format, Place, ReadOptions, Selector } from "../format.ts";
+import type { Format, ReadOptions, Selector, SourceLocation } from "../format.ts";
 import { render } from "./configs.ts";
 import { Manifest, type ManifestWorkload } from "./manifest.ts";
 import { translateWorkload } from "./workload.ts";
 
-type Entry = { name: string; source: ManifestWorkload; place: Place };
+type Entry = { name: string; source: ManifestWorkload; location: SourceLocation };
 
-function manifestAt(top: Place): { manifest: Manifest; place: Place } | undefined {
+function parseManifest(top: SourceLocation): { manifest: Manifest; location: SourceLocation } | undefined {
   const { value } = top.source;
-  // As `ank get state` prints it. What stands beside the wrapper is status, and no part of what is desired.
+  // `ank get state` wraps the manifest in `desiredState`. The other top-level keys are status.
   const wrapped = isRecord(value) && "desiredState" in value;
   for (const key of wrapped ? Object.keys(value) : [])
     if (key !== "desiredState") top.at(key).warn("is ignored: only desiredState is read");
-  const place = wrapped ? top.at("desiredState") : top;
-  const manifest = place.parse(Manifest, wrapped ? value.desiredState : value);
+  const location = wrapped ? top.at("desiredState") : top;
+  const manifest = location.parse(Manifest, wrapped ? value.desiredState : value);
   if (Object.keys(manifest?.cronJobs ?? {}).length > 0)
-    place.at("cronJobs").warn("are ignored: nothing runs on a schedule");
-  return manifest && { manifest, place };
+    location.at("cronJobs").warn("is ignored: Drover has no scheduled jobs");
+  return manifest && { manifest, location };
 }
 
-/** Only a workload that names configs is a template. */
-function rendered({ source, place, name }: Entry, configs: Record<string, unknown>): Entry | [] {
-  if (Object.keys(source.configs ?? {}).length === 0) return { source, place, name };
+/** Renders a workload's templates. As in Ankaios, a workload without `configs` is not treated as a template. */
+function renderEntry({ source, location, name }: Entry, configs: Record<string, unknown>): Entry | [] {
+  if (Object.keys(source.configs ?? {}).length === 0) return { source, location, name };
   let field = "configs";
   try {
     const values = mapValues(source.configs ?? {}, (key) => {
@@ -43,18 +43,22 @@ function rendered({ source, place, name }: Entry, configs: Record<string, unknow
     const agent = source.agent && fill("agent", source.agent);
     return {
       name,
-      place,
+      location,
       source: { ...source, files, agent, runtimeConfig: fill("runtimeConfig", source.runtimeConfig) },
     };
   } catch (error) {
     if (!(error instanceof ValidationError)) throw error;
-    place.at(field).refuse(error.message);
+    location.at(field).refuse(error.message);
     return [];
   }
 }
 
-/** Ankaios finds a workload by name on any agent, where Drover has to be told the device. */
-function located(workload: Workload, agent: string | undefined, entries: ReadonlyMap<string, Entry>): Workload {
+/** Prefixes dependencies on other agents with their device. Ankaios finds them by name alone, and Drover does not. */
+function qualifyDependencies(
+  workload: Workload,
+  agent: string | undefined,
+  entries: ReadonlyMap<string, Entry>,
+): Workload {
   if (!workload.dependsOn) return workload;
   const dependencies = Object.entries(workload.dependsOn).map(([name, condition]) => {
     const theirs = entries.get(name)?.source.agent;
@@ -63,56 +67,56 @@ function located(workload: Workload, agent: string | undefined, entries: Readonl
   return { ...workload, dependsOn: Object.fromEntries(dependencies) };
 }
 
-function selectorOf(
+function toSelector(
   { agent }: ManifestWorkload,
-  place: Place,
+  location: SourceLocation,
   { selector, fallback }: ReadOptions,
 ): Selector | undefined {
-  if (agent && selector) place.warn("decides where this runs, and not the command line");
+  if (agent && selector) location.warn("overrides --device, --where and --all");
   if (agent) return { devices: [agent] };
   if (selector || agent === undefined)
-    return selector ?? fallback ?? place.refuse("is missing; add it, or use --device, --where or --all");
-  place.warn("is empty, so the workload is stored and runs nowhere");
+    return selector ?? fallback ?? location.refuse("is missing; add it, or use --device, --where or --all");
+  location.warn("is empty, so the workload is stored but runs on no device");
   return { devices: [] };
 }
 
-/** Manifests of Eclipse Ankaios. Each workload becomes a deployment of the same name. */
+/** Reads Eclipse Ankaios manifests. Each workload becomes a deployment of the same name. */
 export const ankaios: Format = {
   recognizes(value) {
     if (!isRecord(value) || "kind" in value || "services" in value) return false;
     return ["workloads", "desiredState"].some((key) => key in value) || /^v(0\.1|1)$/.test(String(value.apiVersion));
   },
 
-  read(places, options) {
-    const manifests = places.flatMap((place) => manifestAt(place) ?? []);
+  read(locations, options) {
+    const manifests = locations.flatMap((location) => parseManifest(location) ?? []);
     const configs = Object.assign({}, ...manifests.map(({ manifest }) => manifest.configs));
     const entries = manifests
-      .flatMap(({ manifest, place }) =>
+      .flatMap(({ manifest, location }) =>
         Object.entries(manifest.workloads ?? {}).map(([name, source]) => ({
           name,
           source,
-          place: place.at("workloads", name),
+          location: location.at("workloads", name),
         })),
       )
-      .flatMap((entry) => rendered(entry, configs));
+      .flatMap((entry) => renderEntry(entry, configs));
     const byName = new Map(entries.map((entry) => [entry.name, entry]));
     const cycle = findCycle(new Map(entries.map(({ name, source }) => [name, { dependsOn: source.dependencies }])));
     if (cycle)
       return byName
         .get(cycle[0] ?? "")
-        ?.place.at("dependencies")
+        ?.location.at("dependencies")
         .refuse(describeCycle(cycle));
 
-    for (const { name, source, place } of entries) {
-      const workload = translateWorkload(source, place);
-      const selector = selectorOf(source, place.at("agent"), options);
+    for (const { name, source, location } of entries) {
+      const workload = translateWorkload(source, location);
+      const selector = toSelector(source, location.at("agent"), options);
       if (!workload || !selector) continue;
-      place.add({
+      location.add({
         apiVersion,
         kind: "Deployment",
         name,
         ...selector,
-        workloads: { [name]: located(workload, source.agent, byName) },
+        workloads: { [name]: qualifyDependencies(workload, source.agent, byName) },
       });
     }
   },

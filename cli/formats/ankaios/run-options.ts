@@ -7,16 +7,16 @@ import { withoutEmpty } from "../../../core/util/records.ts";
 
 type Fields = Pick<Workload, "entrypoint" | "env" | "ports" | "volumes" | "restart" | "podmanArgs">;
 
-/** Options that the agent decides on. They go, with what happens in their place. */
+/** Options that are dropped because the agent controls this behavior, with the explanation for the warning. */
 const dropped = new Map([
   ["detach", undefined],
-  ["rm", "the ended container is kept, so that its state and logs can be read"],
-  ["rmi", "the ended container and its image are kept"],
-  ["replace", "the agent replaces its own containers, and no others"],
-  ["pull", "an image is pulled when the device lacks it"],
+  ["rm", "the exited container is kept, so that its state and logs can be read"],
+  ["rmi", "the exited container and its image are kept"],
+  ["replace", "the agent replaces only containers that it created"],
+  ["pull", "an image is pulled only if the device does not have it"],
 ]);
 
-/** Turns options of `podman run` into workload fields where there is one, so that `plan` can name it. */
+/** Converts `podman run` options to workload fields where possible, so that `plan` can name the field that changed. */
 export function translateOptions(words: readonly string[]): { fields: Fields; warnings: string[] } {
   const fields: Fields = {};
   const env = new Map<string, string>();
@@ -25,7 +25,7 @@ export function translateOptions(words: readonly string[]): { fields: Fields; wa
   for (const { name, value = "", words: spelled } of parsePodmanArgs(words)) {
     const [, variable, content] = /^([^\s=]+)=(.*)$/s.exec(value) ?? [];
     if (dropped.has(name)) {
-      if (dropped.get(name)) warnings.push(`${spelled[0]} is left out: ${dropped.get(name)}`);
+      if (dropped.get(name)) warnings.push(`${spelled[0]} is ignored: ${dropped.get(name)}`);
     } else if (name === "restart") fields.restart = value === "never" ? "no" : value;
     else if (name === "entrypoint")
       fields.entrypoint = (decode(z.array(z.string()), value) ?? [value]).map(escapeTemplate);

@@ -1,7 +1,22 @@
-import { own, withoutEmpty } from "../../../core/util/records.ts";
-import type { Place } from "../format.ts";
+import { isRecord, own, withoutEmpty } from "../../../core/util/records.ts";
+import type { SourceLocation } from "../format.ts";
+import { asMap } from "./schema.ts";
 
-export const balenaPrefix = "io.balena.";
+const balenaPrefix = "io.balena.";
+
+/** Finds the first service with an `io.balena.*` label. It reads the raw file, because the result decides how to parse it. */
+export function findBalenaLabels(locations: readonly SourceLocation[]): SourceLocation | undefined {
+  for (const location of locations) {
+    const { value } = location.source;
+    const services = isRecord(value) && isRecord(value.services) ? value.services : {};
+    for (const [name, service] of Object.entries(services)) {
+      const labels = isRecord(service) && asMap(service.labels);
+      if (isRecord(labels) && Object.keys(labels).some((label) => label.startsWith(balenaPrefix)))
+        return location.at("services", name, "labels");
+    }
+  }
+  return undefined;
+}
 
 const strategies = {
   "download-then-kill": "pull-first",
@@ -23,24 +38,26 @@ const featureVolumes: Record<string, string[]> = {
   ],
 };
 
-/** To balena, a missing or unknown policy is `always`. */
-export function balenaRestart(restart: string | undefined, place: Place): string {
+/** Balena treats a missing or unknown restart policy as `always`. */
+export function balenaRestart(restart: string | undefined, location: SourceLocation): string {
   if (restart === undefined || ["no", "always", "on-failure", "unless-stopped"].includes(restart))
     return restart ?? "always";
-  return place.warn("is read as always, as balena reads it") ?? "always";
+  return location.warn("is read as always, because balena does not support this policy") ?? "always";
 }
 
 export function balenaFields(
   labels: Record<string, string>,
-  place: Place,
+  location: SourceLocation,
 ): { volumes: string[]; update?: string; handOverTimeout?: string } {
   const volumes: string[] = [];
   const strategy = own(labels, `${balenaPrefix}update.strategy`);
   const update = own(strategies, strategy ?? "");
   if (strategy && !update)
-    place.warn(`the update strategy ${strategy} is read as download-then-kill, as balena reads it`);
+    location.warn(`the update strategy ${strategy} is unknown, so download-then-kill is used, as on balena`);
   if (update === "hand-over")
-    place.warn("a hand-over ends at the health check or the timeout, and not at the file handover-complete");
+    location.warn(
+      "a hand-over ends when the health check passes or the timeout expires; the handover-complete file is ignored",
+    );
   const timeout = update === "hand-over" ? own(labels, `${balenaPrefix}update.handover-timeout`) : undefined;
 
   for (const [label, value] of Object.entries(labels)) {
@@ -48,7 +65,7 @@ export function balenaFields(
       continue;
     const mounted = own(featureVolumes, label.slice(`${balenaPrefix}features.`.length));
     if (mounted) volumes.push(...mounted);
-    else place.at(label).warn("is ignored: the service runs without this feature of balena's");
+    else location.at(label).warn("is ignored: Drover does not support this balena feature");
   }
   return { ...withoutEmpty({ update, handOverTimeout: timeout && `${timeout}ms` }), volumes };
 }

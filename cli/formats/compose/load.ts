@@ -3,23 +3,26 @@ import * as z from "zod";
 import { mapValues, own } from "../../../core/util/records.ts";
 import { Text } from "../../../core/validation/scalars.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
-import { type Disk, readTextIfThere } from "../../input/read-files.ts";
-import { type Place, warnOfOthers } from "../format.ts";
-import { interpolated, readEnvFile, type Variables } from "../interpolate.ts";
+import { type Disk, readOptionalFile } from "../../input/read-files.ts";
+import { type SourceLocation, warnUnknownKeys } from "../format.ts";
+import { interpolateAll, readEnvFile, type Variables } from "../interpolate.ts";
 import { merge, without } from "./merge.ts";
-import { ComposeFile, longOr, type Service, Texts } from "./schema.ts";
+import { ComposeFile, type Service, Texts, withShorthand } from "./schema.ts";
 
-/** A file with all that it extends and includes, and where each of its services stands. */
-export type Loaded = { file: ComposeFile; places: Record<string, Place> };
+/** A Compose file with `extends` and `include` resolved, and the location at which each service is defined. */
+export type Loaded = { file: ComposeFile; locations: Record<string, SourceLocation> };
 
-/** `folder` is where relative paths start. Without `variables`, none is filled in. `budget` ends loops of files. */
+/**
+ * Relative paths are resolved against `folder`. If `variables` is undefined, nothing is substituted. `budget` limits
+ * how many files are loaded, which also ends include cycles.
+ */
 type Context = { folder: string; variables: Variables | undefined; disk: Disk; budget: { files: number } };
 
-const Extends = longOr("service", z.strictObject({ service: Text, file: Text.optional() }));
-const Include = z.array(longOr("path", z.looseObject({ path: Texts })));
+const Extends = withShorthand("service", z.strictObject({ service: Text, file: Text.optional() }));
+const Include = z.array(withShorthand("path", z.looseObject({ path: Texts })));
 
-/** The same files, as seen from another folder. */
-function rebased(file: ComposeFile, from: string, to: string): ComposeFile {
+/** Rewrites paths that are relative to `from` so that they are relative to `to`. */
+function rebasePaths(file: ComposeFile, from: string, to: string): ComposeFile {
   const move = (path: string): string => (/^[/~]/.test(path) ? path : `./${relative(to, resolve(from, path))}`);
   const services = mapValues(file.services, (service) => ({
     ...service,
@@ -33,72 +36,91 @@ function rebased(file: ComposeFile, from: string, to: string): ComposeFile {
   return { ...file, services, configs };
 }
 
-function loadOther(path: string, place: Place, context: Context, ownVariables: boolean): Loaded | undefined {
-  if (--context.budget.files < 0) return place.refuse("leads to more than 100 files, or round in a circle");
+function loadOther(
+  path: string,
+  location: SourceLocation,
+  context: Context,
+  ownVariables: boolean,
+): Loaded | undefined {
+  if (--context.budget.files < 0) return location.refuse("includes or extends more than 100 files, or forms a cycle");
   const name = resolve(context.folder, path);
-  const text = readTextIfThere(name, context.disk);
+  const text = readOptionalFile(name, context.disk);
   const [source] = text === undefined ? [] : parseYaml({ name, text });
-  if (!source) return place.refuse(`${name} is not there`);
+  if (!source) return location.refuse(`${name} does not exist`);
   const folder = dirname(name);
   const given = context.variables;
   const variables =
     given && ownVariables ? { ...readEnvFile(join(folder, ".env"), given, context.disk), ...given } : given;
-  const loaded = load([place.elsewhere(source)], { ...context, folder, variables });
-  return loaded && { ...loaded, file: rebased(loaded.file, folder, context.folder) };
+  const loaded = load([location.inFile(source)], { ...context, folder, variables });
+  return loaded && { ...loaded, file: rebasePaths(loaded.file, folder, context.folder) };
 }
 
-function extended(name: string, file: ComposeFile, top: Place, context: Context, trail: string[] = []): Service {
+function resolveExtends(
+  name: string,
+  file: ComposeFile,
+  top: SourceLocation,
+  context: Context,
+  trail: string[] = [],
+): Service {
   const { extends: written, ...service } = own(file.services, name) ?? {};
-  const place = top.at("services", name, "extends");
-  const base = written === undefined ? undefined : place.parse(Extends, written);
+  const location = top.at("services", name, "extends");
+  const base = written === undefined ? undefined : location.parse(Extends, written);
   if (!base) return service;
-  if (trail.includes(name) || trail.length > 100) return place.refuse("goes round in a circle") ?? service;
-  const home = base.file === undefined ? file : loadOther(base.file, place, context, false)?.file;
+  if (trail.includes(name) || trail.length > 100) return location.refuse("forms a cycle") ?? service;
+  const home = base.file === undefined ? file : loadOther(base.file, location, context, false)?.file;
   if (!home) return service;
   const found = own(home.services, base.service);
-  if (!found) return place.refuse(`there is no service ${base.service}`) ?? service;
-  const inherited = home === file ? extended(base.service, file, top, context, [...trail, name]) : found;
+  if (!found) return location.refuse(`there is no service ${base.service}`) ?? service;
+  const inherited = home === file ? resolveExtends(base.service, file, top, context, [...trail, name]) : found;
   const resets = top.source.resets.filter(([, owner]) => owner === name).map((path) => path.slice(2));
   return merge(resets.reduce(without, inherited), service);
 }
 
-function warnOfTop(file: ComposeFile, place: Place): void {
-  warnOfOthers(file, Object.keys(ComposeFile.shape), place);
+function warnTopLevelKeys(file: ComposeFile, location: SourceLocation): void {
+  warnUnknownKeys(file, Object.keys(ComposeFile.shape), location);
   for (const kind of ["secrets", "configs"] as const) {
     const known = ["name", "external", "labels", "file", "content", "environment"];
     for (const [name, declared] of Object.entries(file[kind] ?? {}))
-      warnOfOthers(declared, known, place.at(kind, name));
+      warnUnknownKeys(declared, known, location.at(kind, name));
   }
   for (const kind of ["volumes", "networks"] as const) {
     for (const [name, declared] of Object.entries(file[kind] ?? {})) {
       const usual = ["local", "bridge"].includes(String(declared?.driver)) ? ["driver"] : [];
-      const instead = "it is made with podman's defaults, unless the device has it already";
-      warnOfOthers(declared, ["name", "external", "labels", ...usual], place.at(kind, name), instead);
+      const instead = "it is created with podman's defaults, unless it already exists on the device";
+      warnUnknownKeys(declared, ["name", "external", "labels", ...usual], location.at(kind, name), instead);
     }
   }
 }
 
-/** Merges the files in their order. Gives nothing if one of them was refused. */
-export function load(places: readonly Place[], context: Context): Loaded | undefined {
-  const whole: Loaded = { file: { services: {} }, places: {} };
-  let isWhole = true;
-  for (const place of places) {
-    const { value, resets } = place.source;
-    const file = place.parse(ComposeFile, context.variables ? interpolated(value, context.variables, place) : value);
-    isWhole &&= file !== undefined;
+/** Loads and merges the files in order. Returns undefined if any of them is invalid. */
+export function load(locations: readonly SourceLocation[], context: Context): Loaded | undefined {
+  const whole: Loaded = { file: { services: {} }, locations: {} };
+  let allValid = true;
+  for (const location of locations) {
+    const { value, resets } = location.source;
+    const file = location.parse(
+      ComposeFile,
+      context.variables ? interpolateAll(value, context.variables, location) : value,
+    );
+    allValid &&= file !== undefined;
     if (!file) continue;
-    warnOfTop(file, place);
-    for (const [i, entry] of (place.at("include").parse(Include, file.include ?? []) ?? []).entries()) {
-      warnOfOthers(entry, ["path"], place.at("include", i), "its paths and .env are those of its own folder");
+    warnTopLevelKeys(file, location);
+    for (const [i, entry] of (location.at("include").parse(Include, file.include ?? []) ?? []).entries()) {
+      warnUnknownKeys(
+        entry,
+        ["path"],
+        location.at("include", i),
+        "an included file always uses its own folder for paths and .env",
+      );
       for (const path of entry.path) {
-        const other = loadOther(path, place.at("include", i), context, true);
+        const other = loadOther(path, location.at("include", i), context, true);
         whole.file = merge(whole.file, without(other?.file ?? { services: {} }, ["name"]));
-        whole.places = { ...other?.places, ...whole.places };
+        whole.locations = { ...other?.locations, ...whole.locations };
       }
     }
-    const services = mapValues(file.services, (_, name) => extended(name, file, place, context));
+    const services = mapValues(file.services, (_, name) => resolveExtends(name, file, location, context));
     whole.file = merge(resets.reduce(without, whole.file), { ...file, services });
-    whole.places = { ...mapValues(services, (_, name) => place.at("services", name)), ...whole.places };
+    whole.locations = { ...mapValues(services, (_, name) => location.at("services", name)), ...whole.locations };
   }
-  return isWhole ? whole : undefined;
+  return allValid ? whole : undefined;
 }

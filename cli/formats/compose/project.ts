@@ -3,7 +3,7 @@ import type { ReadOptions } from "../format.ts";
 import type { Variables } from "../interpolate.ts";
 import type { ComposeFile } from "./schema.ts";
 
-/** What a service needs to know of the whole. `folder` is where relative paths start. */
+/** The project-wide context for translating a service. Relative paths are resolved against `folder`. */
 export type Project = {
   name: string;
   folder: string;
@@ -13,7 +13,7 @@ export type Project = {
   balena: boolean;
 };
 
-/** As Compose names it, unless it is declared under a name of its own. */
+/** Prefixes the key with the project name, as Compose does, unless the resource is external or sets its own name. */
 export function resourceName({ name, file }: Project, kind: "volumes" | "networks" | "secrets", key: string): string {
   const declared = Object.hasOwn(file[kind] ?? {}, key) ? file[kind]?.[key] : undefined;
   if (isRecord(declared?.external)) return String(declared.external.name ?? key);

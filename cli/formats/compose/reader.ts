@@ -1,25 +1,28 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { apiVersion } from "../../../core/documents/document-kind.ts";
 import { isRecord, own } from "../../../core/util/records.ts";
-import { type Format, nameFor, type Place, placementFor, type ReadOptions } from "../format.ts";
+import { type Format, type ReadOptions, requireSelector, type SourceLocation, toDroverName } from "../format.ts";
 import { readEnvFile } from "../interpolate.ts";
-import { balenaPrefix } from "./balena.ts";
+import { findBalenaLabels } from "./balena.ts";
 import { load } from "./load.ts";
 import type { Project } from "./project.ts";
 import { translateService, workloadName } from "./service.ts";
 
-const folderFor = ({ source }: Place): string =>
+const getFolder = ({ source }: SourceLocation): string =>
   source.file === "<stdin>" ? process.cwd() : dirname(resolve(source.file));
 
-function readProject([first, ...later]: readonly Place[], options: ReadOptions, insistsOnBalena: boolean): void {
+function readProject([first, ...later]: readonly SourceLocation[], options: ReadOptions, forceBalena: boolean): void {
   if (!first) return;
-  const places = [first, ...later];
-  const balena =
-    insistsOnBalena || places.some(({ source }) => JSON.stringify(source.value).includes(`"${balenaPrefix}`));
-  const folder = folderFor(first);
-  // Balena fills in no variables.
+  const locations = [first, ...later];
+  const balenaLabels = forceBalena ? undefined : findBalenaLabels(locations);
+  balenaLabels?.note(
+    "an io.balena.* label makes this a balena project, so variables are not substituted and restart defaults to always",
+  );
+  const balena = forceBalena || balenaLabels !== undefined;
+  const folder = getFolder(first);
+  // Balena does not substitute variables.
   const variables = balena ? {} : { ...readEnvFile(join(folder, ".env"), options.env, options.disk), ...options.env };
-  const loaded = load(places, {
+  const loaded = load(locations, {
     folder,
     variables: balena ? undefined : variables,
     disk: options.disk,
@@ -28,7 +31,7 @@ function readProject([first, ...later]: readonly Place[], options: ReadOptions, 
   if (!loaded) return;
   const { file } = loaded;
 
-  const name = options.name ?? nameFor(file.name ?? basename(folder).toLowerCase());
+  const name = options.name ?? toDroverName(file.name ?? basename(folder).toLowerCase());
   const project: Project = { name: options.project ?? name, folder, file, variables, options, balena };
   const profiles = options.profile ?? own(variables, "COMPOSE_PROFILES")?.split(",") ?? [];
   const services = Object.entries(file.services).filter(([, service]) => {
@@ -40,17 +43,20 @@ function readProject([first, ...later]: readonly Place[], options: ReadOptions, 
     );
   });
   for (const service of Object.keys(options.images))
-    if (!own(file.services, service)) first.at("services").refuse(`--image names ${service}, which is no service`);
+    if (!own(file.services, service))
+      first.at("services").refuse(`--image names ${service}, which is not a service in this file`);
 
   const enabled = services.map(([service]) => service);
   const workloads = services.map(([service, fields]) => {
-    const place = own(loaded.places, service) ?? first;
-    return [workloadName(project, service), translateService(service, fields, project, enabled, place)];
+    const location = own(loaded.locations, service) ?? first;
+    return [workloadName(project, service), translateService(service, fields, project, enabled, location)];
   });
-  const selector = placementFor(first, options);
+  const selector = requireSelector(first, options);
   if (!selector || workloads.some(([, workload]) => !workload)) return;
   if (new Set(workloads.map(([workload]) => workload)).size < workloads.length)
-    first.at("services").refuse("two of them differ only in their dots");
+    first
+      .at("services")
+      .refuse("two services would get the same workload name, because dots become dashes; rename one");
   else first.add({ apiVersion, kind: "Deployment", name, ...selector, workloads: Object.fromEntries(workloads) });
 }
 
@@ -58,13 +64,13 @@ function composeFormat(balena: boolean): Format {
   return {
     recognizes: (value) => !balena && isRecord(value) && (isRecord(value.services) || Array.isArray(value.include)),
 
-    /** The files of one folder are one project, and with `--name` all are. */
-    read(places, options) {
-      const projectOf = (place: Place): string => options.name ?? folderFor(place);
-      for (const project of new Set(places.map(projectOf))) {
-        const isOverride = ({ source }: Place): number => Number(/\.override\.ya?ml$/.test(source.file));
-        const own = places
-          .filter((place) => projectOf(place) === project)
+    /** The files in one folder form one project. With `--name`, all files do. */
+    read(locations, options) {
+      const projectKey = (location: SourceLocation): string => options.name ?? getFolder(location);
+      for (const project of new Set(locations.map(projectKey))) {
+        const isOverride = ({ source }: SourceLocation): number => Number(/\.override\.ya?ml$/.test(source.file));
+        const own = locations
+          .filter((location) => projectKey(location) === project)
           .sort((a, b) => isOverride(a) - isOverride(b));
         readProject(own, options, balena);
       }

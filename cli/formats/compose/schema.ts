@@ -8,7 +8,7 @@ export const Flag = z.preprocess(
 );
 export const Texts = z.preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(Text));
 
-/** `[A=1, B]` and `{A: 1, B: null}` are the same. */
+/** Converts Compose's list form, `[A=1, B]`, to its map form, `{A: 1, B: null}`. */
 export function asMap(value: unknown): unknown {
   if (!Array.isArray(value)) return value;
   return Object.fromEntries(
@@ -18,10 +18,10 @@ export function asMap(value: unknown): unknown {
 
 export const Pairs = z.preprocess(asMap, z.record(z.string(), Text.nullable()));
 const Command = z.union([z.string(), z.array(Text)]).nullish();
-export const longOr = <T extends z.ZodType>(key: string, schema: T): z.ZodType<z.output<T>> =>
+export const withShorthand = <T extends z.ZodType>(key: string, schema: T): z.ZodType<z.output<T>> =>
   z.preprocess((value) => (isRecord(value) ? value : { [key]: value }), schema);
 
-const Mount = longOr(
+const Mount = withShorthand(
   "short",
   z.looseObject({
     short: Text.optional(),
@@ -31,7 +31,7 @@ const Mount = longOr(
     read_only: Flag.optional(),
   }),
 );
-const Port = longOr(
+const Port = withShorthand(
   "short",
   z.looseObject({
     short: Text.optional(),
@@ -41,7 +41,7 @@ const Port = longOr(
     protocol: Text.optional(),
   }),
 );
-const Grant = longOr("source", z.looseObject({ source: Text, target: Text.optional() }));
+const FileReference = withShorthand("source", z.looseObject({ source: Text, target: Text.optional() }));
 const Condition = z.enum(["service_started", "service_healthy", "service_completed_successfully"]);
 const Limits = z.looseObject({ memory: Text.optional(), cpus: Text.optional() });
 
@@ -53,7 +53,7 @@ const Deploy = z.looseObject({
     .optional(),
 });
 
-/** The fields that become Drover's own. The others become options of podman, or warnings. */
+/** The fields that map to workload fields. Any other field becomes a podman option or gets a warning. */
 export const Service = z.looseObject({
   image: Text.optional(),
   build: z.unknown().optional(),
@@ -65,14 +65,14 @@ export const Service = z.looseObject({
   env_file: z
     .preprocess(
       (value) => [value].flat(),
-      z.array(longOr("path", z.looseObject({ path: Text, required: Flag.optional() }))),
+      z.array(withShorthand("path", z.looseObject({ path: Text, required: Flag.optional() }))),
     )
     .optional(),
   labels: Pairs.nullish(),
   ports: z.array(Port).nullish(),
   volumes: z.array(Mount).nullish(),
-  secrets: z.array(Grant).optional(),
-  configs: z.array(Grant).optional(),
+  secrets: z.array(FileReference).optional(),
+  configs: z.array(FileReference).optional(),
   networks: z
     .preprocess(asMap, z.record(z.string(), z.looseObject({ aliases: z.array(Text).optional() }).nullable()))
     .optional(),

@@ -2,12 +2,12 @@ import { resolve } from "node:path";
 import { escapeTemplate } from "../../../core/documents/workload/template.ts";
 import { Workload } from "../../../core/documents/workload/workload.ts";
 import { mapValues, own, withoutEmpty } from "../../../core/util/records.ts";
-import { hasHostPath, onDockerHub } from "../docker.ts";
-import { nameFor, type Place, warnOfOthers } from "../format.ts";
+import { hasHostPath, qualifyImage } from "../docker.ts";
+import { type SourceLocation, toDroverName, warnUnknownKeys } from "../format.ts";
 import { readEnvFile } from "../interpolate.ts";
 import { balenaFields, balenaRestart } from "./balena.ts";
-import { mountsOf } from "./mounts.ts";
-import { podmanOptionsOf } from "./podman-options.ts";
+import { translateMounts } from "./mounts.ts";
+import { toPodmanOptions } from "./podman-options.ts";
 import { type Project, resourceName } from "./project.ts";
 import type { Service } from "./schema.ts";
 
@@ -17,32 +17,46 @@ const conditions = {
   service_completed_successfully: "succeeded",
 };
 
-export const workloadName = (project: Project, service: string): string => `${project.name}-${nameFor(service)}`;
+export const workloadName = (project: Project, service: string): string => `${project.name}-${toDroverName(service)}`;
 
-function imageOf(name: string, { image, build }: Service, { options }: Project, place: Place): string | undefined {
+function resolveImage(
+  name: string,
+  { image, build }: Service,
+  { options }: Project,
+  location: SourceLocation,
+): string | undefined {
   const built =
     build !== undefined && options.imagePrefix
       ? `${options.imagePrefix.replace(/\/$/, "")}/${name.toLowerCase()}`
       : undefined;
   const given = own(options.images, name) ?? built;
-  if (given) return onDockerHub(given);
-  if (image && build !== undefined) place.at("build").warn(`is ignored: devices pull ${image}`);
-  if (image) return onDockerHub(image);
-  return place
+  if (given) return qualifyImage(given);
+  if (image && build !== undefined) location.at("build").warn(`is ignored: devices pull ${image}`);
+  if (image) return qualifyImage(image);
+  return location
     .at("build")
-    .refuse(`devices do not build, so push an image and give --image ${name}=REF or --image-prefix REPO`);
+    .refuse(`Drover does not build images; push one, and pass --image ${name}=REF or --image-prefix REPO`);
 }
 
-function envOf(service: Service, { folder, variables, options }: Project, place: Place): Record<string, string> {
+function resolveEnv(
+  service: Service,
+  { folder, variables, options }: Project,
+  location: SourceLocation,
+): Record<string, string> {
   const fromFiles = (service.env_file ?? []).map((entry, i) => {
     const { path, required = true } = entry;
-    warnOfOthers(entry, ["path", "required"], place.at("env_file", i), "the file is read as .env is");
+    warnUnknownKeys(
+      entry,
+      ["path", "required"],
+      location.at("env_file", i),
+      "the file is always parsed in the .env format",
+    );
     return (
       readEnvFile(resolve(folder, path), variables, options.disk) ??
-      (required ? place.at("env_file").refuse(`${path} is not there`) : {})
+      (required ? location.at("env_file").refuse(`${path} does not exist`) : {})
     );
   });
-  // A name without a value takes the caller's, or is left out.
+  // A variable without a value inherits it from the shell or `.env`, and is omitted if neither sets it.
   const listed = Object.entries(service.environment ?? {}).flatMap(([key, value]) => {
     const text = value ?? own(variables, key);
     return text === undefined ? [] : [[key, text]];
@@ -53,12 +67,12 @@ function envOf(service: Service, { folder, variables, options }: Project, place:
   );
 }
 
-function portsOf({ ports }: Service, balena: boolean, place: Place): string[] {
+function translatePorts({ ports }: Service, balena: boolean, location: SourceLocation): string[] {
   return (ports ?? []).map((port, i) => {
-    warnOfOthers(
+    warnUnknownKeys(
       port,
       ["short", "target", "published", "host_ip", "protocol", "name", "app_protocol", "mode"],
-      place.at("ports", i),
+      location.at("ports", i),
     );
     const { short, target, published = "", host_ip: address, protocol } = port;
     if (short !== undefined) return balena && !short.includes(":") ? `${short.split("/")[0]}:${short}` : short;
@@ -69,79 +83,97 @@ function portsOf({ ports }: Service, balena: boolean, place: Place): string[] {
   });
 }
 
-function networksOf(name: string, service: Service, project: Project, place: Place): object | undefined {
+function translateNetworks(
+  name: string,
+  service: Service,
+  project: Project,
+  location: SourceLocation,
+): object | undefined {
   const mode = service.network_mode;
   if (mode?.includes(":"))
-    return place.at("network_mode").refuse("containers cannot share one network stack; use a kube workload");
+    return location
+      .at("network_mode")
+      .refuse("sharing another container's network stack is not supported; use a kube workload");
   if (mode && mode !== "default") return { [mode]: {} };
   const joined = Object.entries(service.networks ?? {});
   const linkedAs = Object.values(project.file.services).flatMap(({ links = [] }) =>
     links.flatMap((link) => (link.startsWith(`${name}:`) ? link.slice(name.length + 1) : [])),
   );
   const entries = (joined.length > 0 ? joined : [["default", null] as const]).map(([key, network]) => {
-    warnOfOthers(
+    warnUnknownKeys(
       network,
       ["aliases"],
-      place.at("networks", key),
+      location.at("networks", key),
       "podman picks the address, and the service is reached by name",
     );
     return [
-      nameFor(resourceName(project, "networks", key)),
+      toDroverName(resourceName(project, "networks", key)),
       { aliases: [name, ...linkedAs, ...(network?.aliases ?? [])] },
     ];
   });
   return Object.fromEntries(entries);
 }
 
-function getHealthcheck({ healthcheck }: Service, place: Place): object | undefined {
+function translateHealthcheck({ healthcheck }: Service, location: SourceLocation): object | undefined {
   if (!healthcheck || healthcheck.disable) return undefined;
   const { test, interval, timeout, retries, start_period: startPeriod } = healthcheck;
-  warnOfOthers(healthcheck, ["test", "interval", "timeout", "retries", "start_period", "disable"], place);
-  if (!test) return place.warn("is ignored: it has no test, and an image's own is not run");
+  warnUnknownKeys(healthcheck, ["test", "interval", "timeout", "retries", "start_period", "disable"], location);
+  if (!test) return location.warn("is ignored: it has no test, and Drover does not run an image's HEALTHCHECK");
   const [form, ...words] = typeof test === "string" ? ["CMD-SHELL", test] : test;
   if (form === "NONE") return undefined;
-  if (form !== "CMD" && form !== "CMD-SHELL") return place.at("test").refuse("must start with CMD, CMD-SHELL or NONE");
+  if (form !== "CMD" && form !== "CMD-SHELL")
+    return location.at("test").refuse("must start with CMD, CMD-SHELL or NONE");
   return withoutEmpty({ command: form === "CMD" ? words : words.join(" "), interval, timeout, retries, startPeriod });
 }
 
-function dependenciesOf(service: Service, project: Project, enabled: readonly string[], place: Place): object {
+function translateDependencies(
+  service: Service,
+  project: Project,
+  enabled: readonly string[],
+  location: SourceLocation,
+): object {
   const implied = [...(service.links ?? []), ...(service.volumes_from ?? [])].map((link) => [link.split(":")[0], null]);
   const all: NonNullable<Service["depends_on"]> = { ...Object.fromEntries(implied), ...service.depends_on };
   const entries = Object.entries(all).flatMap(([name, dependency]) => {
     const { condition = "service_started", required = true } = dependency ?? {};
-    warnOfOthers(dependency, ["condition", "required"], place.at(name), "a dependency never restarts its dependents");
+    warnUnknownKeys(
+      dependency,
+      ["condition", "required"],
+      location.at(name),
+      "a dependency never restarts its dependents",
+    );
     if (enabled.includes(name)) return [[workloadName(project, name), conditions[condition]]];
-    if (required) place.at(name).refuse("is no service of the file, or its profile is not on");
+    if (required) location.at(name).refuse("is not a service in this file, or its profile is not enabled");
     return [];
   });
   return Object.fromEntries(entries);
 }
 
-/** In Compose an empty one clears the image's, which to Drover is one empty word. */
-function commandOf(command: Service["command"], isEntrypoint: boolean): string | string[] | undefined {
+/** In Compose, an empty entrypoint clears the image's entrypoint. Drover writes that as `[""]`. */
+function translateCommand(command: Service["command"], isEntrypoint: boolean): string | string[] | undefined {
   if (command?.length === 0) return isEntrypoint ? [""] : undefined;
   return typeof command === "string" ? escapeTemplate(command) : command?.map(escapeTemplate);
 }
 
-function restartOf({ restart = "no", deploy }: Service): string {
+function translateRestart({ restart = "no", deploy }: Service): string {
   if (!deploy?.restart_policy) return restart.replace(/^false$/, "no");
   const { condition = "any", max_attempts: limit } = deploy.restart_policy;
   return { none: "no", any: "always", "on-failure": limit ? `on-failure:${limit}` : "on-failure" }[condition];
 }
 
-function warnOfDeploy({ deploy, scale }: Service, place: Place): void {
-  const at = place.at("deploy");
+function warnDeployFields({ deploy, scale }: Service, location: SourceLocation): void {
+  const at = location.at("deploy");
   if (Number(deploy?.replicas ?? scale ?? 1) !== 1)
-    (deploy?.replicas ? at.at("replicas") : place.at("scale")).warn("is ignored: each device runs one container");
-  warnOfOthers(deploy, ["replicas", "resources", "restart_policy"], at);
-  warnOfOthers(
+    (deploy?.replicas ? at.at("replicas") : location.at("scale")).warn("is ignored: each device runs one container");
+  warnUnknownKeys(deploy, ["replicas", "resources", "restart_policy"], at);
+  warnUnknownKeys(
     deploy?.restart_policy,
     ["condition", "max_attempts"],
     at.at("restart_policy"),
-    "restarts back off as Docker's do",
+    "restarts use the same backoff as Docker",
   );
-  warnOfOthers(deploy?.resources, ["limits"], at.at("resources"));
-  warnOfOthers(deploy?.resources?.limits, ["memory", "cpus"], at.at("resources", "limits"));
+  warnUnknownKeys(deploy?.resources, ["limits"], at.at("resources"));
+  warnUnknownKeys(deploy?.resources?.limits, ["memory", "cpus"], at.at("resources", "limits"));
 }
 
 export function translateService(
@@ -149,38 +181,38 @@ export function translateService(
   service: Service,
   project: Project,
   enabled: readonly string[],
-  place: Place,
+  location: SourceLocation,
 ): Workload | undefined {
   const { balena } = project;
   const labels = mapValues(service.labels ?? {}, (value) => value ?? "");
-  const features = balena ? balenaFields(labels, place.at("labels")) : { volumes: [] };
-  const mounts = mountsOf(service, project, place);
+  const features = balena ? balenaFields(labels, location.at("labels")) : { volumes: [] };
+  const mounts = translateMounts(service, project, location);
   const limits = service.deploy?.resources?.limits;
-  warnOfDeploy(service, place);
-  const dependsOn = dependenciesOf(service, project, enabled, place.at("depends_on"));
+  warnDeployFields(service, location);
+  const dependsOn = translateDependencies(service, project, enabled, location.at("depends_on"));
   const volumes = [...mounts.volumes, ...features.volumes];
-  const image = imageOf(name, service, project, place);
+  const image = resolveImage(name, service, project, location);
   const fields = {
     image,
-    command: commandOf(service.command, false),
-    entrypoint: commandOf(service.entrypoint, true),
+    command: translateCommand(service.command, false),
+    entrypoint: translateCommand(service.entrypoint, true),
     user: service.user,
     workdir: service.working_dir,
-    env: envOf(service, project, place),
+    env: resolveEnv(service, project, location),
     ...mounts,
     ...features,
     volumes,
     createHostPaths: hasHostPath(volumes),
-    ports: portsOf(service, balena, place),
-    networks: networksOf(name, service, project, place),
+    ports: translatePorts(service, balena, location),
+    networks: translateNetworks(name, service, project, location),
     limits: withoutEmpty({ memory: limits?.memory ?? service.mem_limit, cpus: limits?.cpus ?? service.cpus }),
-    healthcheck: getHealthcheck(service, place.at("healthcheck")),
-    restart: balena ? balenaRestart(service.restart, place.at("restart")) : restartOf(service),
+    healthcheck: translateHealthcheck(service, location.at("healthcheck")),
+    restart: balena ? balenaRestart(service.restart, location.at("restart")) : translateRestart(service),
     dependsOn,
     startedIsEnough: Object.values(dependsOn).includes("running") || undefined,
     stopTimeout: service.stop_grace_period,
     labels,
-    podmanArgs: [...mounts.podmanArgs, ...podmanOptionsOf(service, place)],
+    podmanArgs: [...mounts.podmanArgs, ...toPodmanOptions(service, location)],
   };
-  return image ? place.made(Workload, withoutEmpty(fields)) : undefined;
+  return image ? location.parseGenerated(Workload, withoutEmpty(fields)) : undefined;
 }

@@ -1,15 +1,15 @@
 import { escapeTemplate } from "../../../core/documents/workload/template.ts";
 import { mapValues, withoutEmpty } from "../../../core/util/records.ts";
-import { hasHostPath, onDockerHub } from "../docker.ts";
-import { type Place, warnOfOthers } from "../format.ts";
+import { hasHostPath, qualifyImage } from "../docker.ts";
+import { type SourceLocation, warnUnknownKeys } from "../format.ts";
 import { Container } from "./schema.ts";
 
 export const needsPrivilege = ({ privileged, network }: Container): boolean =>
   privileged === true || network === "host";
 
-function portsOf({ ports, specific_ports, ephemeral_ports }: Container): string[] {
+function translatePorts({ ports, specific_ports, ephemeral_ports }: Container): string[] {
   const fixed = [...ports, ...specific_ports].map(({ HostPort, HostIP }) => {
-    // Horizon also takes `8080/tcp:80/tcp`, and one port for both sides.
+    // Horizon also accepts `8080/tcp:80/tcp`, and a single port that is used for both the host and the container.
     const [outside = "", inside = outside] = HostPort.split(":");
     return `${HostIP && HostIP !== "0.0.0.0" ? `${HostIP}:` : ""}${outside.split("/")[0]}:${inside}`;
   });
@@ -19,8 +19,8 @@ function portsOf({ ports, specific_ports, ephemeral_ports }: Container): string[
   ];
 }
 
-/** The fields of a workload that one container of a service definition gives by itself. */
-export function containerFields(container: Container, place: Place): { env: Record<string, string> } {
+/** Returns the workload fields that depend only on the container, and not on its service or policies. */
+export function containerFields(container: Container, location: SourceLocation): { env: Record<string, string> } {
   const {
     cap_add,
     devices,
@@ -32,7 +32,7 @@ export function containerFields(container: Container, place: Place): { env: Reco
     max_memory_mb: memory,
     max_cpus: cpus,
   } = container;
-  warnOfOthers(container, Object.keys(Container.shape), place, "the container runs without it");
+  warnUnknownKeys(container, Object.keys(Container.shape), location, "the container runs without it");
   const options = {
     "cap-add": cap_add,
     device: devices,
@@ -47,11 +47,11 @@ export function containerFields(container: Container, place: Place): { env: Reco
     container.environment.map((pair) => [pair.split("=", 1)[0] ?? "", pair.replace(/^[^=]*=?/, "")]),
   );
   const fields = withoutEmpty({
-    image: onDockerHub(container.image),
+    image: qualifyImage(container.image),
     command: container.command.map(escapeTemplate),
     entrypoint: container.entrypoint.map(escapeTemplate),
     user: container.user,
-    ports: portsOf(container),
+    ports: translatePorts(container),
     volumes: container.binds,
     createHostPaths: hasHostPath(container.binds),
     limits: withoutEmpty({ memory: memory ? `${memory}m` : undefined, cpus }),

@@ -2,37 +2,37 @@ import { basename, dirname, join, resolve } from "node:path";
 import type * as z from "zod";
 import { isRecord, mapValues } from "../../../core/util/records.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
-import { readTextIfThere } from "../../input/read-files.ts";
-import type { Place, ReadOptions } from "../format.ts";
-import { interpolated, type Variables } from "../interpolate.ts";
+import { readOptionalFile } from "../../input/read-files.ts";
+import type { ReadOptions, SourceLocation } from "../format.ts";
+import { interpolateAll, type Variables } from "../interpolate.ts";
 import { Definition, DeploymentPolicy, Policy, UserInput, UserInputFile } from "./schema.ts";
-import type { Defined } from "./services.ts";
+import type { LocatedDefinition } from "./services.ts";
 import {
-  warnOfDefinition,
-  warnOfDeploymentPolicy,
-  warnOfPolicy,
-  warnOfUserInput,
-  warnOfUserInputFile,
+  checkDefinitionKeys,
+  checkDeploymentPolicyKeys,
+  checkPolicyKeys,
+  checkUserInputFileKeys,
+  checkUserInputKeys,
 } from "./unknown-keys.ts";
 
-export type Placed<T> = { policy: T; place: Place };
+export type Located<T> = { policy: T; location: SourceLocation };
 
 export type Files = {
-  definitions: Defined[];
-  deploymentPolicies: Placed<DeploymentPolicy>[];
-  servicePolicies: Placed<Policy>[];
-  nodePolicies: Placed<Policy>[];
+  definitions: LocatedDefinition[];
+  deploymentPolicies: Located<DeploymentPolicy>[];
+  servicePolicies: Located<Policy>[];
+  nodePolicies: Located<Policy>[];
   userInput: UserInput[];
-  /** What the others lack may be in a file that was refused. */
-  isWhole: boolean;
+  /** False if any file was invalid. Cross-references are then not checked, because their target may be in that file. */
+  allValid: boolean;
 };
 
-export const folderFor = ({ source }: Place): string => dirname(resolve(source.file));
+export const getFolder = ({ source }: SourceLocation): string => dirname(resolve(source.file));
 
-/** As for `hzn`: the environment goes before the folder's `hzn.json`, and ARCH is this machine's if neither has it. */
-function variablesFor(place: Place, { env, disk }: ReadOptions): Variables {
-  const path = join(folderFor(place), "hzn.json");
-  const [config] = parseYaml({ name: path, text: readTextIfThere(path, disk) ?? "" });
+/** As in `hzn`, the environment overrides the folder's `hzn.json`, and ARCH defaults to this machine's architecture. */
+function variablesFor(location: SourceLocation, { env, disk }: ReadOptions): Variables {
+  const path = join(getFolder(location), "hzn.json");
+  const [config] = parseYaml({ name: path, text: readOptionalFile(path, disk) ?? "" });
   const { MetadataVars, ...top } = isRecord(config?.value) ? config.value : {};
   const own = mapValues({ ...top, ...(isRecord(MetadataVars) && MetadataVars) }, String);
   return { ARCH: process.arch === "x64" ? "amd64" : process.arch, ...own, ...env };
@@ -54,53 +54,53 @@ export function isHorizon(value: unknown): boolean {
   return marks.some((key) => key in value) || Array.isArray(value.services);
 }
 
-/** A node's and a service's policy look alike, so the file's name has to tell. */
-function isNodePolicy({ source }: Place, value: Record<string, unknown>, { selector }: ReadOptions): boolean {
+/** Node and service policies can have the same fields. Then the file name decides, and after it `--device`. */
+function isNodePolicy({ source }: SourceLocation, value: Record<string, unknown>, { selector }: ReadOptions): boolean {
   if ("deployment" in value || "management" in value || /node/i.test(basename(source.file))) return true;
   return !/service/i.test(basename(source.file)) && selector !== undefined && "devices" in selector;
 }
 
-export function sortFiles(places: readonly Place[], options: ReadOptions): Files {
+export function classifyFiles(locations: readonly SourceLocation[], options: ReadOptions): Files {
   const files: Files = {
     definitions: [],
     deploymentPolicies: [],
     servicePolicies: [],
     nodePolicies: [],
     userInput: [],
-    isWhole: true,
+    allValid: true,
   };
   const read = <T>(
-    place: Place,
+    location: SourceLocation,
     schema: z.ZodType<T>,
     value: unknown,
-    warnOf: (parsed: T, place: Place) => void,
+    checkKeys: (parsed: T, location: SourceLocation) => void,
   ): T | undefined => {
-    const parsed = place.parse(schema, value);
-    if (parsed) warnOf(parsed, place);
-    else files.isWhole = false;
+    const parsed = location.parse(schema, value);
+    if (parsed) checkKeys(parsed, location);
+    else files.allValid = false;
     return parsed;
   };
-  for (const place of places.filter(({ source }) => basename(source.file) !== "hzn.json")) {
-    const value = interpolated(place.source.value, variablesFor(place, options), place, true);
-    if (!isRecord(value)) place.refuse("is not a document of Open Horizon");
+  for (const location of locations.filter(({ source }) => basename(source.file) !== "hzn.json")) {
+    const value = interpolateAll(location.source.value, variablesFor(location, options), location, true);
+    if (!isRecord(value)) location.refuse("is not an Open Horizon document");
     else if ("url" in value) {
-      const definition = read(place, Definition, value, warnOfDefinition);
-      if (definition) files.definitions.push({ definition, place });
+      const definition = read(location, Definition, value, checkDefinitionKeys);
+      if (definition) files.definitions.push({ definition, location });
     } else if ("service" in value) {
-      const policy = read(place, DeploymentPolicy, value, warnOfDeploymentPolicy);
-      if (policy) files.deploymentPolicies.push({ policy, place });
+      const policy = read(location, DeploymentPolicy, value, checkDeploymentPolicyKeys);
+      if (policy) files.deploymentPolicies.push({ policy, location });
     } else if ("serviceUrl" in value)
-      files.userInput.push(...[read(place, UserInput, value, warnOfUserInput) ?? []].flat());
+      files.userInput.push(...[read(location, UserInput, value, checkUserInputKeys) ?? []].flat());
     else if ("services" in value) {
-      for (const { url, versionRange, variables } of read(place, UserInputFile, value, warnOfUserInputFile)?.services ??
-        []) {
+      for (const { url, versionRange, variables } of read(location, UserInputFile, value, checkUserInputFileKeys)
+        ?.services ?? []) {
         const inputs = Object.entries(variables ?? {}).map(([name, input]) => ({ name, value: input }));
         files.userInput.push({ serviceUrl: url, serviceVersionRange: versionRange, inputs });
       }
     } else {
-      const policy = read(place, Policy, value, warnOfPolicy);
+      const policy = read(location, Policy, value, checkPolicyKeys);
       if (policy)
-        files[isNodePolicy(place, value, options) ? "nodePolicies" : "servicePolicies"].push({ policy, place });
+        files[isNodePolicy(location, value, options) ? "nodePolicies" : "servicePolicies"].push({ policy, location });
     }
   }
   return files;

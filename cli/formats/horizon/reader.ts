@@ -1,38 +1,45 @@
 import { basename } from "node:path";
 import { apiVersion } from "../../../core/documents/document-kind.ts";
 import { withoutEmpty } from "../../../core/util/records.ts";
-import { type Format, nameFor, type Place, placementFor, type ReadOptions, warnOfOthers } from "../format.ts";
-import { type Files, folderFor, isHorizon, type Placed, sortFiles } from "./files.ts";
-import { allowPrivileged, allProperties, constraintsOf, ociArch } from "./policies.ts";
+import {
+  type Format,
+  type ReadOptions,
+  requireSelector,
+  type SourceLocation,
+  toDroverName,
+  warnUnknownKeys,
+} from "../format.ts";
+import { classifyFiles, type Files, getFolder, isHorizon, type Located } from "./files.ts";
+import { allowPrivileged, ociArch, translateConstraints, translateProperties } from "./policies.ts";
 import type { DeploymentPolicy, Policy } from "./schema.ts";
 import {
-  containersOf,
-  type Defined,
   inputsFor,
   isPrivileged,
-  withRequired,
+  type LocatedDefinition,
+  listContainers,
+  resolveDependencies,
+  toWorkloads,
   workloadNames,
-  workloadsOf,
 } from "./services.ts";
 
-/** With `forOneNode`, the user input is that device's, and otherwise every device's. */
+/** If `forOneNode` is true, user input files go into the Device document. Otherwise they go into the deployment. */
 type Context = { files: Files; options: ReadOptions; forOneNode: boolean };
 
-function readNode({ policy, place }: Placed<Policy>, name: string, { definitions, userInput }: Files): void {
+function readNode({ policy, location }: Located<Policy>, name: string, { definitions, userInput }: Files): void {
   const { deployment, management } = policy;
   if (management?.properties.length || management?.constraints.length)
-    place.at("management").warn("is ignored: Drover does not upgrade agents");
+    location.at("management").warn("is ignored: Drover does not upgrade agents");
   const properties = {
-    ...allProperties(policy, place),
-    ...(deployment && allProperties(deployment, place.at("deployment"))),
+    ...translateProperties(policy, location),
+    ...(deployment && translateProperties(deployment, location.at("deployment"))),
   };
   const accepts = deployment?.constraints.length
-    ? constraintsOf(deployment, place.at("deployment"))
-    : constraintsOf(policy, place);
+    ? translateConstraints(deployment, location.at("deployment"))
+    : translateConstraints(policy, location);
   const env = definitions.flatMap(({ definition }) =>
     workloadNames(definition).map((workload) => [workload, inputsFor(definition, userInput)]),
   );
-  place.add(
+  location.add(
     withoutEmpty({
       apiVersion,
       kind: "Device",
@@ -44,23 +51,23 @@ function readNode({ policy, place }: Placed<Policy>, name: string, { definitions
   );
 }
 
-/** The definitions, one for each architecture, of the version that the policy prefers. */
-function chosenBy(
-  { policy: { service }, place }: Placed<DeploymentPolicy>,
-  definitions: readonly Defined[],
-): Defined[] {
+/** Returns the service definitions of the policy's preferred version, one for each architecture. */
+function selectDefinitions(
+  { policy: { service }, location }: Located<DeploymentPolicy>,
+  definitions: readonly LocatedDefinition[],
+): LocatedDefinition[] {
   const rank = ({ priority }: (typeof service.serviceVersions)[number]): number => priority?.priority_value ?? 0;
   const [preferred, ...others] = service.serviceVersions.toSorted((a, b) => rank(a) - rank(b));
-  const at = place.at("service");
+  const at = location.at("service");
   if (others.length > 0)
     at.at("serviceVersions").warn(
-      `only ${preferred?.version} is deployed; to fall back on failure, give the deployment a rollout`,
+      `only ${preferred?.version} is deployed; to roll back on failure, add a rollout to the deployment`,
     );
-  warnOfOthers(
+  warnUnknownKeys(
     withoutEmpty(service),
     ["name", "org", "arch", "serviceVersions"],
     at,
-    "devices keep running whatever becomes of their link",
+    "workloads keep running while a device is offline",
   );
   const anyArch = !service.arch || service.arch === "*";
   const chosen = definitions.filter(({ definition: { url, version, arch } }) => {
@@ -71,42 +78,42 @@ function chosenBy(
     );
   });
   if (chosen.length === 0)
-    at.refuse(`the definition of ${service.name} ${preferred?.version} is not there; give it with -f`);
+    at.refuse(`the definition of ${service.name} ${preferred?.version} is missing; pass it with -f`);
   return chosen;
 }
 
-function selectorText(place: Place, options: ReadOptions): string[] | undefined {
-  const selector = placementFor(place, options);
+function selectorText(location: SourceLocation, options: ReadOptions): string[] | undefined {
+  const selector = requireSelector(location, options);
   if (selector && "devices" in selector) return [`drover.name in ${JSON.stringify(selector.devices.join(","))}`];
   return selector && ("where" in selector ? [`(${selector.where})`] : []);
 }
 
 function deploy(
-  top: Defined,
+  top: LocatedDefinition,
   name: string,
-  governing: Placed<DeploymentPolicy> | undefined,
+  deploymentPolicy: Located<DeploymentPolicy> | undefined,
   { files, options, forOneNode }: Context,
 ): undefined {
   const { org = "", url, version, arch } = top.definition;
   if (!url)
-    return top.place.at("url").refuse("is empty; set the variable that it names, in the environment or in hzn.json");
-  const services = withRequired(top, files.definitions);
-  const bare = [...services.keys()].find(({ definition }) => containersOf(definition).length === 0);
+    return top.location.at("url").refuse("is empty; set the variable that it names, in the environment or in hzn.json");
+  const services = resolveDependencies(top, files.definitions);
+  const bare = [...services.keys()].find(({ definition }) => listContainers(definition).length === 0);
   if (bare)
-    return bare.place
+    return bare.location
       .at("deployment")
       .refuse("has no containers; a cluster deployment needs Kubernetes, and podman cannot run it");
-  const placed = governing ? [] : selectorText(top.place, options);
+  const placed = deploymentPolicy ? [] : selectorText(top.location, options);
   if (!placed) return undefined;
 
   const policies = [
-    ...(governing ? [governing] : []),
-    ...files.servicePolicies.filter(({ place }) => folderFor(place) === folderFor(top.place)),
+    ...(deploymentPolicy ? [deploymentPolicy] : []),
+    ...files.servicePolicies.filter(({ location }) => getFolder(location) === getFolder(top.location)),
   ];
   const privileged = [...services.keys()].some(isPrivileged);
   const where = [
     ...placed,
-    ...policies.flatMap(({ policy, place }) => constraintsOf(policy, place)),
+    ...policies.flatMap(({ policy, location }) => translateConstraints(policy, location)),
     `drover.arch == ${ociArch(arch)}`,
   ];
   if (privileged) where.push(`${allowPrivileged} == true`);
@@ -114,20 +121,20 @@ function deploy(
     `openhorizon.service.${key}`,
     value,
   ]);
-  const own = policies.toReversed().map(({ policy, place }) => allProperties(policy, place));
+  const own = policies.toReversed().map(({ policy, location }) => translateProperties(policy, location));
   const properties = Object.assign({}, ...own, Object.fromEntries(builtIn), { [allowPrivileged]: privileged });
 
   const bindings = {
-    userInput: [...(governing?.policy.userInput ?? []), ...(forOneNode ? [] : files.userInput)],
-    secretBinding: governing?.policy.secretBinding ?? [],
+    userInput: [...(deploymentPolicy?.policy.userInput ?? []), ...(forOneNode ? [] : files.userInput)],
+    secretBinding: deploymentPolicy?.policy.secretBinding ?? [],
     fromSecrets: Object.keys(options.secrets),
-    supplied: (definition: Defined["definition"]): string[] =>
+    supplied: (definition: LocatedDefinition["definition"]): string[] =>
       Object.keys({ ...inputsFor(definition, files.userInput), ...options.secrets }),
   };
   const workloads = Object.fromEntries(
-    [...services].flatMap(([service, required]) => workloadsOf(service, required, bindings)),
+    [...services].flatMap(([service, required]) => toWorkloads(service, required, bindings)),
   );
-  (governing ?? top).place.add({
+  (deploymentPolicy ?? top).location.add({
     apiVersion,
     kind: "Deployment",
     name,
@@ -138,59 +145,60 @@ function deploy(
 }
 
 function deployAll(
-  chosen: readonly Defined[],
+  chosen: readonly LocatedDefinition[],
   name: string,
-  governing: Placed<DeploymentPolicy> | undefined,
+  deploymentPolicy: Located<DeploymentPolicy> | undefined,
   context: Context,
 ): void {
   for (const top of chosen)
-    deploy(top, chosen.length > 1 ? `${name}-${ociArch(top.definition.arch)}` : name, governing, context);
+    deploy(top, chosen.length > 1 ? `${name}-${ociArch(top.definition.arch)}` : name, deploymentPolicy, context);
 }
 
-/** Policies and service definitions of Open Horizon. A deployment policy becomes a deployment for each architecture. */
+/** Reads Open Horizon policies and service definitions. A deployment policy becomes one deployment per architecture. */
 export const horizon: Format = {
   recognizes: isHorizon,
 
-  read(places, options) {
-    const files = sortFiles(places, options);
-    if (!files.isWhole) return;
+  read(locations, options) {
+    const files = classifyFiles(locations, options);
+    if (!files.allValid) return;
     const { definitions, deploymentPolicies, nodePolicies, servicePolicies } = files;
     const devices = options.selector && "devices" in options.selector ? options.selector.devices : [];
     const hasServices = definitions.length + deploymentPolicies.length > 0;
     for (const node of nodePolicies) {
       for (const device of devices) readNode(node, device, files);
       if (devices.length === 0)
-        node.place[hasServices ? "warn" : "refuse"](
-          "a node policy is left out unless --device names the device that it describes",
+        node.location[hasServices ? "warn" : "refuse"](
+          "a node policy is ignored unless --device names the device that it describes",
         );
     }
-    for (const { place } of servicePolicies) {
-      if (!definitions.some((defined) => folderFor(defined.place) === folderFor(place)))
-        place.refuse("the definition of its service is not there, in its folder");
+    for (const { location } of servicePolicies) {
+      if (!definitions.some((defined) => getFolder(defined.location) === getFolder(location)))
+        location.refuse("this service policy needs a service definition in the same folder");
     }
     if (!hasServices && nodePolicies.length + servicePolicies.length === 0)
-      places[0]?.refuse("the definition of its service is not there; give it with -f");
+      locations[0]?.refuse("the service definition is missing; pass it with -f");
 
     const context = { files, options, forOneNode: nodePolicies.length > 0 && devices.length > 0 };
-    for (const governing of deploymentPolicies) {
-      const { policy, place } = governing;
-      const hasRival = deploymentPolicies.some(
-        (other) => other !== governing && other.policy.service.name === policy.service.name,
+    for (const deploymentPolicy of deploymentPolicies) {
+      const { policy, location } = deploymentPolicy;
+      const sharesService = deploymentPolicies.some(
+        (other) => other !== deploymentPolicy && other.policy.service.name === policy.service.name,
       );
       const name =
-        options.name ?? nameFor(policy.service.name + (hasRival ? `-${basename(place.source.file, ".json")}` : ""));
-      deployAll(chosenBy(governing, definitions), name, governing, context);
+        options.name ??
+        toDroverName(policy.service.name + (sharesService ? `-${basename(location.source.file, ".json")}` : ""));
+      deployAll(selectDefinitions(deploymentPolicy, definitions), name, deploymentPolicy, context);
     }
-    // A service that nothing else deploys goes where the command line says.
-    const spokenFor = [
+    // A service with no deployment policy that no other service requires runs on the devices given on the command line.
+    const referenced = [
       ...deploymentPolicies.map(({ policy }) => policy.service.name),
       ...definitions.flatMap(({ definition }) => definition.requiredServices.map(({ url }) => url)),
     ];
     for (const url of new Set(definitions.map(({ definition }) => definition.url))) {
-      if (!spokenFor.includes(url))
+      if (!referenced.includes(url))
         deployAll(
           definitions.filter(({ definition }) => definition.url === url),
-          options.name ?? nameFor(url),
+          options.name ?? toDroverName(url),
           undefined,
           context,
         );

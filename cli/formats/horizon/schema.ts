@@ -11,7 +11,7 @@ const Section = z.looseObject({
 });
 export type Section = z.infer<typeof Section>;
 
-/** A node's or a service's. */
+/** A node policy or a service policy. */
 export const Policy = Section.extend({ deployment: Section.nullish(), management: Section.nullish() });
 export type Policy = z.infer<typeof Policy>;
 

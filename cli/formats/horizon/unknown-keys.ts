@@ -1,44 +1,45 @@
-import { type Place, warnOfOthers } from "../format.ts";
+import { type SourceLocation, warnUnknownKeys } from "../format.ts";
 import { Definition, DeploymentPolicy, Policy, type UserInput, type UserInputFile } from "./schema.ts";
 
-/** These are for people or for Horizon's exchange, and say nothing of what runs. */
+/** Metadata for people or for the Horizon exchange. It does not affect what runs, so it gets no warning. */
 const descriptive = ["label", "description", "documentation", "public", "owner", "created", "lastUpdated"];
 const forService = ["serviceOrgid", "serviceUrl", "serviceArch", "serviceVersionRange"];
 
-function warnOfEach(entries: readonly object[], known: readonly string[], place: Place): void {
-  for (const [i, entry] of entries.entries()) warnOfOthers(entry, known, place.at(i));
+function warnUnknownKeysInList(entries: readonly object[], known: readonly string[], location: SourceLocation): void {
+  for (const [i, entry] of entries.entries()) warnUnknownKeys(entry, known, location.at(i));
 }
 
-export function warnOfPolicy(policy: Policy, place: Place): void {
-  warnOfOthers(policy, [...Object.keys(Policy.shape), ...descriptive], place);
-  warnOfOthers(policy.deployment, ["properties", "constraints"], place.at("deployment"));
+export function checkPolicyKeys(policy: Policy, location: SourceLocation): void {
+  warnUnknownKeys(policy, [...Object.keys(Policy.shape), ...descriptive], location);
+  warnUnknownKeys(policy.deployment, ["properties", "constraints"], location.at("deployment"));
 }
 
-export function warnOfUserInput(input: UserInput, place: Place): void {
-  warnOfOthers(input, [...forService, "inputs"], place);
+export function checkUserInputKeys(input: UserInput, location: SourceLocation): void {
+  warnUnknownKeys(input, [...forService, "inputs"], location);
 }
 
-export function warnOfUserInputFile(file: UserInputFile, place: Place): void {
-  warnOfOthers(file, ["services"], place);
-  warnOfEach(file.services, ["org", "url", "versionRange", "variables"], place.at("services"));
+export function checkUserInputFileKeys(file: UserInputFile, location: SourceLocation): void {
+  warnUnknownKeys(file, ["services"], location);
+  warnUnknownKeysInList(file.services, ["org", "url", "versionRange", "variables"], location.at("services"));
 }
 
-export function warnOfDeploymentPolicy(policy: DeploymentPolicy, place: Place): void {
-  warnOfOthers(policy, [...Object.keys(DeploymentPolicy.shape), ...descriptive], place);
-  warnOfEach(policy.userInput, [...forService, "inputs"], place.at("userInput"));
-  warnOfEach(policy.secretBinding, [...forService, "secrets"], place.at("secretBinding"));
+export function checkDeploymentPolicyKeys(policy: DeploymentPolicy, location: SourceLocation): void {
+  warnUnknownKeys(policy, [...Object.keys(DeploymentPolicy.shape), ...descriptive], location);
+  warnUnknownKeysInList(policy.userInput, [...forService, "inputs"], location.at("userInput"));
+  warnUnknownKeysInList(policy.secretBinding, [...forService, "secrets"], location.at("secretBinding"));
 }
 
-export function warnOfDefinition(definition: Definition, place: Place): void {
-  // One with only a cluster deployment is refused, and one with both runs its containers.
+export function checkDefinitionKeys(definition: Definition, location: SourceLocation): void {
+  // The cluster fields need no warning: a definition without containers is refused later, and one with containers runs
+  // them.
   const signed = ["deploymentSignature", "clusterDeployment", "clusterDeploymentSignature"];
-  warnOfOthers(definition, [...Object.keys(Definition.shape), ...descriptive, ...signed], place);
-  warnOfOthers(definition.deployment, ["services"], place.at("deployment"));
-  warnOfEach(
+  warnUnknownKeys(definition, [...Object.keys(Definition.shape), ...descriptive, ...signed], location);
+  warnUnknownKeys(definition.deployment, ["services"], location.at("deployment"));
+  warnUnknownKeysInList(
     definition.requiredServices,
     ["org", "url", "arch", "version", "versionRange"],
-    place.at("requiredServices"),
+    location.at("requiredServices"),
   );
   for (const key of ["userInput", "userInputs"] as const)
-    warnOfEach(definition[key], ["name", "label", "type", "defaultValue"], place.at(key));
+    warnUnknownKeysInList(definition[key], ["name", "label", "type", "defaultValue"], location.at(key));
 }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { apiVersion } from "../../../core/documents/document-kind.ts";
 import { withoutEmpty } from "../../../core/util/records.ts";
 import { Text } from "../../../core/validation/scalars.ts";
-import { nameFor, type Place } from "../format.ts";
+import { type SourceLocation, toDroverName } from "../format.ts";
 
 const Requirement = z.strictObject({
   key: z.string(),
@@ -32,9 +32,9 @@ const Rule = z.looseObject({
   }),
 });
 
-const behaviours = { Drain: "stop", Skip: "keep", WaitCompleted: "wait-exit" };
+const drainPolicies = { Drain: "stop", Skip: "keep", WaitCompleted: "wait-exit" };
 
-function termsOf({ matchLabels = {}, matchExpressions = [] }: z.infer<typeof Selector> = {}): string[] {
+function toTerms({ matchLabels = {}, matchExpressions = [] }: z.infer<typeof Selector> = {}): string[] {
   const equal = Object.entries(matchLabels).map(([key, value]) => `${key} == ${JSON.stringify(value)}`);
   const others = matchExpressions.map(({ key, operator, values = [] }) => {
     // Every comparison with a missing key is false, so one of these two is true exactly if it exists.
@@ -46,27 +46,31 @@ function termsOf({ matchLabels = {}, matchExpressions = [] }: z.infer<typeof Sel
   return [...equal, ...others];
 }
 
-/** Entries are alternatives, and none, or an empty one, stands for all. */
-function constraintOf(entries: z.infer<typeof Entries>, place: Place): string | undefined {
+/** Joins the entries with OR. An empty list, or an entry with an empty selector, matches everything. */
+function toConstraint(entries: z.infer<typeof Entries>, location: SourceLocation): string | undefined {
   const alternatives = (entries ?? []).map(({ selector, ...wider }, i) => {
     for (const [key, ignored] of Object.entries(wider)) {
-      if (termsOf(ignored).length > 0)
-        place.at(i, key).warn("is ignored: there are no clusters or namespaces, so the rule applies in all");
+      if (toTerms(ignored).length > 0)
+        location
+          .at(i, key)
+          .warn("is ignored: Drover has no clusters or namespaces, so this selector does not limit the rule");
     }
-    return termsOf(selector).join(" && ");
+    return toTerms(selector).join(" && ");
   });
   return alternatives.includes("") ? undefined : alternatives.join(" || ");
 }
 
-/** Cluster API's MachineDrainRule. A machine's labels are a device's properties. */
-export function readDrainRule(place: Place): void {
-  const rule = place.parse(Rule, place.source.value);
+/** Converts a Cluster API MachineDrainRule. Its machine selectors are matched against device properties. */
+export function readDrainRule(location: SourceLocation): void {
+  const rule = location.parse(Rule, location.source.value);
   if (!rule) return;
   const { drain, machines, pods } = rule.spec;
   const chosen = {
-    where: constraintOf(machines, place.at("spec", "machines")),
-    labels: constraintOf(pods, place.at("spec", "pods")),
+    where: toConstraint(machines, location.at("spec", "machines")),
+    labels: toConstraint(pods, location.at("spec", "pods")),
   };
-  const effect = { drain: behaviours[drain.behavior], stopOrder: drain.order };
-  place.add(withoutEmpty({ apiVersion, kind: "DrainRule", name: nameFor(rule.metadata.name), ...chosen, ...effect }));
+  const effect = { drain: drainPolicies[drain.behavior], stopOrder: drain.order };
+  location.add(
+    withoutEmpty({ apiVersion, kind: "DrainRule", name: toDroverName(rule.metadata.name), ...chosen, ...effect }),
+  );
 }

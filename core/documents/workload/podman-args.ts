@@ -1,6 +1,6 @@
 import { ValidationError } from "../../util/errors.ts";
 
-/** One option of `podman run`, under its long name, with the words that spell it. */
+/** One option of `podman run`. `name` is its long name, and `words` are the arguments as they were written. */
 export type PodmanOption = { name: string; value?: string; words: string[] };
 
 export const labelPrefix = "io.drover.";
@@ -32,7 +32,7 @@ const switches = new Set(
 function takeLong(word: string, rest: string[]): PodmanOption {
   const [, name = "", value] = /^--([^=]*)(?:=(.*))?$/s.exec(word) ?? [];
   const following = rest[0];
-  // An option that this list lacks takes a value if one follows. Podman has the last word on it.
+  // An unknown option is assumed to take a value if one follows it. Podman validates it later.
   if (value !== undefined || switches.has(name) || following === undefined || /^-\D/.test(following)) {
     return { name, value, words: [word] };
   }
@@ -40,8 +40,10 @@ function takeLong(word: string, rest: string[]): PodmanOption {
   return { name, value: following, words: [word, following] };
 }
 
-/** `-itp80:80` is three options. */
+/** Parses the first option of a cluster such as `-itp80:80`, and puts the others back into `rest`. */
 function takeShort(word: string, rest: string[]): PodmanOption {
+  // Each switch copies the rest of the word, which would take quadratic time without a limit.
+  if (/^-[dPiqt]{65}/.test(word)) throw new ValidationError("one argument cannot combine more than 64 switches");
   const flag = word.slice(0, 2);
   const name = longNames[word.charAt(1)] ?? word.charAt(1);
   const tail = word.slice(2);
@@ -67,8 +69,8 @@ export function parsePodmanArgs(args: readonly string[]): PodmanOption[] {
 }
 
 const reserved = new Map([
-  ["rm", "the agent needs an ended container to see how it ended"],
-  ["rmi", "the agent needs an ended container to see how it ended"],
+  ["rm", "the agent needs the exited container to read its exit code"],
+  ["rmi", "the agent needs the exited container to read its exit code"],
   ["restart", "use the workload's restart field"],
   ["detach", "the agent always detaches"],
   ["replace", "it would remove a container that is not Drover's"],
@@ -77,12 +79,12 @@ const reserved = new Map([
   ["help", "it would start nothing"],
 ]);
 
-/** Refuses options that would hide a container from the agent, or take its restarts out of its hands. */
+/** Rejects options that would hide a container from the agent, or interfere with how the agent restarts it. */
 export function checkPodmanArgs(args: readonly string[]): void {
   for (const { name, value, words } of parsePodmanArgs(args)) {
     const reason = reserved.get(name);
     if (reason) throw new ValidationError(`${words[0]} is not allowed: ${reason}`);
     if (name === "label" && value?.startsWith(labelPrefix))
-      throw new ValidationError(`${labelPrefix}* labels are the agent's`);
+      throw new ValidationError(`${labelPrefix}* labels are reserved for the agent`);
   }
 }

@@ -2,10 +2,10 @@ import type { JSX } from "preact";
 import type { ExplainedConstraint } from "../../core/explain/terms.ts";
 import { describeRestart } from "../../core/explain/wording.ts";
 import { summarizeNames } from "../../core/util/text.ts";
-import { call } from "../api.ts";
-import { usePolled } from "../polling.ts";
-import { deploymentLink } from "../route.ts";
-import { Badge, Card, Loaded, Time } from "./basics.tsx";
+import { call } from "../api/client.ts";
+import { usePolled } from "../api/polling.ts";
+import { Badge, Card, Loaded, Time } from "../common/components.tsx";
+import { deploymentLink } from "../common/route.ts";
 
 function Terms({ title, explained }: { title: string; explained: ExplainedConstraint }): JSX.Element {
   return (
@@ -17,7 +17,7 @@ function Terms({ title, explained }: { title: string; explained: ExplainedConstr
         <div key={i}>
           <Badge condition={result ? "healthy" : "failing"}>{String(result)}</Badge> <code>{term}</code>{" "}
           <span class="quiet">
-            as {property} is {value === null ? "not set" : JSON.stringify(value)}
+            because {property} is {value === null ? "not set" : JSON.stringify(value)}
           </span>
         </div>
       ))}
@@ -38,8 +38,8 @@ export function Why({ device, workload }: { device: string; workload: string }):
           <ul class="rows">
             <li>
               It is <strong>{state}</strong>
-              {reason && `: ${reason}`}.{!online && " That is the last word from the device, which is offline."}
-              {waitingFor.filter((text) => text !== reason).map((text) => ` It waits for ${text}.`)}
+              {reason && `: ${reason}`}.{!online && " The device is offline, so this is its last reported state."}
+              {waitingFor.filter((text) => text !== reason).map((text) => ` It is waiting for ${text}.`)}
             </li>
             {candidates.length === 0 && <li>No deployment has a workload of this name.</li>}
             {candidates.map(({ deployment, priority, outcome, by, where, devices, accepts }) => (
@@ -49,16 +49,16 @@ export function Why({ device, workload }: { device: string; workload: string }):
                   {by && ` by ${by}`}
                 </div>
                 {where ? (
-                  <Terms title="It is for devices where" explained={where} />
+                  <Terms title="Runs on devices where" explained={where} />
                 ) : (
-                  `It is for ${devices ? summarizeNames(devices, 10) || "no device" : "every device"}.`
+                  `Runs on ${devices ? summarizeNames(devices, 10) || "no device" : "every device"}.`
                 )}
                 {accepts && <Terms title="The device accepts" explained={accepts} />}
               </li>
             ))}
             {lastRestart && (
               <li>
-                Last moved <Time at={lastRestart.at} />: {describeRestart(lastRestart)}.
+                Last changed <Time at={lastRestart.at} />: {describeRestart(lastRestart)}.
               </li>
             )}
           </ul>

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { plural, summarizeNames } from "../../core/util/text.ts";
+import { DeviceLinks, Notice, Table } from "../common/components.tsx";
 import type { Plan } from "../protocol.ts";
-import { DeviceLinks, Notice, Table } from "./basics.tsx";
 
 export function PlanView({ plan }: { plan: Plan }): JSX.Element {
   const { documents, effects, stops, staged, warnings, refusals } = plan;
@@ -11,7 +11,7 @@ export function PlanView({ plan }: { plan: Plan }): JSX.Element {
       {warnings.length > 0 && <Notice kind="warning">{warnings.map((text) => `Warning: ${text}`).join("\n")}</Notice>}
       {documents.length > 0 && (
         <p>
-          It would{" "}
+          This will{" "}
           {summarizeNames(
             documents.map(({ action, kind, name }) => `${action} ${kind.toLowerCase()} ${name}`),
             10,
@@ -35,7 +35,7 @@ export function PlanView({ plan }: { plan: Plan }): JSX.Element {
       )}
       <p>
         <strong>
-          {effects.length > 0 ? `${plural(stops.length, "running container")} would stop` : "No container would move"}
+          {effects.length > 0 ? `${plural(stops.length, "running container")} would stop` : "No containers will change"}
         </strong>
         {staged.length > 0 && `, in waves for ${summarizeNames(staged)}`}.
       </p>

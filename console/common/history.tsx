@@ -1,9 +1,9 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { HistoryEntry } from "../../core/explain/history.ts";
-import { call } from "../api.ts";
-import { usePolled } from "../polling.ts";
-import { Card, Loaded, Time } from "./basics.tsx";
+import { call } from "../api/client.ts";
+import { usePolled } from "../api/polling.ts";
+import { Card, Loaded, Time } from "./components.tsx";
 
 type Subject = { kind: "Deployment" | "Device"; name: string };
 type Props = Subject & {
@@ -18,7 +18,7 @@ async function read(subject: Subject, wanted: number, page?: string): Promise<Hi
     : [...items, ...(await read(subject, wanted - items.length, next))];
 }
 
-/** It is read again only when `head`, the latest change, moves. */
+/** The history is fetched again only when `head`, the number of the latest change, increases. */
 export function History({ kind, name, head, action }: Props): JSX.Element {
   const [wanted, setWanted] = useState(8);
   const history = usePolled(
@@ -31,7 +31,7 @@ export function History({ kind, name, head, action }: Props): JSX.Element {
       <Loaded from={history}>
         {(entries) => (
           <ol class="rows">
-            {entries.length === 0 && <li class="quiet">No change names it.</li>}
+            {entries.length === 0 && <li class="quiet">No changes yet.</li>}
             {entries.slice(0, wanted).map((entry) => (
               <li key={entry.change}>
                 <div class="heading">

@@ -1,16 +1,19 @@
 import { useEffect, useState } from "preact/hooks";
 
-/** After an error it keeps the last `data`, and `at` says how old that is. */
+/** After an error, `data` keeps its last value. `at` is the time at which that value was fetched. */
 export type Polled<T> = { data?: T; at?: number; error?: Error };
 
 const retryMs = 3000;
 
-/** Has everything on the page read again now. */
+/** Makes every `usePolled` on the page fetch again now. */
 export function refreshAll(): void {
   dispatchEvent(new Event("refresh"));
 }
 
-/** Reads again after `pauseMs`, or never if that gives nothing. A hidden tab reads nothing. A new `key` starts afresh. */
+/**
+ * Polls `read`, waiting `pauseMs` between calls, and stops when `pauseMs` returns undefined. Polling is suspended while
+ * the tab is hidden. A new `key` discards the data and starts again.
+ */
 export function usePolled<T>(
   key: string,
   read: (last: T | undefined) => Promise<T>,
@@ -20,16 +23,16 @@ export function usePolled<T>(
   useEffect(() => {
     let last: Polled<T> = {};
     let timer: ReturnType<typeof setTimeout> | undefined;
-    let turn = 0;
+    let latestRequest = 0;
     const poll = async (): Promise<void> => {
       clearTimeout(timer);
       if (document.hidden) return;
-      const own = ++turn;
+      const request = ++latestRequest;
       const next = await read(last.data).then(
         (data): Polled<T> => ({ data, at: Date.now() }),
         (error): Polled<T> => ({ ...last, error }),
       );
-      if (own !== turn) return;
+      if (request !== latestRequest) return;
       last = next;
       setState({ ...next, key });
       const pause = next.error ? retryMs : pauseMs(next.data as T);
@@ -39,7 +42,7 @@ export function usePolled<T>(
     for (const event of ["visibilitychange", "refresh"]) addEventListener(event, poll, { signal: listening.signal });
     void poll();
     return () => {
-      turn++;
+      latestRequest++;
       clearTimeout(timer);
       listening.abort();
     };

@@ -3,8 +3,8 @@ import { useRef, useState } from "preact/hooks";
 import type { Properties as Values } from "../../core/constraint/values.ts";
 import { own } from "../../core/util/records.ts";
 import { factPrefix } from "../../core/validation/names.ts";
-import { Card, Table } from "./basics.tsx";
-import { ask, ChangeButton } from "./change-dialog.tsx";
+import { ChangeButton, openChangeDialog } from "../changes/dialog.tsx";
+import { Card, Table } from "../common/components.tsx";
 
 export function Properties({ device, values }: { device: string; values: Values }): JSX.Element {
   const [{ key, text }, setDraft] = useState({ key: "", text: "" });
@@ -21,7 +21,13 @@ export function Properties({ device, values }: { device: string; values: Values 
 
   function submit(event: Event): void {
     event.preventDefault();
-    ask(`Set ${key} on ${device}`, { type: "property", device, key, text, list: Array.isArray(own(values, key)) });
+    openChangeDialog(`Set ${key} on ${device}`, {
+      type: "property",
+      device,
+      key,
+      text,
+      list: Array.isArray(own(values, key)),
+    });
   }
 
   return (
@@ -46,7 +52,7 @@ export function Properties({ device, values }: { device: string; values: Values 
           ])}
         />
       ) : (
-        <p class="quiet">It has none of yours yet.</p>
+        <p class="quiet">No properties have been set.</p>
       )}
       <form class="fields" onSubmit={submit}>
         <label>
@@ -64,7 +70,7 @@ export function Properties({ device, values }: { device: string; values: Values 
         <button type="submit">Plan</button>
       </form>
       <details>
-        <summary>What the device says of itself</summary>
+        <summary>Properties reported by the device</summary>
         <code class="diff">{facts?.map((name) => `${name}: ${values[name]}`).join("\n")}</code>
       </details>
     </Card>

@@ -2,33 +2,35 @@ import type { JSX } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { ChangeRequest } from "../../core/change/change-request.ts";
 import { summarizeNames } from "../../core/util/text.ts";
-import { call } from "../api.ts";
+import { call } from "../api/client.ts";
+import { Notice } from "../common/components.tsx";
 import type { Confirmation, Intent, Plan } from "../protocol.ts";
-import { Notice } from "./basics.tsx";
-import { LandingView } from "./landing.tsx";
 import { PlanView } from "./plan.tsx";
+import { ChangeProgress } from "./progress.tsx";
 
-type Asking = { title: string; intent: Intent };
-type Progress = { plan?: Plan; answer?: Confirmation; error?: string; isBusy?: boolean };
+type DialogRequest = { title: string; intent: Intent };
+type DialogState = { plan?: Plan; answer?: Confirmation; error?: string; isBusy?: boolean };
 
-/** The way of every change in the console: its plan, a confirmation, and then its landing. */
-function ChangeDialog({ title, intent, onClose }: Asking & { onClose(): void }): JSX.Element {
+/**
+ * Every change in the console goes through this dialog: it shows the plan, asks for confirmation, then shows progress.
+ */
+function ChangeDialog({ title, intent, onClose }: DialogRequest & { onClose(): void }): JSX.Element {
   const dialog = useRef<HTMLDialogElement>(null);
-  const [{ plan, answer, error, isBusy }, setProgress] = useState<Progress>({ isBusy: true });
+  const [{ plan, answer, error, isBusy }, setState] = useState<DialogState>({ isBusy: true });
   const [allowEmpty, setAllowEmpty] = useState(false);
   useLayoutEffect(() => dialog.current?.showModal(), []);
   useEffect(() => {
     call("plan", intent).then(
-      (made) => setProgress({ plan: made }),
-      ({ message }) => setProgress({ error: message }),
+      (made) => setState({ plan: made }),
+      ({ message }) => setState({ error: message }),
     );
   }, []);
 
   function confirm({ id }: Plan): void {
-    setProgress({ plan, isBusy: true });
+    setState({ plan, isBusy: true });
     call("confirm", { id, allowEmpty }).then(
-      (given) => setProgress({ plan: given.type === "replanned" ? given.plan : plan, answer: given }),
-      ({ message }) => setProgress({ plan, error: message }),
+      (given) => setState({ plan: given.type === "replanned" ? given.plan : plan, answer: given }),
+      ({ message }) => setState({ plan, error: message }),
     );
   }
 
@@ -41,14 +43,14 @@ function ChangeDialog({ title, intent, onClose }: Asking & { onClose(): void }):
         {isBusy && !plan && <p role="status">Planning…</p>}
         {answer?.type === "replanned" && (
           <Notice kind="warning">
-            Nothing was changed: the fleet has moved since that plan. This is the plan now.
+            Nothing was applied, because the fleet changed after the plan was made. Review the updated plan.
           </Notice>
         )}
-        {plan && (committed ? <LandingView id={plan.id} {...committed} /> : <PlanView plan={plan} />)}
+        {plan && (committed ? <ChangeProgress id={plan.id} {...committed} /> : <PlanView plan={plan} />)}
         {plan && plan.emptied.length > 0 && !committed && (
           <label class="inline">
             <input type="checkbox" checked={allowEmpty} onChange={() => setAllowEmpty(!allowEmpty)} />
-            {summarizeNames(plan.emptied)} had devices and would match none, and that is meant
+            Allow {summarizeNames(plan.emptied)} to no longer match any device
           </label>
         )}
         {error && <Notice kind="error">{error}</Notice>}
@@ -67,11 +69,11 @@ function ChangeDialog({ title, intent, onClose }: Asking & { onClose(): void }):
   );
 }
 
-export function ask(title: string, intent: Intent): void {
-  dispatchEvent(new CustomEvent<Asking>("ask", { detail: { title, intent } }));
+export function openChangeDialog(title: string, intent: Intent): void {
+  dispatchEvent(new CustomEvent<DialogRequest>("open-change-dialog", { detail: { title, intent } }));
 }
 
-/** `title` says in full what the button's one word does. */
+/** `title` is the full description of the action, used as the accessible name and as the dialog's heading. */
 export function ChangeButton({
   label,
   title,
@@ -82,18 +84,18 @@ export function ChangeButton({
   proposal: ChangeRequest;
 }): JSX.Element {
   return (
-    <button type="button" aria-label={title} onClick={() => ask(title, { type: "proposal", proposal })}>
+    <button type="button" aria-label={title} onClick={() => openChangeDialog(title, { type: "proposal", proposal })}>
       {label}
     </button>
   );
 }
 
-/** Shows whatever `ask` is called with, until it is closed or one of its links is followed. */
+/** Renders the dialog that `openChangeDialog` requests, until it is closed or the user navigates away. */
 export function ChangeHost(): JSX.Element | undefined {
-  const [asking, setAsking] = useState<Asking>();
+  const [request, setRequest] = useState<DialogRequest>();
   useEffect(() => {
-    addEventListener("ask", (event) => setAsking((event as CustomEvent<Asking>).detail));
-    addEventListener("hashchange", () => setAsking(undefined));
+    addEventListener("open-change-dialog", (event) => setRequest((event as CustomEvent<DialogRequest>).detail));
+    addEventListener("hashchange", () => setRequest(undefined));
   }, []);
-  return asking && <ChangeDialog {...asking} onClose={() => setAsking(undefined)} />;
+  return request && <ChangeDialog {...request} onClose={() => setRequest(undefined)} />;
 }

@@ -2,12 +2,12 @@ import type { JSX } from "preact";
 import { groupBy } from "../../core/util/records.ts";
 import { plural } from "../../core/util/text.ts";
 import type { DeviceSummary } from "../../core/views/device-view.ts";
-import { Badge, DeviceLinks } from "./basics.tsx";
+import { Badge, DeviceLinks } from "./components.tsx";
 
 export type Failure = { device: string; reason: string; workload?: string };
 
-/** Of one deployment, or else with what is wrong with the devices themselves. */
-export function failuresOf(devices: readonly DeviceSummary[], deployment?: string): Failure[] {
+/** Lists one deployment's failing workloads. Without `deployment`, lists all of them and also device-level problems. */
+export function collectFailures(devices: readonly DeviceSummary[], deployment?: string): Failure[] {
   return devices.flatMap(({ name: device, problems, workloads }) => [
     ...(deployment ? [] : problems.map((reason) => ({ device, reason }))),
     ...workloads
@@ -16,20 +16,20 @@ export function failuresOf(devices: readonly DeviceSummary[], deployment?: strin
   ]);
 }
 
-/** Grouped by reason, the commonest first. */
-export function Failures({ failures, most = 20 }: { failures: readonly Failure[]; most?: number }): JSX.Element {
-  // Podman's complaints often name the container, which differs on each device.
+/** Shows failures grouped by reason, most frequent first. */
+export function Failures({ failures, max = 20 }: { failures: readonly Failure[]; max?: number }): JSX.Element {
+  // Podman's errors often include the container ID, which differs on each device and would prevent grouping.
   const groups = groupBy(failures, ({ reason }) => reason.replace(/\b[0-9a-f]{64}\b/g, "…"));
   const sorted = [...groups].sort(([, a], [, b]) => b.length - a.length);
   return (
     <ul class="rows">
-      {sorted.slice(0, most).map(([reason, group]) => (
+      {sorted.slice(0, max).map(([reason, group]) => (
         <li key={reason}>
           <Badge condition="failing">{plural(group.length, "device")}</Badge> <code>{reason}</code>
           <DeviceLinks names={group.map(({ device }) => device)} workload={group[0]?.workload} />
         </li>
       ))}
-      {sorted.length > most && <li class="quiet">and {plural(sorted.length - most, "other reason")}</li>}
+      {sorted.length > max && <li class="quiet">and {plural(sorted.length - max, "other reason")}</li>}
     </ul>
   );
 }

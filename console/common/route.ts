@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 
-/** All that a page shows is in its address, such as `#/device/gw-1?workload=api`. */
+/** The URL fragment holds all the state of a page, for example `#/device/gw-1?workload=api`. */
 export type Route = { page: string; name: string; query: URLSearchParams };
 
 function current(): Route {
@@ -22,7 +22,7 @@ export function useRoute(): Route {
   return route;
 }
 
-/** Leaves no entry in the browser's history, as it happens on each key. */
+/** Sets a query parameter without adding a browser history entry, because it is called on every key press. */
 export function setQuery(key: string, value: string): void {
   const { query } = current();
   if (value) query.set(key, value);

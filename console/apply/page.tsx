@@ -1,12 +1,12 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { formatNames } from "../../core/documents/formats.ts";
-import { Notice } from "../parts/basics.tsx";
-import { ask } from "../parts/change-dialog.tsx";
+import { openChangeDialog } from "../changes/dialog.tsx";
+import { Notice } from "../common/components.tsx";
 import type { ApplyOptions, Upload } from "../protocol.ts";
-import { droppedFiles, uploadOf, uploadsOf } from "../uploads.ts";
+import { droppedFiles, toUpload, toUploads } from "./uploads.ts";
 
-/** Each is the flag of `drover apply` that its label names, as errors speak of the flags. */
+/** Fields are labeled with the flags of `drover apply`, because error messages refer to those flags. */
 const flags = {
   device: ["--device", "gw-1 gw-2"],
   where: ["--where", "site == north"],
@@ -17,7 +17,7 @@ const flags = {
   profile: ["--profile", "a Compose profile"],
 };
 
-function optionsIn(form: FormData): ApplyOptions {
+function readOptions(form: FormData): ApplyOptions {
   const text = (name: string): string | undefined => String(form.get(name) ?? "").trim() || undefined;
   const words = (name: string): string[] | undefined => text(name)?.split(/[\s,]+/);
   return {
@@ -32,10 +32,10 @@ export function ApplyPage(): JSX.Element {
   const [text, setText] = useState("");
   const [error, setError] = useState<string>();
 
-  function add(found: Parameters<typeof uploadsOf>[0] | ReturnType<typeof droppedFiles>): void {
+  function add(found: Parameters<typeof toUploads>[0] | ReturnType<typeof droppedFiles>): void {
     setError(undefined);
     Promise.resolve(found)
-      .then(uploadsOf)
+      .then(toUploads)
       .then((added) =>
         setFiles((old) => [...old.filter(({ path }) => !added.some((own) => own.path === path)), ...added]),
       )
@@ -50,9 +50,9 @@ export function ApplyPage(): JSX.Element {
 
   async function submit(event: Event): Promise<void> {
     event.preventDefault();
-    const options = optionsIn(new FormData(event.currentTarget as HTMLFormElement));
-    const pasted = text.trim() ? [await uploadOf("pasted", new Blob([text]), true)] : [];
-    ask("Apply", { type: "files", files: [...files, ...pasted], options });
+    const options = readOptions(new FormData(event.currentTarget as HTMLFormElement));
+    const pasted = text.trim() ? [await toUpload("pasted", new Blob([text]), true)] : [];
+    openChangeDialog("Apply", { type: "files", files: [...files, ...pasted], options });
   }
 
   const toggle = (file: Upload): void =>
@@ -80,7 +80,9 @@ export function ApplyPage(): JSX.Element {
       {error && <Notice kind="error">{error}</Notice>}
       {files.length > 0 && (
         <fieldset>
-          <legend>Ticked files are applied. The others are there for them to name, as .env is.</legend>
+          <legend>
+            Checked files are applied. Unchecked files, such as .env, are read only if a checked file needs them.
+          </legend>
           {files.map((file) => (
             <label key={file.path} class="inline">
               <input type="checkbox" checked={file.document} onChange={() => toggle(file)} /> <code>{file.path}</code>
@@ -92,7 +94,7 @@ export function ApplyPage(): JSX.Element {
         </fieldset>
       )}
       <fieldset>
-        <legend>For files of other systems, which may not say where they run</legend>
+        <legend>Options for files in other formats, which may not specify their devices</legend>
         <div class="fields">
           {Object.entries(flags).map(([name, [flag, hint]]) => (
             <label key={name}>
@@ -103,7 +105,7 @@ export function ApplyPage(): JSX.Element {
           <label>
             --format
             <select name="format">
-              <option value="">recognise it</option>
+              <option value="">auto-detect</option>
               {formatNames.map((format) => (
                 <option key={format}>{format}</option>
               ))}

@@ -1,34 +1,34 @@
 import type { JSX } from "preact";
 import { useEffect } from "preact/hooks";
 import { formatCount } from "../../core/util/text.ts";
-import { call } from "../api.ts";
-import { conditionFor } from "../conditions.ts";
-import { refreshAll, usePolled } from "../polling.ts";
-import { deviceLink } from "../route.ts";
-import { Badge, Loaded, Table } from "./basics.tsx";
-import { Failures } from "./failures.tsx";
-import { RolloutProgress } from "./rollout.tsx";
+import { call } from "../api/client.ts";
+import { refreshAll, usePolled } from "../api/polling.ts";
+import { Badge, Loaded, Table } from "../common/components.tsx";
+import { toCondition } from "../common/conditions.ts";
+import { Failures } from "../common/failures.tsx";
+import { RolloutProgress } from "../common/rollout-progress.tsx";
+import { deviceLink } from "../common/route.ts";
 
-/** Follows a confirmed plan until its wait is over. */
-export function LandingView({ id, change, stored }: { id: string; change: number; stored: boolean }): JSX.Element {
-  const landing = usePolled(
+/** Shows the progress of a confirmed change until its wait ends. */
+export function ChangeProgress({ id, change, stored }: { id: string; change: number; stored: boolean }): JSX.Element {
+  const progress = usePolled(
     id,
     () => call("landing", { id }),
     ({ outcome }) => (outcome ? undefined : 400),
   );
-  useEffect(refreshAll, [landing.data?.outcome]);
+  useEffect(refreshAll, [progress.data?.outcome]);
   return (
-    <Loaded from={landing}>
+    <Loaded from={progress}>
       {({ outcome, counts, rows, rollouts }) => (
         <>
           <p role="status" class="links">
             <strong>
-              {stored ? `Change ${change}` : "Nothing to store"}: {outcome ?? "under way"}
+              {stored ? `Change ${change}` : "No changes"}: {outcome ?? "in progress"}
             </strong>
             {Object.entries(counts).map(
               ([verdict, count]) =>
                 count > 0 && (
-                  <Badge key={verdict} condition={conditionFor(verdict)}>
+                  <Badge key={verdict} condition={toCondition(verdict)}>
                     {formatCount(count)} {verdict}
                   </Badge>
                 ),
@@ -48,7 +48,7 @@ export function LandingView({ id, change, stored }: { id: string; change: number
                 <a key="link" href={deviceLink(device, workload)}>
                   {device}/{workload}
                 </a>,
-                <Badge key="state" condition={conditionFor(verdict)}>
+                <Badge key="state" condition={toCondition(verdict)}>
                   {verdict === "done" || verdict === "pending" ? state : verdict}
                 </Badge>,
                 reason,

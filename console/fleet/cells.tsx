@@ -2,12 +2,12 @@ import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { chunks, memoize } from "../../core/util/records.ts";
 import type { DeviceSummary } from "../../core/views/device-view.ts";
-import { conditionOf, marks, troubleOf } from "../conditions.ts";
-import { inTurn } from "../in-turn.ts";
-import { deviceLink } from "../route.ts";
+import { describeTrouble, deviceCondition, marks } from "../common/conditions.ts";
+import { deviceLink } from "../common/route.ts";
+import { scheduleInFrame } from "./frame-queue.ts";
 
 function cell(device: DeviceSummary, tabIndex: number): JSX.Element {
-  const [condition, trouble] = [conditionOf(device), troubleOf(device)];
+  const [condition, trouble] = [deviceCondition(device), describeTrouble(device)];
   const title = `${device.name}: ${condition}${trouble ? `, ${trouble}` : ""}`;
   return (
     <a
@@ -24,11 +24,13 @@ function cell(device: DeviceSummary, tabIndex: number): JSX.Element {
   );
 }
 
-/** Preact skips a node that it has seen, which keeps typing quick over thousands of cells. */
-const laterCell = memoize((device: DeviceSummary) => cell(device, -1));
+/**
+ * Preact skips a virtual node that it rendered before, so caching them keeps filtering fast with thousands of cells.
+ */
+const cachedCell = memoize((device: DeviceSummary) => cell(device, -1));
 
-/** Tab goes from group to group, and the arrows from cell to cell. */
-function move(event: KeyboardEvent): void {
+/** The arrow keys move the focus between cells. Tab moves it between groups. */
+function moveFocus(event: KeyboardEvent): void {
   const cells = [...(event.currentTarget as HTMLElement).querySelectorAll("a")];
   const [from, top] = [cells.indexOf(event.target as HTMLAnchorElement), cells[0]?.offsetTop];
   const columns = Math.max(
@@ -45,8 +47,8 @@ function move(event: KeyboardEvent): void {
 const [blockSize, screenful] = [240, 960];
 
 /**
- * The browser lays out only the blocks that are in view. One with a screenful of cells `ahead` of it is also drawn
- * later, each in its turn, so that a key is never held up by thousands of cells.
+ * A block of cells, which the browser lays out only while it is visible. `ahead` is the number of cells before it.
+ * Blocks past the first screenful render in later frames, so that thousands of cells never delay a key press.
  */
 function Block({
   devices,
@@ -62,14 +64,14 @@ function Block({
   if (ahead < screenful) drawn.current = devices;
   useEffect(() => {
     if (drawn.current === devices) return undefined;
-    return inTurn(() => {
+    return scheduleInFrame(() => {
       drawn.current = devices;
       redraw({});
     });
   }, [devices]);
   return (
     <div class="cells">
-      {drawn.current.map((device, i) => (isFirst && i === 0 ? cell(device, 0) : laterCell(device)))}
+      {drawn.current.map((device, i) => (isFirst && i === 0 ? cell(device, 0) : cachedCell(device)))}
     </div>
   );
 }
@@ -78,7 +80,7 @@ type Props = { devices: DeviceSummary[]; ahead: number; label: string; named: bo
 
 export function Cells({ devices, ahead, label, named }: Props): JSX.Element {
   return (
-    <nav aria-label={label} class={named ? "named" : "dense"} onKeyDown={move}>
+    <nav aria-label={label} class={named ? "named" : "dense"} onKeyDown={moveFocus}>
       {chunks(devices, blockSize).map((block, i) => (
         <Block key={i} devices={block} ahead={ahead + i * blockSize} isFirst={i === 0} />
       ))}

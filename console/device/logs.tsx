@@ -1,15 +1,15 @@
 import type { JSX } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { printable } from "../../core/util/text.ts";
-import { call } from "../api.ts";
-import { Card } from "./basics.tsx";
+import { call } from "../api/client.ts";
+import { Card } from "../common/components.tsx";
 
 type Subject = { device: string; workload: string };
 
 const keptCharacters = 200_000;
 const firstAnswerMs = 20_000;
 
-/** Gives why it ended. Nothing is asked while the tab is hidden, so the device then ends the stream. */
+/** Streams logs, and returns the reason why the stream ended. Hiding the tab closes the stream. */
 async function follow(subject: Subject, signal: AbortSignal, add: (text: string) => void): Promise<string> {
   const request = { ...subject, id: crypto.randomUUID(), tail: 200, follow: true, after: 0 };
   const [decoder, began] = [new TextDecoder(), performance.now()];
@@ -25,9 +25,9 @@ async function follow(subject: Subject, signal: AbortSignal, add: (text: string)
           ),
         );
         request.after = seq;
-        if (end) return end.error ?? "The container has ended.";
+        if (end) return end.error ?? "The container has exited.";
       }
-      if (request.after === 0 && performance.now() - began > firstAnswerMs) return "The device does not answer.";
+      if (request.after === 0 && performance.now() - began > firstAnswerMs) return "The device is not responding.";
       await new Promise((resolve) => setTimeout(resolve, chunks.length > 0 ? 200 : 1000));
     }
     return "No longer following.";
@@ -41,7 +41,7 @@ const asText = (text: string): string => text.replace(/\r\n/g, "\n").replace(/[^
 export function Logs(subject: Subject): JSX.Element {
   const [isFollowing, setFollowing] = useState(false);
   const [text, setText] = useState("");
-  const [ending, setEnding] = useState("Logs come from the device itself, and only while you follow them.");
+  const [ending, setEnding] = useState("Logs are streamed from the device only while you follow them.");
   const pane = useRef<HTMLElement>(null);
   const isAtEnd = useRef(true);
 

@@ -5,5 +5,11 @@ import type { Format } from "./format.ts";
 import { horizon } from "./horizon/reader.ts";
 import { kubernetes } from "./kubernetes/reader.ts";
 
-/** In the order in which they are asked whether a document is theirs. */
-export const foreign: Record<Exclude<FormatName, "drover">, Format> = { kubernetes, compose, balena, ankaios, horizon };
+/** The readers of other systems' formats. The first one that recognizes a document reads it. */
+export const externalFormats: Record<Exclude<FormatName, "drover">, Format> = {
+  kubernetes,
+  compose,
+  balena,
+  ankaios,
+  horizon,
+};

@@ -2,19 +2,19 @@ import type { JSX } from "preact";
 import type { HistoryEntry } from "../../core/explain/history.ts";
 import { formatCount, summarizeNames } from "../../core/util/text.ts";
 import type { DeviceSummary } from "../../core/views/device-view.ts";
-import { call } from "../api.ts";
-import { type Condition, conditionFor, conditions } from "../conditions.ts";
-import { Badge, Card, Loaded, Notice, Table } from "../parts/basics.tsx";
-import { ChangeButton } from "../parts/change-dialog.tsx";
-import { Failures, failuresOf } from "../parts/failures.tsx";
-import { History } from "../parts/history.tsx";
-import { RolloutProgress } from "../parts/rollout.tsx";
-import { usePolled } from "../polling.ts";
+import { call } from "../api/client.ts";
+import { usePolled } from "../api/polling.ts";
+import { ChangeButton } from "../changes/dialog.tsx";
+import { Badge, Card, Loaded, Notice, Table } from "../common/components.tsx";
+import { type Condition, conditions, toCondition } from "../common/conditions.ts";
+import { collectFailures, Failures } from "../common/failures.tsx";
+import { History } from "../common/history.tsx";
+import { RolloutProgress } from "../common/rollout-progress.tsx";
+import { deploymentLink } from "../common/route.ts";
 import type { DeploymentBrief, Overview } from "../protocol.ts";
-import { deploymentLink } from "../route.ts";
 
-/** How many containers of each deployment are in each condition. */
-function tracker(devices: readonly DeviceSummary[]): (deployment: string) => JSX.Element {
+/** Counts containers by deployment and condition. Returns a function that renders one deployment's counts. */
+function countByDeployment(devices: readonly DeviceSummary[]): (deployment: string) => JSX.Element {
   const counts = new Map<string, number>();
   for (const { online, workloads } of devices) {
     for (const { deployment, condition } of workloads) {
@@ -23,10 +23,10 @@ function tracker(devices: readonly DeviceSummary[]): (deployment: string) => JSX
     }
   }
   return (deployment) => {
-    const countOf = (condition: Condition): number => counts.get(`${deployment} ${condition}`) ?? 0;
-    const badges = conditions.filter(countOf).map((condition) => (
+    const count = (condition: Condition): number => counts.get(`${deployment} ${condition}`) ?? 0;
+    const badges = conditions.filter(count).map((condition) => (
       <Badge key={condition} condition={condition}>
-        {formatCount(countOf(condition))} {condition}
+        {formatCount(count(condition))} {condition}
       </Badge>
     ));
     return <span class="links">{badges.length > 0 ? badges : <span class="quiet">on no device</span>}</span>;
@@ -47,12 +47,12 @@ export function DeploymentsPage({ deployments, devices, rollouts }: Overview): J
     return (
       <Card title="No deployments yet">
         <p>
-          <a href="#/apply">Apply a file</a> to make the first.
+          <a href="#/apply">Apply a file</a> to create one.
         </p>
       </Card>
     );
   }
-  const countsOf = tracker(devices);
+  const renderCounts = countByDeployment(devices);
   const rows = deployments.map((brief): [string, ...JSX.Element[]] => {
     const rollout = rollouts.find(({ deployment }) => deployment === brief.name);
     return [
@@ -61,24 +61,20 @@ export function DeploymentsPage({ deployments, devices, rollouts }: Overview): J
         {brief.name}
       </a>,
       <Selector key="for" {...brief} />,
-      countsOf(brief.name),
-      rollout ? (
-        <Badge condition={conditionFor(rollout.state)}>{rollout.state}</Badge>
-      ) : (
-        <span class="quiet">none</span>
-      ),
+      renderCounts(brief.name),
+      rollout ? <Badge condition={toCondition(rollout.state)}>{rollout.state}</Badge> : <span class="quiet">none</span>,
     ];
   });
   return (
     <div class="card">
-      <Table columns={["Deployment", "For", "Containers", "Rollout"]} rows={rows} />
+      <Table columns={["Deployment", "Runs on", "Containers", "Rollout"]} rows={rows} />
     </div>
   );
 }
 
-const revises = ({ acts }: HistoryEntry): boolean => acts.some(({ action }) => !action.startsWith("rollout "));
+const isRevision = ({ acts }: HistoryEntry): boolean => acts.some(({ action }) => !action.startsWith("rollout "));
 
-const steering = { running: ["Pause", "Abort"], paused: ["Resume", "Abort"] } as const;
+const rolloutButtons = { running: ["Pause", "Abort"], paused: ["Resume", "Abort"] } as const;
 const actions = { Pause: "pause", Resume: "resume", Abort: "abort" } as const;
 
 export function DeploymentPage({ name, overview }: { name: string; overview: Overview }): JSX.Element {
@@ -90,7 +86,7 @@ export function DeploymentPage({ name, overview }: { name: string; overview: Ove
   );
   const brief = deployments.find((candidate) => candidate.name === name);
   const rollout = rollouts.find(({ deployment }) => deployment === name);
-  const present = failuresOf(devices, name);
+  const present = collectFailures(devices, name);
   const failures = [
     ...present,
     ...(rollout?.failed ?? []).filter(({ device }) => !present.some((own) => own.device === device)),
@@ -98,30 +94,30 @@ export function DeploymentPage({ name, overview }: { name: string; overview: Ove
   const rollBack = (label: string, title: string, to?: number): JSX.Element => (
     <ChangeButton label={label} title={title} proposal={{ type: "rollback", deployment: name, to }} />
   );
-  const buttons = (rollout?.state === "running" || rollout?.state === "paused" ? steering[rollout.state] : []).map(
-    (label) => (
-      <ChangeButton
-        key={label}
-        label={label}
-        title={`${label} the rollout of ${name}`}
-        proposal={{ type: "rollout", deployment: name, action: actions[label] }}
-      />
-    ),
-  );
+  const buttons = (
+    rollout?.state === "running" || rollout?.state === "paused" ? rolloutButtons[rollout.state] : []
+  ).map((label) => (
+    <ChangeButton
+      key={label}
+      label={label}
+      title={`${label} the rollout of ${name}`}
+      proposal={{ type: "rollout", deployment: name, action: actions[label] }}
+    />
+  ));
   return (
     <>
       {brief ? (
         <div class="heading">
           <p class="links">
             <span>
-              For <Selector {...brief} />
+              Runs on <Selector {...brief} />
             </span>
-            {tracker(devices)(name)}
+            {countByDeployment(devices)(name)}
           </p>
           {rollBack("Roll back", `Roll back ${name}`)}
         </div>
       ) : (
-        <Notice kind="info">There is no deployment of this name now.</Notice>
+        <Notice kind="info">This deployment does not exist, or has been deleted.</Notice>
       )}
       {rollout && (
         <Card title="Rollout" aside={<div class="buttons">{buttons}</div>}>
@@ -139,10 +135,10 @@ export function DeploymentPage({ name, overview }: { name: string; overview: Ove
           name={name}
           head={head}
           action={(entry, entries) =>
-            revises(entry) &&
-            entry !== entries.find(revises) &&
+            isRevision(entry) &&
+            entry !== entries.find(isRevision) &&
             entry.acts.every(({ action }) => action !== "delete") &&
-            rollBack("Go back to this", `Go back to this revision of ${name}, change ${entry.change}`, entry.change)
+            rollBack("Roll back to this", `Roll back to this revision of ${name}, change ${entry.change}`, entry.change)
           }
         />
         {brief && (

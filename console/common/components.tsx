@@ -1,8 +1,8 @@
 import type { ComponentChildren, JSX } from "preact";
 import { formatCount } from "../../core/util/text.ts";
-import { type Condition, marks } from "../conditions.ts";
-import type { Polled } from "../polling.ts";
-import { deviceLink } from "../route.ts";
+import type { Polled } from "../api/polling.ts";
+import { type Condition, marks } from "./conditions.ts";
+import { deviceLink } from "./route.ts";
 
 type Parent = { children?: ComponentChildren };
 
@@ -41,7 +41,7 @@ export function Time({ at }: { at: string | number }): JSX.Element {
   );
 }
 
-/** Says that data is loading, could not be had, or is no longer current. */
+/** Renders polled data, or a notice that it is loading, failed to load, or is stale. */
 export function Loaded<T>({ from, children }: { from: Polled<T>; children(data: T): ComponentChildren }): JSX.Element {
   const { data, error, at = 0 } = from;
   if (data === undefined)
@@ -56,7 +56,7 @@ export function Loaded<T>({ from, children }: { from: Polled<T>; children(data: 
     <>
       {error && (
         <Notice kind="warning">
-          <strong>Stale.</strong> This is from <Time at={at} />: {error.message}. Trying again.
+          <strong>Stale.</strong> Last updated <Time at={at} />: {error.message}. Retrying.
         </Notice>
       )}
       {children(data)}
@@ -78,7 +78,7 @@ export function DeviceLinks({ names, workload }: { names: readonly string[]; wor
   );
 }
 
-/** On a phone each row is a block, in which a cell carries its column's name. */
+/** On a narrow screen, CSS shows each row as a block and labels each cell from `data-column`. */
 export function Table({
   columns,
   rows,

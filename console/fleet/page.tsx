@@ -6,45 +6,50 @@ import { errorMessage } from "../../core/util/errors.ts";
 import { compareText, own, sortedUnique } from "../../core/util/records.ts";
 import { formatCount, plural } from "../../core/util/text.ts";
 import type { DeviceSummary } from "../../core/views/device-view.ts";
-import { conditionOf, conditions } from "../conditions.ts";
-import { Badge, Card } from "../parts/basics.tsx";
-import { Cells } from "../parts/cells.tsx";
-import { Failures, failuresOf } from "../parts/failures.tsx";
-import { setQuery } from "../route.ts";
+import { Badge, Card } from "../common/components.tsx";
+import { conditions, deviceCondition } from "../common/conditions.ts";
+import { collectFailures, Failures } from "../common/failures.tsx";
+import { setQuery } from "../common/route.ts";
+import { Cells } from "./cells.tsx";
 
-/** Beyond these, cells lose their names, and groups go into one. */
-const most = { named: 150, groups: 200 };
+/** With more devices than `named`, cells show no names. Groups beyond `groups` are merged into one. */
+const limits = { named: 150, groups: 200 };
 
-const rankOf = (device: DeviceSummary | undefined): number => (device ? conditions.indexOf(conditionOf(device)) : 0);
+const severityRank = (device: DeviceSummary | undefined): number =>
+  device ? conditions.indexOf(deviceCondition(device)) : 0;
 
-/** While what is typed is no constraint yet, the last that was still filters. */
-function useConstraint(text: string): { matches: Constraint; complaint?: string } {
+/** While the text is not a valid constraint, the last valid one keeps filtering. */
+function useConstraint(text: string): { matches: Constraint; error?: string } {
   const last = useRef<Constraint>(() => true);
   return useMemo(() => {
     try {
       last.current = text.trim() ? compileExpression(parseConstraint(text)) : () => true;
       return { matches: last.current };
     } catch (error) {
-      return { matches: last.current, complaint: errorMessage(error) };
+      return { matches: last.current, error: errorMessage(error) };
     }
   }, [text]);
 }
 
-/** `devices` come worst first, and so do the groups. */
-function groupsOf(devices: DeviceSummary[], key: string): [string, DeviceSummary[]][] {
+/**
+ * Groups devices by a property. `devices` must be sorted most severe first, and the groups are returned in that order.
+ */
+function groupDevices(devices: DeviceSummary[], key: string): [string, DeviceSummary[]][] {
   const groups = new Map<string, DeviceSummary[]>();
   for (const device of devices) {
     const value = own(device.properties, key);
     let title = key ? `${key}${value === undefined ? " is not set" : `: ${value}`}` : "All devices";
-    if (!groups.has(title) && groups.size >= most.groups) title = "The other values";
+    if (!groups.has(title) && groups.size >= limits.groups) title = "Other values";
     if (!groups.get(title)?.push(device)) groups.set(title, [device]);
   }
-  return [...groups].sort(([a, [first]], [b, [other]]) => rankOf(first) - rankOf(other) || compareText(a, b));
+  return [...groups].sort(
+    ([a, [first]], [b, [other]]) => severityRank(first) - severityRank(other) || compareText(a, b),
+  );
 }
 
 function Counts({ devices }: { devices: DeviceSummary[] }): JSX.Element {
   const counts = conditions.map(() => 0);
-  for (const device of devices) counts[rankOf(device)] = (counts[rankOf(device)] ?? 0) + 1;
+  for (const device of devices) counts[severityRank(device)] = (counts[severityRank(device)] ?? 0) + 1;
   return (
     <span class="links">
       {conditions.map(
@@ -62,7 +67,7 @@ function Counts({ devices }: { devices: DeviceSummary[] }): JSX.Element {
 function NoDevices(): JSX.Element {
   return (
     <Card title="No devices yet">
-      <p>Make a token, and enrol a gateway with it:</p>
+      <p>Create a token, and enroll a gateway with it:</p>
       <code class="diff">{"drover token create --device gw-1\ndrover-agent install --name gw-1 --token TOKEN"}</code>
     </Card>
   );
@@ -70,18 +75,18 @@ function NoDevices(): JSX.Element {
 
 export function FleetPage({ devices, query }: { devices: DeviceSummary[]; query: URLSearchParams }): JSX.Element {
   const [where, key] = [query.get("where") ?? "", query.get("group") ?? ""];
-  const { matches, complaint } = useConstraint(where);
-  const sorted = useMemo(() => devices.toSorted((a, b) => rankOf(a) - rankOf(b)), [devices]);
+  const { matches, error } = useConstraint(where);
+  const sorted = useMemo(() => devices.toSorted((a, b) => severityRank(a) - severityRank(b)), [devices]);
   const keys = useMemo(() => sortedUnique(devices.flatMap(({ properties }) => Object.keys(properties))), [devices]);
   const shown = useMemo(() => sorted.filter(({ properties }) => matches(properties)), [sorted, matches]);
   const results = useMemo(() => {
-    const groups = groupsOf(shown, key);
-    const failures = failuresOf(shown.filter(({ online }) => online));
+    const groups = groupDevices(shown, key);
+    const failures = collectFailures(shown.filter(({ online }) => online));
     return (
       <>
         {failures.length > 0 && (
           <Card title="Problems">
-            <Failures failures={failures} most={5} />
+            <Failures failures={failures} max={5} />
           </Card>
         )}
         <div class={key && shown.length <= 2000 ? "columns" : "stack"}>
@@ -91,7 +96,7 @@ export function FleetPage({ devices, query }: { devices: DeviceSummary[]; query:
                 devices={members}
                 ahead={groups.slice(0, i).reduce((sum, [, { length }]) => sum + length, 0)}
                 label={`Devices, ${title}`}
-                named={shown.length <= most.named}
+                named={shown.length <= limits.named}
               />
             </Card>
           ))}
@@ -113,8 +118,8 @@ export function FleetPage({ devices, query }: { devices: DeviceSummary[]; query:
             value={where}
             spellcheck={false}
             autocapitalize="off"
-            aria-invalid={complaint !== undefined}
-            aria-describedby="complaint"
+            aria-invalid={error !== undefined}
+            aria-describedby="constraint-error"
             onInput={(event) => setQuery("where", event.currentTarget.value)}
           />
         </label>
@@ -128,8 +133,8 @@ export function FleetPage({ devices, query }: { devices: DeviceSummary[]; query:
           </select>
         </label>
       </div>
-      <code id="complaint" class="complaint" hidden={!complaint}>
-        {complaint}
+      <code id="constraint-error" class="constraint-error" hidden={!error}>
+        {error}
       </code>
       <p class="links" role="status">
         <strong>

@@ -1,16 +1,16 @@
 import type { JSX } from "preact";
 import type { DeviceDetail } from "../../core/views/device-view.ts";
 import type { WorkloadDetail } from "../../core/views/workload-view.ts";
-import { call } from "../api.ts";
-import { conditionOf } from "../conditions.ts";
-import { Badge, Card, Loaded, Notice, Table, Time } from "../parts/basics.tsx";
-import { ChangeButton } from "../parts/change-dialog.tsx";
-import { History } from "../parts/history.tsx";
-import { Logs } from "../parts/logs.tsx";
-import { Properties } from "../parts/properties.tsx";
-import { Why } from "../parts/why.tsx";
-import { usePolled } from "../polling.ts";
-import { deploymentLink, deviceLink, setQuery } from "../route.ts";
+import { call } from "../api/client.ts";
+import { usePolled } from "../api/polling.ts";
+import { ChangeButton } from "../changes/dialog.tsx";
+import { Badge, Card, Loaded, Notice, Table, Time } from "../common/components.tsx";
+import { deviceCondition } from "../common/conditions.ts";
+import { History } from "../common/history.tsx";
+import { deploymentLink, deviceLink, setQuery } from "../common/route.ts";
+import { Logs } from "./logs.tsx";
+import { Properties } from "./properties.tsx";
+import { Why } from "./why.tsx";
 
 function Commands({ row: { device, workload, wanted, state } }: { row: WorkloadDetail }): JSX.Element {
   const isDown = wanted === "stopped" || state === "stopped" || state === "succeeded" || state === "failed";
@@ -38,7 +38,7 @@ function Actual({ row: { condition, state, health, online, reason, reported } }:
         {health && `, ${health}`}
       </Badge>
       <div class="quiet">
-        {reported && !reported.current && `The last word, on other inputs, was "${reported.state}". `}
+        {reported && !reported.current && `Last reported as "${reported.state}", for an earlier configuration. `}
         {reason ||
           (reported && (
             <>
@@ -51,7 +51,7 @@ function Actual({ row: { condition, state, health, online, reason, reported } }:
 }
 
 function Workloads({ device, chosen }: { device: DeviceDetail; chosen: string | undefined }): JSX.Element {
-  if (device.workloads.length === 0) return <p class="quiet">No deployment puts a workload here.</p>;
+  if (device.workloads.length === 0) return <p class="quiet">No workloads are assigned to this device.</p>;
   return (
     <Table
       columns={["Workload", "Target", "Actual", "Actions"]}
@@ -75,14 +75,14 @@ function Workloads({ device, chosen }: { device: DeviceDetail; chosen: string | 
   );
 }
 
-function DeviceRolloutStatus({ device }: { device: DeviceDetail }): JSX.Element {
+function DeviceStatus({ device }: { device: DeviceDetail }): JSX.Element {
   const { name, online, enrolled, since, drain, deleting, inSync, revision, problems, workloads } = device;
   const awaited = workloads.filter(({ workload }) => device.drainWaitsFor.includes(workload));
   return (
     <>
       <div class="heading">
         <p>
-          <Badge condition={conditionOf(device)} /> {!enrolled ? "Not enrolled" : online ? "Online" : "Offline"}
+          <Badge condition={deviceCondition(device)} /> {!enrolled ? "Not enrolled" : online ? "Online" : "Offline"}
           {enrolled && since && (
             <>
               {" "}
@@ -104,7 +104,7 @@ function DeviceRolloutStatus({ device }: { device: DeviceDetail }): JSX.Element 
             {drain === "drained" ? "Drained" : "Draining"}
             {deleting && ", to be deleted"}.
           </strong>
-          {drain === "draining" && awaited.length === 0 && " Waiting for the device to answer."}
+          {drain === "draining" && awaited.length === 0 && " Waiting for the device to respond."}
           {awaited.map(
             ({ workload, state, reason }) => `\nWaiting for ${workload}, which is ${state}${reason && `: ${reason}`}`,
           )}
@@ -114,8 +114,8 @@ function DeviceRolloutStatus({ device }: { device: DeviceDetail }): JSX.Element 
   );
 }
 
-/** `why` also answers for a workload that is not there. */
-function AskWhy(): JSX.Element {
+/** Lets the operator ask about a workload that is not on the device, and so has no row to click. */
+function ExplainForm(): JSX.Element {
   function submit(event: Event): void {
     event.preventDefault();
     setQuery("workload", String(new FormData(event.currentTarget as HTMLFormElement).get("workload")));
@@ -123,10 +123,10 @@ function AskWhy(): JSX.Element {
   return (
     <form class="fields" onSubmit={submit}>
       <label>
-        A workload that is missing here
+        Name of a workload that is not on this device
         <input name="workload" required pattern="[\w\-]{1,63}" />
       </label>
-      <button type="submit">Ask why</button>
+      <button type="submit">Explain</button>
     </form>
   );
 }
@@ -151,7 +151,7 @@ export function DevicePage({
         const chosen = query.get("workload") ?? device.workloads[0]?.workload;
         return (
           <>
-            <DeviceRolloutStatus device={device} />
+            <DeviceStatus device={device} />
             <Card title="Workloads">
               <Workloads device={device} chosen={chosen} />
             </Card>
@@ -159,7 +159,7 @@ export function DevicePage({
               <div class="stack">
                 {chosen && <Why device={name} workload={chosen} />}
                 {chosen && <Logs key={chosen} device={name} workload={chosen} />}
-                <AskWhy />
+                <ExplainForm />
               </div>
               <div class="stack">
                 <Properties device={name} values={device.properties} />

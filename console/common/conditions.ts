@@ -1,11 +1,11 @@
-import type { DeviceSummary } from "../core/views/device-view.ts";
+import type { DeviceSummary } from "../../core/views/device-view.ts";
 
-/** Worst first. Each has a mark and a word as well as a colour. */
+/** The conditions, most severe first. Each has a symbol and a label, so that color is never the only cue. */
 export const marks = { failing: "✕", offline: "?", changing: "↻", draining: "↓", stopped: "■", healthy: "✓" };
 export type Condition = keyof typeof marks;
 export const conditions = Object.keys(marks) as Condition[];
 
-export function conditionOf(
+export function deviceCondition(
   device: Pick<DeviceSummary, "online" | "problems" | "drain" | "inSync" | "workloads">,
 ): Condition {
   const has = (wanted: Condition): boolean => device.workloads.some(({ condition }) => condition === wanted);
@@ -16,7 +16,7 @@ export function conditionOf(
   return has("stopped") ? "stopped" : "healthy";
 }
 
-const ofWord: Record<string, Condition> = {
+const conditionByStatus: Record<string, Condition> = {
   ...{
     done: "healthy",
     completed: "healthy",
@@ -29,11 +29,11 @@ const ofWord: Record<string, Condition> = {
   ...{ stopped: "stopped", paused: "stopped", superseded: "stopped", unfinished: "offline", waiting: "stopped" },
 };
 
-/** For a verdict, an outcome, or a rollout's state or stage. */
-export const conditionFor = (word: string): Condition => ofWord[word] ?? "changing";
+/** Maps a workload's result, a wait's outcome, or a rollout's state or stage to the condition that styles it. */
+export const toCondition = (word: string): Condition => conditionByStatus[word] ?? "changing";
 
-/** The reason that matters most, for a device that is not well. */
-export function troubleOf({ online, enrolled, problems, workloads }: DeviceSummary): string | undefined {
+/** Returns the most important reason why a device is unhealthy, if there is one. */
+export function describeTrouble({ online, enrolled, problems, workloads }: DeviceSummary): string | undefined {
   if (!online) return enrolled ? undefined : "not enrolled";
   const failing = workloads.find(({ condition }) => condition === "failing");
   return problems[0] ?? (failing && `${failing.workload}: ${failing.reason || failing.state}`);

@@ -15,8 +15,8 @@ const env = {
 const options = { env, device: ["gw-1"], imagePrefix: "ghcr.io/us" };
 
 const refused = {
-  "ankaios/v0.1-r0.6.0-manifest-with-workload-files.yaml": /podman-kube takes no files/,
-  "ankaios/v1-main-manifest-with-workload-files.yaml": /podman-kube takes no files/,
+  "ankaios/v0.1-r0.6.0-manifest-with-workload-files.yaml": /podman-kube does not support files/,
+  "ankaios/v1-main-manifest-with-workload-files.yaml": /podman-kube does not support files/,
   "compose/nginx-golang-postgres.yml": /nginx\.conf does not exist/,
   "compose/prometheus-grafana.yml": /prometheus does not exist/,
   "horizon/cpu2evtstreams": /definition of ibm\.cpu for amd64 is missing/,

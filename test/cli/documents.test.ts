@@ -55,7 +55,7 @@ test.each([
   [withFields("podmanArgs: [--restart=always]"), /restart field/],
   [withFields("drain: wait-exit"), /^f\.yaml:8: .*needs restart: no/],
   [withFields("files: {../x: y}"), /^f\.yaml:8: .*absolute path/],
-  [withFields("networks: [host, app]"), /^f\.yaml:8: .*host takes no/],
+  [withFields("networks: [host, app]"), /^f\.yaml:8: .*host cannot be combined/],
   [withFields("healthcheck: {command: x, interval: 1ms}"), /^f\.yaml:8: .*at least 100ms/],
   [
     withFields("kube: '{kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i}]}}'"),

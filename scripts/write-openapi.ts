@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { execa } from "execa";
-import { openApiDocument } from "./openapi/document.ts";
+import { openApiDocument } from "../functions/api/openapi.ts";
 
 const path = "docs/openapi.json";
 await writeFile(path, JSON.stringify(openApiDocument()));

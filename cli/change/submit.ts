@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import type { Replies } from "../../core/api/schemas.ts";
+import type { CommitChangeRequest, PlanReply, WaitTarget } from "../../core/api/schemas.ts";
 import type { ChangeRequest } from "../../core/change/change-request.ts";
+import { describeEmptyMatch, describeExcessRestarts } from "../../core/plan/guards.ts";
 import { ConflictError, ValidationError } from "../../core/util/errors.ts";
 import { retry } from "../../core/util/retry.ts";
-import { plural, summarizeNames } from "../../core/util/text.ts";
 import { WaitTracker } from "../../core/wait/tracker.ts";
 import { exitCodes } from "../../terminal/exit-codes.ts";
 import { Client } from "../client/client.ts";
@@ -14,47 +14,59 @@ import type { WaitOptions } from "../wait/poll.ts";
 import { waitAndReport } from "../wait/wait-and-report.ts";
 import { collectFindings } from "./findings.ts";
 
-type Guards = { dryRun?: boolean; allowEmpty?: boolean; maxRestarts?: number };
-export type ChangeOptions = CommonOptions & WaitOptions & Guards & { wait?: boolean; force?: boolean };
+type GuardOptions = { dryRun?: boolean; allowEmpty?: boolean; maxRestarts?: number };
+export type ChangeOptions = CommonOptions & WaitOptions & GuardOptions & { wait?: boolean; force?: boolean };
 
-const mostReplans = 20;
+const maxPlans = 20;
 
-/** Gives the warnings, or throws if a guard refuses the plan. */
-function guard(
+/** Returns the plan's warnings, or throws if it must be refused. A dry run only warns of an empty match. */
+function checkPlan(
   proposal: ChangeRequest,
-  plan: Replies["query/plan"],
-  { dryRun, allowEmpty, maxRestarts }: Guards,
+  plan: PlanReply,
+  { dryRun, allowEmpty, maxRestarts }: GuardOptions,
 ): string[] {
   const { warnings, refusals, emptied } = collectFindings(proposal, plan);
-  if (emptied.length > 0 && !allowEmpty) {
-    const typo = `${summarizeNames(emptied)} had devices and would match none; if that is meant, apply it with --allow-empty`;
-    (dryRun ? warnings : refusals).push(typo);
-  }
-  const stops = plan.items.flatMap(({ device, stops }) => stops.map((workload) => `${device}/${workload}`)).sort();
-  if (maxRestarts !== undefined && stops.length > maxRestarts) {
-    refusals.push(
-      `this would stop ${plural(stops.length, "running container")} (${summarizeNames(stops)}), and --max-restarts is ${maxRestarts}`,
-    );
-  }
+  if (emptied.length > 0 && !allowEmpty) (dryRun ? warnings : refusals).push(describeEmptyMatch(emptied));
+  const excess = describeExcessRestarts(plan.items, maxRestarts);
+  if (excess) refusals.push(excess);
   if (refusals.length > 0) throw new ValidationError(refusals.join("\n"));
   return warnings;
 }
 
-/** With `--max-restarts` it commits only onto the change that it planned against, and otherwise plans again. */
-function commit(client: Client, proposal: ChangeRequest, guards: Guards, value?: string): Promise<Replies["changes"]> {
-  const planAndCommit = async (): Promise<Replies["changes"]> => {
+/**
+ * The server enforces the guards again as it commits, because the fleet may have changed since the plan. A server of
+ * release 0.1.0 cannot, so there `--max-restarts` commits only onto the change that was planned against.
+ */
+function guardFields(
+  plan: PlanReply,
+  { allowEmpty, maxRestarts }: GuardOptions,
+): Pick<CommitChangeRequest, "guards" | "exactly"> {
+  if (plan.capabilities?.includes("guards")) return { guards: { maxRestarts, refuseEmptyMatch: !allowEmpty } };
+  return { exactly: maxRestarts !== undefined };
+}
+
+function commit(client: Client, proposal: ChangeRequest, options: GuardOptions, value?: string): Promise<WaitTarget> {
+  const planAndCommit = async (): Promise<WaitTarget> => {
     const plan = await client.all("query/plan", { proposal });
-    const warnings = guard(proposal, plan, guards);
-    const exactly = guards.maxRestarts !== undefined;
-    const committed = await client.call("changes", { proposal, id: randomUUID(), after: plan.head, exactly, value });
+    const warnings = checkPlan(proposal, plan, options);
+    const committed = await client.call("changes", {
+      proposal,
+      id: randomUUID(),
+      after: plan.head,
+      value,
+      ...guardFields(plan, options),
+    });
     for (const warning of warnings) warn(warning);
     return committed;
   };
   const retryIf = (error: Error): boolean => error instanceof ConflictError;
-  return retry(planAndCommit, { attempts: mostReplans, minDelayMs: 25, maxDelayMs: 2000, retryIf });
+  return retry(planAndCommit, { attempts: maxPlans, minDelayMs: 25, maxDelayMs: 2000, retryIf });
 }
 
-/** The way of every change: plan, guard, commit, wait. Gives the exit code. */
+/**
+ * Plans a change, checks its guards, commits it and waits for it. Every changing command uses this. Returns the exit
+ * code.
+ */
 export async function submitChangeWith(
   client: Client,
   proposal: ChangeRequest,
@@ -63,7 +75,7 @@ export async function submitChangeWith(
 ): Promise<number> {
   if (options.dryRun) {
     const plan = await client.all("query/plan", { proposal });
-    const warnings = guard(proposal, plan, options);
+    const warnings = checkPlan(proposal, plan, options);
     for (const warning of warnings) warn(warning);
     printPlan(options.output, plan, warnings);
     return exitCodes.done;

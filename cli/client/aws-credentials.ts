@@ -13,27 +13,27 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
 
 function renewal(profile: string | undefined): string {
   const named = profile ?? process.env.AWS_PROFILE;
-  return `renew them, as with "aws sso login${named ? ` --profile ${named}` : ""}"`;
+  return `renew them, for example with "aws sso login${named ? ` --profile ${named}` : ""}"`;
 }
 
-/** Says what to do about a failure to get credentials, or about AWS's refusal of them. */
-export function explainCredentials(complaint: string, profile: string | undefined): string {
-  if (/signature (expired|not yet current)/i.test(complaint)) return `this machine's clock is wrong: ${complaint}`;
-  if (/expired|sso/i.test(complaint)) return `the AWS credentials have expired; ${renewal(profile)} (${complaint})`;
-  if (/could not (load|resolve) credentials/i.test(complaint)) {
+/** Turns a failure to get credentials, or AWS's rejection of them, into advice for the user. */
+export function explainCredentials(message: string, profile: string | undefined): string {
+  if (/signature (expired|not yet current)/i.test(message)) return `this machine's clock is wrong: ${message}`;
+  if (/expired|sso/i.test(message)) return `the AWS credentials have expired; ${renewal(profile)} (${message})`;
+  if (/could not (load|resolve) credentials/i.test(message)) {
     const where = profile ? ` in the profile ${profile}` : "";
     return `no AWS credentials were found${where}; set AWS_PROFILE, or run "aws configure" or "aws sso login"`;
   }
-  if (/^forbidden$|not authorized/i.test(complaint)) {
-    return `AWS does not allow these credentials that; reading takes the stack's viewer policy, and changing its operator policy (${complaint})`;
+  if (/^forbidden$|not authorized/i.test(message)) {
+    return `access denied; attach DroverViewerPolicy to read, or DroverOperatorPolicy to make changes (${message})`;
   }
-  return complaint;
+  return message;
 }
 
 /** Makes the AWS SDK honor `HTTPS_PROXY`, as Drover's own requests do. */
 export const requestHandler = new UndiciHttpHandler({ dispatcher: proxyAwareDispatcher() });
 
-/** The usual chain: variables, profiles, SSO and roles. */
+/** Uses the SDK's default chain: environment variables, profiles, SSO and roles. */
 export function credentialProvider(profile: string | undefined): ReturnType<typeof defaultProvider> {
   const provider = defaultProvider({ profile, clientConfig: { requestHandler } });
   return (options) =>

@@ -1,16 +1,17 @@
 import * as z from "zod";
-import type { Page, Replies, RequestOf, Route } from "../../core/api/schemas.ts";
+import type { Page } from "../../core/api/schemas.ts";
 import { ConflictError, errorMessage, UnreachableError, ValidationError } from "../../core/util/errors.ts";
 import { decode } from "../../core/util/json.ts";
 import { retry } from "../../core/util/retry.ts";
+import type { Replies, RequestBody, Route } from "../../functions/api/routes.ts";
 import { readContext } from "./context.ts";
 import { httpsTransport, type Transport } from "./transport.ts";
 
 type PagedRoute = {
-  [R in Route]: "page" extends keyof RequestOf<R> ? (Replies[R] extends Page<unknown> ? R : never) : never;
+  [R in Route]: "page" extends keyof RequestBody<R> ? (Replies[R] extends Page<unknown> ? R : never) : never;
 }[Route];
 
-/** The control plane may well answer if asked again later. */
+/** The control plane did not answer, but may if the request is retried. */
 export class UnavailableError extends UnreachableError {}
 
 /** How long to retry before the control plane has answered at all, and once it has. */
@@ -30,7 +31,7 @@ export class Client {
   }
 
   /** Retries through throttling, 5xx responses and a restart of the control plane, until `signal` aborts. */
-  call<R extends Route>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
+  call<R extends Route>(route: R, body: RequestBody<R>, signal?: AbortSignal): Promise<Replies[R]> {
     const began = performance.now();
     const hasTime = (): boolean => performance.now() - began <= (this.#hasAnswered ? retryForMs : firstContactMs);
     return retry(() => this.#callOnce(route, body, signal), {
@@ -40,7 +41,7 @@ export class Client {
     });
   }
 
-  async #callOnce<R extends Route>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
+  async #callOnce<R extends Route>(route: R, body: RequestBody<R>, signal?: AbortSignal): Promise<Replies[R]> {
     const { transport } = this;
     const unavailable = `the control plane at ${transport.url} does not answer`;
     const { status, payload } = await transport.post(route, JSON.stringify(body), signal).catch((error) => {
@@ -57,8 +58,8 @@ export class Client {
     throw new UnavailableError(`${unavailable}: ${cause}`);
   }
 
-  /** The first page's fields, with the items of every page. */
-  async all<R extends PagedRoute>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
+  /** Requests every page. Returns the fields of the first page, with the items of all of them. */
+  async all<R extends PagedRoute>(route: R, body: RequestBody<R>, signal?: AbortSignal): Promise<Replies[R]> {
     const first = await this.call(route, body, signal);
     const items: unknown[] = [...first.items];
     for (let page = first.next; page !== undefined; ) {

@@ -18,7 +18,7 @@ async function write(path: string, text: string): Promise<void> {
   await writeFileAtomic(path, text);
 }
 
-/** A path and not a copy, so that the credentials stay in one file. */
+/** Saves the path of the context and not a copy, so that the credentials stay in one file. */
 export function saveContext(path: string): Promise<void> {
   return write(savedPath(), JSON.stringify({ format: 1, context: resolve(path) }));
 }
@@ -27,7 +27,7 @@ async function savedContext(): Promise<string | undefined> {
   return decode(SavedContext, await readFile(savedPath(), "utf8").catch(() => ""))?.context;
 }
 
-/** Writes a context among the user's own, and gives its path. */
+/** Writes a context into the user's configuration folder, and returns its path. */
 export async function writeContext(name: string, context: ContextFile): Promise<string> {
   const path = join(dirname(savedPath()), "contexts", `${name}.json`);
   await write(path, `${JSON.stringify(context, null, 2)}\n`);

@@ -1,6 +1,6 @@
 import { exitCodes } from "../../terminal/exit-codes.ts";
 
-/** Each asks the program itself, so a saved script stays right through upgrades. */
+/** Each script asks `drover` for its candidates, so a saved script does not go out of date. */
 const scripts = {
   bash: `_drover() {
   local IFS=$'\\n'

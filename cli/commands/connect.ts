@@ -33,14 +33,14 @@ export async function run({ stack, profile, output, ...options }: Options): Prom
   const url = Stacks?.[0]?.Outputs?.find(({ OutputKey }) => OutputKey === "DroverApiUrl")?.OutputValue;
   if (!url)
     throw new ValidationError(
-      `the stack ${stack} has no output DroverApiUrl, so it holds no Drover or is not complete`,
+      `the stack ${stack} has no output DroverApiUrl, so it does not contain Drover or has not finished deploying`,
     );
 
   const context: ContextFile = { format: contextFormat, kind: "aws", url, stack, region, profile };
   await new Client(httpsTransport(context)).call("query/deployments", { names: [] });
   const path = await writeContext(`${stack}.${region}${profile ? `.${encodeURIComponent(profile)}` : ""}`, context);
   await saveContext(path);
-  if (process.env.DROVER_CONTEXT) warn("DROVER_CONTEXT is set, and goes before the saved context");
+  if (process.env.DROVER_CONTEXT) warn("DROVER_CONTEXT is set, and overrides the saved context");
   printValue(output, { stack, region, url, context: path }, () => [
     `connected to ${stack} in ${region}; the context is ${path}`,
   ]);

@@ -30,7 +30,7 @@ function deviceLines(device: DeviceDetail): string[] {
     ...section("Properties", false, yamlLines(properties)),
     ...section("Variables", Object.keys(env).length === 0, yamlLines(env)),
     ...section("Workloads", workloads.length === 0, workloadTable(workloads)),
-    ...section("Recent moves", moves.length === 0, table(["TIME", "CHANGE", "WORKLOAD", "ACTION", "FIELDS"], recent)),
+    ...section("Recent changes", moves.length === 0, table(["TIME", "CHANGE", "WORKLOAD", "ACTION", "FIELDS"], recent)),
   ];
 }
 

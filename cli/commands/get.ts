@@ -1,5 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { compileConstraint } from "../../core/constraint/compile.ts";
+import type { DocumentKind } from "../../core/documents/document-kind.ts";
+import { findCatalogKind } from "../../core/documents/kinds.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import { ValidationError } from "../../core/util/errors.ts";
 import { compareText } from "../../core/util/records.ts";
@@ -13,16 +15,14 @@ import { note, printValue } from "../output/print.ts";
 import type { CommonOptions } from "../program/options.ts";
 
 type Options = CommonOptions & { device?: string[]; where?: string; watch?: boolean };
-type Listing = { items: unknown[]; lines: string[] };
+type ListResult = { items: unknown[]; lines: string[] };
 
 const firstSteps: Record<string, string> = {
-  device: 'none yet; "drover token create" makes a token that a device can enrol with',
-  deployment: 'none yet; "drover apply -f FILE" stores one',
+  device: 'none yet; "drover token create" creates a token that a device can enroll with',
   workload: 'none yet; "drover apply -f FILE" puts workloads on devices',
-  drainrule: 'none yet; "drover apply -f FILE" stores one',
 };
 
-async function list(client: Client, kind: string, names: string[], { device, where }: Options): Promise<Listing> {
+async function list(client: Client, kind: string, names: string[], { device, where }: Options): Promise<ListResult> {
   const isNamed = (name: string): boolean => names.length === 0 || names.includes(name);
   const selection = { devices: device, where };
   if (kind === "device") {
@@ -30,16 +30,17 @@ async function list(client: Client, kind: string, names: string[], { device, whe
     const devices = items.filter(({ name }) => isNamed(name)).sort((a, b) => compareText(a.name, b.name));
     return { items: devices, lines: deviceTable(devices) };
   }
-  if (kind === "drainrule") {
-    const rules = (await client.call("query/rules", {})).items.filter(({ name }) => isNamed(name));
-    const rows = rules.map((rule) => [
-      rule.name,
-      rule.drain ?? "stop",
-      rule.stopOrder ?? 0,
-      rule.labels ?? "all",
-      rule.where ?? "all",
+  const catalogKind = findCatalogKind(kind);
+  if (catalogKind) {
+    const documents = (await client.all(`query/${catalogKind.collection}`, {})).items.filter(({ name }) =>
+      isNamed(name),
+    );
+    const columns: NonNullable<DocumentKind<never>["columns"]> = catalogKind.columns;
+    const rows = documents.map((document) => [
+      document.name,
+      ...Object.values(columns).map((cell) => cell(document as never)),
     ]);
-    return { items: rules, lines: table(["NAME", "DRAIN", "ORDER", "WORKLOADS", "DEVICES"], rows) };
+    return { items: documents, lines: table(["NAME", ...Object.keys(columns)], rows) };
   }
   if (kind === "workload") {
     const { items } = await client.all("query/workloads", selection);
@@ -62,7 +63,7 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
   const redraw =
     watch && output === "table" && process.stdout.isTTY && (await import("log-update")).createLogUpdate(process.stdout);
 
-  // Standard output stays `writable` when its reader has gone.
+  // Standard output stays `writable` after its reader has exited, so only an error shows that.
   let isRead = true;
   process.stdout.once("error", () => (isRead = false));
 
@@ -72,11 +73,12 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
       throw new ValidationError(`there is no ${kind} ${names.join(" or ")}${notFoundHint(`get ${kind}s`)}`);
     if (sameValue(shown, items)) continue;
     if (redraw) redraw(lines.join("\n"));
-    else if ((kind === "deployment" || kind === "drainrule") && output === "yaml")
+    else if ((kind === "deployment" || findCatalogKind(kind)) && output === "yaml")
       (await import("../output/yaml-output.ts")).printDocuments(items);
     else printValue(output, items, () => lines);
     shown = items;
-    if (items.length === 0 && output === "table" && !watch && !options.device && !where) note(firstSteps[kind] ?? "");
+    if (items.length === 0 && output === "table" && !watch && !options.device && !where)
+      note(firstSteps[kind] ?? 'none yet; "drover apply -f FILE" stores one');
     if (!watch) break;
   }
   return exitCodes.done;

@@ -11,7 +11,9 @@ type Options = CommonOptions & { tail?: number; follow?: boolean };
 
 const firstAnswerMs = 30_000;
 
-/** A pipe gets the bytes as they are, and a terminal gets text. Resolves to false when nobody reads any more. */
+/**
+ * A pipe gets the raw bytes, and a terminal gets escaped text. The writer resolves to false once the reader has exited.
+ */
 function outputWriter(): (data: Buffer) => Promise<boolean> {
   const decoder = new TextDecoder();
   const asText = (data: Buffer): string =>
@@ -45,13 +47,13 @@ export async function run(options: Options, device: string, workload: string): P
         request.after = seq;
         if (end) return end.error === undefined ? exitCodes.done : fail(printable(end.error), exitCodes.failed);
       }
-      const unheard = request.after === 0 && performance.now() - began > firstAnswerMs;
-      if (unheard) return fail(`${device} does not answer`, exitCodes.unfinished);
+      const isUnanswered = request.after === 0 && performance.now() - began > firstAnswerMs;
+      if (isUnanswered) return fail(`${device} does not answer`, exitCodes.unfinished);
       await delay(logLimits.gapMs);
     }
     return 130;
   } finally {
-    // If this is lost, the stream ends with its lease.
+    // If this request is lost, the agent ends the stream when its lease expires.
     await client.call("query/logs", { ...request, close: true }, AbortSignal.timeout(2000)).catch(() => {});
   }
 }

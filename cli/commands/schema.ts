@@ -3,7 +3,10 @@ import { Document } from "../../core/documents/kinds.ts";
 import { exitCodes } from "../../terminal/exit-codes.ts";
 import { printValue } from "../output/print.ts";
 
-/** What else a field takes that is converted before it is checked, by the type that it is converted to. */
+/**
+ * Some fields are converted before they are validated. This maps the resulting JSON type to the others that are
+ * accepted.
+ */
 const shorthands: Record<string, string[]> = {
   string: ["number", "boolean"],
   number: ["string"],

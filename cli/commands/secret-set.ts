@@ -5,7 +5,7 @@ import { checkName } from "../../core/validation/names.ts";
 import { type ChangeOptions, submitChange } from "../change/submit.ts";
 import { warn } from "../output/print.ts";
 
-/** With no output stream, nothing that is typed is shown. */
+/** The interface has no output stream, so the typed value is not echoed. */
 async function prompt(): Promise<Buffer> {
   const terminal = createInterface({ input: process.stdin, terminal: true });
   process.stderr.write("Value (not shown): ");

@@ -11,7 +11,7 @@ export async function run(options: Options): Promise<number> {
   const { uses, ttl: ttlMs, device, replace, property = [] } = options;
   const properties = parseProperties(property);
   const made = await (await Client.open(options)).call("tokens", { uses, ttlMs, device, replace, properties });
-  if (options.output === "table") note(`good for ${plural(made.uses, "device")} until ${made.expires}`);
+  if (options.output === "table") note(`valid for ${plural(made.uses, "device")} until ${made.expires}`);
   printValue(options.output, made, () => [made.token]);
   return exitCodes.done;
 }

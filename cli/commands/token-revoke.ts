@@ -4,7 +4,7 @@ import { Client } from "../client/client.ts";
 import { printValue } from "../output/print.ts";
 import type { CommonOptions } from "../program/options.ts";
 
-/** Takes the token itself too, as after a leak that is what one has. */
+/** Also accepts the token itself, because after a leak that is what the operator has. */
 export async function run(options: CommonOptions, idOrToken: string): Promise<number> {
   const id = idOrToken.includes(".") ? computeTokenId(decodeToken(idOrToken).secret) : idOrToken;
   const revoked = await (await Client.open(options)).call("tokens/revoke", { id });

@@ -7,7 +7,7 @@ import { startConsole } from "../console-server/server.ts";
 import { printValue } from "../output/print.ts";
 import type { CommonOptions } from "../program/options.ts";
 
-/** Once built, this file is in `dist/chunks`. */
+/** The path is relative to `dist/chunks`, where this file is after the build. */
 const assets = join(import.meta.dirname, "../console");
 
 export async function run(options: CommonOptions & { port?: number; open: boolean }): Promise<number> {

@@ -25,10 +25,10 @@ const headers = {
   "cache-control": "no-store",
 };
 
-/** Any port, as a tunnel may forward another. It is the name that a rebound DNS record cannot fake. */
+/** Checking the host name defeats DNS rebinding. Any port is allowed, because an SSH tunnel may use a different one. */
 const loopbackHost = /^(127\.0\.0\.1|localhost)(:\d+)?$/;
 
-/** Keeps out every page but the console's own. */
+/** Rejects requests from any page other than the console's own. */
 export const ownPageOnly: MiddlewareHandler = async (c, next) => {
   for (const [name, value] of Object.entries(headers)) c.header(name, value);
   const host = c.req.header("host") ?? "";
@@ -41,12 +41,18 @@ export const ownPageOnly: MiddlewareHandler = async (c, next) => {
 
 const secret = (): string => randomBytes(24).toString("base64url");
 
-/** The secrets of one run. They go in a header and not a cookie, which every other port of this host would get too. */
+/**
+ * Holds the access token of one run of the console. The token is sent in a header, because a cookie would also be sent
+ * to every other port of this host.
+ */
 export class Access {
   readonly token = secret();
   #ticket: string | undefined;
 
-  /** Good for the token once. It is for a browser's command line, which other users of the machine can read. */
+  /**
+   * Returns a ticket that can be exchanged for the token once. The browser is started with it, because other users of
+   * the machine can read a command line.
+   */
   ticket(): string {
     this.#ticket = secret();
     return this.#ticket;

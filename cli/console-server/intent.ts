@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Intent as Asked } from "../../console/protocol.ts";
+import type { Intent as Requested } from "../../console/protocol.ts";
 import { ChangeRequest } from "../../core/change/change-request.ts";
 import { formatNames } from "../../core/documents/formats.ts";
 import { OperatorKey, propertyFromText } from "../../core/documents/properties.ts";
@@ -25,7 +25,7 @@ const ApplyOptions = z
   })
   .partial();
 
-export const Intent: z.ZodType<Asked> = z.discriminatedUnion("type", [
+export const Intent: z.ZodType<Requested> = z.discriminatedUnion("type", [
   z.strictObject({
     type: z.literal("proposal"),
     proposal: ChangeRequest.refine(({ type }) => offered.includes(type), "is not something that the console does"),
@@ -38,8 +38,8 @@ export const Intent: z.ZodType<Asked> = z.discriminatedUnion("type", [
   }),
 ]);
 
-/** `warnings` are those of reading the files. */
-export async function toChangeRequest(intent: Asked): Promise<{ proposal: ChangeRequest; warnings: string[] }> {
+/** `warnings` come from reading the uploaded files. */
+export async function toChangeRequest(intent: Requested): Promise<{ proposal: ChangeRequest; warnings: string[] }> {
   switch (intent.type) {
     case "proposal":
       return { proposal: intent.proposal, warnings: [] };

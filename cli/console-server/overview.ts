@@ -7,10 +7,10 @@ import { withShortTimeout } from "./short-timeout.ts";
 type Read = Omit<Overview, "read">;
 
 const devicesPerSecond = 200;
-const leastMs = 2000;
+const minIntervalMs = 2000;
 
 export async function readOverview(client: Client): Promise<Read> {
-  // The small read goes first, to find out soon if nobody answers.
+  // The small read goes first, so that an unreachable control plane is noticed quickly.
   const first = await withShortTimeout((signal) => client.call("query/deployments", {}, signal));
   const rest = first.next === undefined ? [] : (await client.all("query/deployments", { page: first.next })).items;
   const [{ head, items: devices }, { items: rollouts }] = await Promise.all([
@@ -24,13 +24,16 @@ export async function readOverview(client: Client): Promise<Read> {
   return { head, devices: devices.sort((a, b) => compareText(a.name, b.name)), deployments, rollouts };
 }
 
-/** Holds the cost per second level, whatever the fleet's size. Each unfinished rollout reads the fleet once more. */
+/**
+ * The interval grows with the fleet, so that the cost per second is constant. Each unfinished rollout adds one read of
+ * the fleet.
+ */
 function intervalFor({ devices, rollouts }: Read): number {
   const unfinished = rollouts.filter(({ state }) => state !== "completed" && state !== "rolled-back");
-  return Math.max(leastMs, (1000 * devices.length * (1 + unfinished.length)) / devicesPerSecond);
+  return Math.max(minIntervalMs, (1000 * devices.length * (1 + unfinished.length)) / devicesPerSecond);
 }
 
-/** Reads only when asked, and then at most once in each interval, however many tabs ask. */
+/** Caches the overview, so that any number of browser tabs cause at most one read of the fleet per interval. */
 export class SharedOverview {
   #last: { overview: Overview; at: number; epoch: number } | undefined;
   #reading: Promise<{ overview: Overview; at: number; epoch: number }> | undefined;
@@ -41,7 +44,7 @@ export class SharedOverview {
     private readonly now = (): number => Date.now(),
   ) {}
 
-  /** Also outdates a read that is under way, which may have passed the devices concerned. */
+  /** Also invalidates a read that is in progress, because it may have read the changed devices already. */
   expire(): void {
     this.#epoch++;
   }
@@ -65,7 +68,7 @@ export class SharedOverview {
       last = await this.#reading;
     }
     const { overview, at, epoch } = last;
-    const everyMs = epoch === this.#epoch ? intervalFor(overview) : leastMs;
+    const everyMs = epoch === this.#epoch ? intervalFor(overview) : minIntervalMs;
     return { overview: overview.read === has ? undefined : overview, ageMs: this.now() - at, everyMs };
   }
 }

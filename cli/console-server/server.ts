@@ -21,20 +21,20 @@ const files = [
   ["/icon.svg", "icon.svg", "image/svg+xml"],
 ] as const;
 
-function statusOf(error: Error): HTTPException["status"] {
+function httpStatusFor(error: Error): HTTPException["status"] {
   if (error instanceof HTTPException) return error.status;
   if (error instanceof ValidationError) return 400;
   return error instanceof UnreachableError ? 502 : 500;
 }
 
 async function consoleApp(transport: Transport, assets: string, access: Access): Promise<Hono> {
-  const app = new Hono().use(ownPageOnly).onError((error, c) => c.json({ error: error.message }, statusOf(error)));
+  const app = new Hono().use(ownPageOnly).onError((error, c) => c.json({ error: error.message }, httpStatusFor(error)));
   for (const [path, name, type] of files) {
     const text = await readFile(join(assets, name), "utf8");
     app.get(path, (c) => c.body(text, 200, { "content-type": `${type}; charset=utf-8` }));
   }
 
-  const answers = createEndpoints(transport);
+  const endpoints = createEndpoints(transport);
   const tooLarge = (): never => {
     throw new ValidationError(`the input is over the limit of ${inputLimit}`);
   };
@@ -43,28 +43,28 @@ async function consoleApp(transport: Transport, assets: string, access: Access):
     access.check(c.req.header("authorization"));
     return next();
   });
-  // Files come as base64, which is a third longer.
+  // Uploaded files are base64, which makes them a third larger.
   return app.post("/api/:name{.+}", bodyLimit({ maxSize: limits.inputBytes * 1.5, onError: tooLarge }), async (c) => {
-    const answer = own(answers, c.req.param("name"));
-    if (!answer) throw new HTTPException(404, { message: `there is no route ${c.req.path}` });
+    const endpoint = own(endpoints, c.req.param("name"));
+    if (!endpoint) throw new HTTPException(404, { message: `there is no route ${c.req.path}` });
     const body: unknown = await c.req.json().catch(() => {
       throw new ValidationError("the body is not JSON");
     });
-    return c.json(await answer(body));
+    return c.json(await endpoint(body));
   });
 }
 
-/** The same for every operator, so that a link to a page works for each of them. */
-const usualPort = 7420;
+/** Every operator gets the same port, so that they can share links to pages. */
+const defaultPort = 7420;
 
 type Served = { url: string; oneTimeUrl(): string; close(): void };
 
-/** The secret is in the fragment, which a browser sends nowhere. */
+/** The token is in the URL's fragment, which a browser never sends to a server. */
 export async function startConsole(transport: Transport, assets: string, port: number | undefined): Promise<Served> {
   const access = new Access();
   const server = createServer(getRequestListener((await consoleApp(transport, assets, access)).fetch));
   const listen = (on: number): Promise<unknown> => once(server.listen(on, "127.0.0.1"), "listening");
-  await (port === undefined ? listen(usualPort).catch(() => listen(0)) : listen(port)).catch(
+  await (port === undefined ? listen(defaultPort).catch(() => listen(0)) : listen(port)).catch(
     ({ code }: NodeJS.ErrnoException) => {
       throw new ValidationError(
         `port ${port} ${code === "EADDRINUSE" ? "is in use" : `cannot be used (${code})`}; give another --port`,

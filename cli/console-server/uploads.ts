@@ -1,5 +1,6 @@
 import { dirname, resolve } from "node:path";
 import type { ApplyOptions, Upload } from "../../console/protocol.ts";
+import type { Document } from "../../core/documents/kinds.ts";
 import { ValidationError } from "../../core/util/errors.ts";
 import { inputLimit, limits } from "../../core/util/limits.ts";
 import { isRecord, sortedUnique } from "../../core/util/records.ts";
@@ -8,8 +9,8 @@ import { parseYaml } from "../input/parse-yaml.ts";
 import { convert } from "../input/read-documents.ts";
 import { type Disk, decodeText, type TextFile } from "../input/read-files.ts";
 
-/** A disk that holds these files and nothing else. */
-function diskOf(files: ReadonlyMap<string, Buffer>): Disk {
+/** Returns an in-memory file system with only these files. */
+function inMemoryDisk(files: ReadonlyMap<string, Buffer>): Disk {
   const readdirSync = (path: string): string[] => {
     const prefix = path.replace(/\/?$/, "/");
     const inside = [...files.keys()].filter((name) => name.startsWith(prefix));
@@ -27,7 +28,7 @@ function diskOf(files: ReadonlyMap<string, Buffer>): Disk {
   return { statSync, readdirSync, readFileSync };
 }
 
-/** Compose names a project after its folder, which loose files do not have. */
+/** Compose names a project after its folder, so files that are uploaded without a folder need an explicit name. */
 function checkNamed(files: readonly TextFile[]): void {
   const loose = files.filter(({ name }) => dirname(name) === "/").flatMap((file) => parseYaml(file));
   const projects = loose.filter(
@@ -39,8 +40,11 @@ function checkNamed(files: readonly TextFile[]): void {
     );
 }
 
-/** Reads as `-f` does, but sees neither this machine's files nor its environment. */
-export async function readUploads(uploads: readonly Upload[], options: ApplyOptions): ReturnType<typeof convert> {
+/** Reads uploads as `-f` reads files, but without access to this machine's files or environment. */
+export async function readUploads(
+  uploads: readonly Upload[],
+  options: ApplyOptions,
+): Promise<{ documents: Document[]; warnings: string[] }> {
   const files = uploads.map(({ path, data, document }) => {
     return { name: resolve("/", path), bytes: Buffer.from(data, "base64"), document };
   });
@@ -48,8 +52,8 @@ export async function readUploads(uploads: readonly Upload[], options: ApplyOpti
     throw new ValidationError(`the input is over the limit of ${inputLimit}`);
   if (!files.some(({ document }) => document)) throw new ValidationError("none of the files is marked as a document");
 
-  const disk = diskOf(new Map(files.map(({ name, bytes }) => [name, bytes])));
-  // The root that the files were put under means nothing to the reader.
+  const disk = inMemoryDisk(new Map(files.map(({ name, bytes }) => [name, bytes])));
+  // The files were placed under a virtual root, which is removed from the paths in messages.
   const asUploaded = (message: string): string => message.replace(/^\//gm, "");
   try {
     const texts = files.flatMap(({ name, bytes, document }) =>

@@ -1,20 +1,20 @@
 import type { WaitProgress } from "../../console/protocol.ts";
-import type { Replies, RequestOf, Route } from "../../core/api/schemas.ts";
 import { urgency, type WaitTracker } from "../../core/wait/tracker.ts";
+import type { Replies, RequestBody, Route } from "../../functions/api/routes.ts";
 import { Client } from "../client/client.ts";
 import type { Transport } from "../client/transport.ts";
 import { awaitOutcome } from "../wait/wait-and-report.ts";
 
-/** The defaults of `drover apply`. */
-const patience = { timeout: 5 * 60_000, settle: 1000 };
+/** These are the defaults of `drover apply`. */
+const waitOptions = { timeout: 5 * 60_000, settle: 1000 };
 const leaseMs = 10_000;
-const mostRows = 100;
+const maxRows = 100;
 
-class Unwatched extends Error {}
+class AbandonedError extends Error {}
 
 type Tap = { before(): void; rollouts(reply: Replies["query/rollouts"]): void };
 
-/** Lets the CLI's own wait be watched, and ended, from outside. */
+/** Lets the console observe and cancel the CLI's own wait loop, by intercepting its requests. */
 class TappedClient extends Client {
   constructor(
     transport: Transport,
@@ -23,7 +23,7 @@ class TappedClient extends Client {
     super(transport);
   }
 
-  override async call<R extends Route>(route: R, body: RequestOf<R>, signal?: AbortSignal): Promise<Replies[R]> {
+  override async call<R extends Route>(route: R, body: RequestBody<R>, signal?: AbortSignal): Promise<Replies[R]> {
     this.tap.before();
     const reply = await super.call(route, body, signal);
     if (route === "query/rollouts") this.tap.rollouts(reply as Replies["query/rollouts"]);
@@ -31,16 +31,16 @@ class TappedClient extends Client {
   }
 }
 
-function progressOf(tracker: WaitTracker): Pick<WaitProgress, "counts" | "rows"> {
+function summarizeProgress(tracker: WaitTracker): Pick<WaitProgress, "counts" | "rows"> {
   const rows = tracker.listed();
   rows.sort((a, b) => urgency.indexOf(a.verdict) - urgency.indexOf(b.verdict));
-  return { counts: tracker.counts(), rows: rows.slice(0, mostRows) };
+  return { counts: tracker.counts(), rows: rows.slice(0, maxRows) };
 }
 
-/** The wait for one change. It runs only while a page keeps looking, and starts again when one comes back. */
+/** Waits for one change. It polls only while a page asks for its progress, and resumes when a page asks again. */
 export class Wait {
-  #landing: WaitProgress = { counts: {}, rows: [], rollouts: [] };
-  #lookedAt = 0;
+  #progress: WaitProgress = { counts: {}, rows: [], rollouts: [] };
+  #polledAt = 0;
   #running = false;
   #failure: unknown;
 
@@ -50,33 +50,33 @@ export class Wait {
     private readonly ended: () => void,
   ) {}
 
-  look(): WaitProgress {
-    this.#lookedAt = performance.now();
+  poll(): WaitProgress {
+    this.#polledAt = performance.now();
     const failure = this.#failure;
     this.#failure = undefined;
     if (failure) throw failure;
-    if (!this.#running && !this.#landing.outcome) void this.#run();
-    return this.#landing;
+    if (!this.#running && !this.#progress.outcome) void this.#run();
+    return this.#progress;
   }
 
   async #run(): Promise<void> {
     const update = (fields: Partial<WaitProgress>): void => {
-      this.#landing = { ...this.#landing, ...fields };
+      this.#progress = { ...this.#progress, ...fields };
     };
     const client = new TappedClient(this.transport, {
       before: () => {
-        if (performance.now() - this.#lookedAt > leaseMs) throw new Unwatched();
+        if (performance.now() - this.#polledAt > leaseMs) throw new AbandonedError();
       },
       rollouts: ({ items }) => update({ rollouts: items }),
     });
-    const show = (tracker: WaitTracker): void => update(progressOf(tracker));
+    const show = (tracker: WaitTracker): void => update(summarizeProgress(tracker));
     this.#running = true;
     try {
-      const { outcome, rollouts } = await awaitOutcome(client, this.committed, patience, { show, end: show });
+      const { outcome, rollouts } = await awaitOutcome(client, this.committed, waitOptions, { show, end: show });
       update({ outcome, rollouts });
       this.ended();
     } catch (error) {
-      if (!(error instanceof Unwatched)) this.#failure = error;
+      if (!(error instanceof AbandonedError)) this.#failure = error;
     } finally {
       this.#running = false;
     }

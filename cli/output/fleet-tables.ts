@@ -31,10 +31,10 @@ export function deviceTable(devices: readonly DeviceView[]): string[] {
   return problems.length > 0 ? [...lines, "", ...problems.map(printable)] : lines;
 }
 
-/** A tag that has moved runs as whatever each device pulled. */
+/** Finds image tags that run as different digests, which happens when a tag is pushed again between two pulls. */
 export function digestDrift(workloads: readonly WorkloadView[]): string[] {
   const running = workloads.filter(({ image, digest, state }) => image && digest && state === "running");
-  // One tag is rightly another image on another architecture.
+  // A tag is expected to have a different digest on each architecture.
   return [...groupBy(running, ({ image, arch }) => `${image}${arch ? ` (${arch})` : ""}`)].flatMap(([image, rows]) => {
     const digests = groupBy(rows, ({ digest }) => digest ?? "");
     const where = [...digests].map(
@@ -56,7 +56,7 @@ export function workloadTable(workloads: readonly WorkloadView[]): string[] {
   return drift.length > 0 ? [...lines, "", ...drift] : lines;
 }
 
-function selectorOf({ where, devices }: Deployment): string {
+function describeSelector({ where, devices }: Deployment): string {
   if (devices) return devices.length > 0 ? `devices ${summarizeNames(devices)}` : "no device";
   return where === undefined ? "all devices" : `where ${where}`;
 }
@@ -66,7 +66,7 @@ export function deploymentTable(deployments: readonly Deployment[]): string[] {
     ["NAME", "PRIORITY", "WORKLOADS", "RUNS ON"],
     deployments.map((deployment) => {
       const { name, priority = 0, workloads } = deployment;
-      return [name, priority, summarizeNames(Object.keys(workloads)), selectorOf(deployment)];
+      return [name, priority, summarizeNames(Object.keys(workloads)), describeSelector(deployment)];
     }),
   );
 }

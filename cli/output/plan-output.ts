@@ -1,7 +1,8 @@
-import type { Replies } from "../../core/api/schemas.ts";
+import { catalogKinds } from "../../core/documents/kinds.ts";
 import type { DevicePlan } from "../../core/plan/device-plan.ts";
 import { compareText, groupBy } from "../../core/util/records.ts";
 import { plural, summarizeNames } from "../../core/util/text.ts";
+import type { Replies } from "../../functions/api/routes.ts";
 import { type OutputFormat, printValue } from "./print.ts";
 
 const deviceVerbs: Record<string, string> = {
@@ -11,7 +12,7 @@ const deviceVerbs: Record<string, string> = {
   drain: "drain",
   undrain: "undrain",
 };
-const mostVariants = 3;
+const maxVariants = 3;
 
 type Planned = DevicePlan["moves"][number] & { device: string };
 
@@ -19,15 +20,17 @@ function largestFirst<T>(items: readonly T[], keyOf: (item: T) => string): T[][]
   return [...groupBy(items, keyOf).values()].sort((a, b) => b.length - a.length);
 }
 
-/** What happens to one workload, for the same reasons, on each of `devices`. */
+/** One action on one workload, which happens for the same reasons on each of `devices`. */
 type Effect = Pick<Planned, "action" | "workload"> & { why: string[]; devices: string[] };
 
-/** Each distinct effect. Where templates give nearly every device its own values, only the field is named. */
+/**
+ * Groups the actions by workload and cause. If templates give many devices their own values, only the field is named.
+ */
 export function groupEffects(actions: readonly Planned[]): Effect[] {
   return largestFirst(actions, ({ workload, action, fields }) => JSON.stringify([workload, action, fields])).flatMap(
     (alike) => {
       const variants = largestFirst(alike, ({ changes }) => JSON.stringify(changes));
-      return (variants.length > mostVariants ? [alike] : variants).map((group) => {
+      return (variants.length > maxVariants ? [alike] : variants).map((group) => {
         const { action, workload, fields, changes } = group[0] as Planned;
         const isShared = (i: number): boolean => group.every((other) => other.changes[i] === changes[i]);
         const why = fields.map((field, i) => (isShared(i) ? changes[i] : `${field}, by device`));
@@ -54,7 +57,9 @@ export function summarizePlan(plan: Replies["query/plan"]): PlanSummary {
       name,
       action: before ? (after ? "edit" : "delete") : "create",
     })),
-    ...(plan.rules ?? []).map(({ name, type }) => ({ kind: "DrainRule", name, action: type })),
+    ...catalogKinds.flatMap(({ kind, collection }) =>
+      (plan[collection] ?? []).map(({ name, type }) => ({ kind, name, action: type })),
+    ),
     ...(plan.secret ? [{ kind: "Secret", name: plan.secret.name, action: plan.secret.type }] : []),
     ...plan.devices.map(({ name, type }) => ({ kind: "Device", name, action: deviceVerbs[type] ?? "edit" })),
   ];
@@ -71,8 +76,8 @@ export function printPlan(format: OutputFormat, plan: Replies["query/plan"], war
       )}`;
     });
     if (actions.length + restarts === 0)
-      return [...stored, stored.length > 0 ? "no container would move" : "nothing would change"];
-    const waves = plan.staged.length > 0 ? `; ${summarizeNames(plan.staged)} would go in waves` : "";
+      return [...stored, stored.length > 0 ? "no containers would change" : "nothing would change"];
+    const waves = plan.staged.length > 0 ? `; ${summarizeNames(plan.staged)} would be rolled out in waves` : "";
     return [
       ...stored,
       "",

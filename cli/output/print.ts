@@ -6,7 +6,7 @@ export function print(lines: readonly string[]): void {
   if (lines.length > 0) process.stdout.write(`${lines.map(printable).join("\n")}\n`);
 }
 
-/** Progress, which is no part of the result. */
+/** Prints progress to standard error, so that it is not part of the command's result. */
 export function note(message: string): void {
   process.stderr.write(`${message.split("\n").map(printable).join("\n")}\n`);
 }
@@ -18,6 +18,6 @@ export function warn(message: string): void {
 export function printValue(format: OutputFormat, value: unknown, asLines: () => string[]): void {
   if (format === "table") print(asLines());
   else if (format === "json") process.stdout.write(`${toJson(value)}\n`);
-  // Loaded only now, as most commands have no use for it.
+  // The YAML library is loaded on demand, because most commands do not need it.
   else void import("./yaml-output.ts").then(({ toYaml }) => process.stdout.write(toYaml(value)));
 }

@@ -4,16 +4,16 @@ import { note } from "./print.ts";
 
 export type WaitDisplay = { show(tracker: WaitTracker): void; end(tracker: WaitTracker): void };
 
-function stateOf({ verdict, state }: Row): string {
+function describeState({ verdict, state }: Row): string {
   if (verdict === "failed" && state !== "failed") return `failed (${state})`;
   return verdict === "pending" || verdict === "done" ? state : verdict;
 }
 
-function lineOf(row: Row): string {
-  const state = stateOf(row);
-  // Such as "waiting for db to run".
-  const said = row.reason.startsWith(`${state} `) ? row.reason : `${state}${row.reason && `: ${row.reason}`}`;
-  return `${row.device}/${row.workload}: ${said}`;
+function formatRow(row: Row): string {
+  const state = describeState(row);
+  // This avoids "waiting: waiting for db to run".
+  const text = row.reason.startsWith(`${state} `) ? row.reason : `${state}${row.reason && `: ${row.reason}`}`;
+  return `${row.device}/${row.workload}: ${text}`;
 }
 
 export function describeCounts(counts: Partial<Counts>): string {
@@ -21,12 +21,12 @@ export function describeCounts(counts: Partial<Counts>): string {
   return present.map(([verdict, count]) => `${count} ${verdict}`).join(", ") || "no workload is affected";
 }
 
-/** A line for each change of a workload's state. */
+/** Prints one line each time that a workload's state changes. */
 function plainLines(): WaitDisplay {
   const printed = new Map<string, string>();
   const show = (tracker: WaitTracker): void => {
     for (const row of tracker.listed()) {
-      const [key, line] = [`${row.device}/${row.workload}`, lineOf(row)];
+      const [key, line] = [`${row.device}/${row.workload}`, formatRow(row)];
       if (printed.get(key) !== line) note(line);
       printed.set(key, line);
     }
@@ -45,7 +45,7 @@ async function liveTable(terminal: NodeJS.WriteStream): Promise<WaitDisplay> {
     const room = Math.max((terminal.rows || 24) - 4, 3);
     const byUrgency = (a: Row, b: Row): number => urgency.indexOf(a.verdict) - urgency.indexOf(b.verdict);
     const shown = rows.length > room ? rows.toSorted(byUrgency).slice(0, room) : rows;
-    const cells = shown.map((row) => [row.device, row.workload, stateOf(row), withReason(row) ? row.reason : ""]);
+    const cells = shown.map((row) => [row.device, row.workload, describeState(row), withReason(row) ? row.reason : ""]);
     const lines = rows.length > 0 ? table(["DEVICE", "WORKLOAD", "STATE", ""], cells) : [];
     return [...lines, ...(rows.length > room ? [`and ${rows.length - room} more`] : [])].map(cut);
   };
@@ -53,12 +53,13 @@ async function liveTable(terminal: NodeJS.WriteStream): Promise<WaitDisplay> {
     show: (tracker) =>
       update([...frame(tracker.listed(), () => true), cut(describeCounts(tracker.counts()))].join("\n")),
     end(tracker) {
-      // Reasons for trouble follow in full, where the table would cut them off.
+      // The reasons for failures are printed in full below the table, which would truncate them.
       const isTrouble = ({ verdict, reason }: Row): boolean => reason !== "" && urgency.indexOf(verdict) <= 3;
       const rows = tracker.listed();
       update.clear();
       update.done();
-      for (const line of [...frame(rows, (row) => !isTrouble(row)), ...rows.filter(isTrouble).map(lineOf)]) note(line);
+      for (const line of [...frame(rows, (row) => !isTrouble(row)), ...rows.filter(isTrouble).map(formatRow)])
+        note(line);
     },
   };
 }

@@ -37,10 +37,10 @@ export function whyLines({
   lastRestart,
 }: Why): string[] {
   return [
-    `${workload} on ${device} is ${state}${reason && `: ${reason}`}${online ? "" : " (the device is offline; this is the last word from it)"}`,
-    ...waitingFor.filter((text) => text !== reason).map((text) => `It waits for ${text}`),
+    `${workload} on ${device} is ${state}${reason && `: ${reason}`}${online ? "" : " (the device is offline; this is its last report)"}`,
+    ...waitingFor.filter((text) => text !== reason).map((text) => `It is waiting for ${text}`),
     "",
     ...(candidates.length > 0 ? candidates.flatMap(candidateLines) : [`No deployment has a workload ${workload}.`]),
-    ...(lastRestart ? ["", `Last moved ${lastRestart.at}: ${describeRestart(lastRestart)}`] : []),
+    ...(lastRestart ? ["", `Last changed ${lastRestart.at}: ${describeRestart(lastRestart)}`] : []),
   ];
 }

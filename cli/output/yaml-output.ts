@@ -1,12 +1,14 @@
 import { stringify } from "yaml";
 import { withoutRawControls } from "../../core/util/text.ts";
 
-/** Quotes what YAML 1.1 would misread too, such as `no` and `22:22`, for the sake of other tools. */
+/**
+ * Also quotes values such as `no` and `22:22`, which tools that read YAML 1.1 would take for a boolean and a number.
+ */
 export function toYaml(value: unknown): string {
   return withoutRawControls(stringify(value, { lineWidth: 0, compat: "yaml-1.1", aliasDuplicateObjects: false }));
 }
 
-/** As a file that can be applied. */
+/** Prints a multi-document YAML file that `drover apply` accepts. */
 export function printDocuments(documents: readonly unknown[]): void {
   process.stdout.write(documents.map(toYaml).join("---\n"));
 }

@@ -7,7 +7,7 @@ import { rolloutLine } from "../output/rollout-output.ts";
 
 const stallMs = 4000;
 
-/** Until none of them runs, or none has moved for the timeout and its soak time. */
+/** Polls until no rollout is running, or until none has made progress for the timeout plus its soak time. */
 export async function followRollouts(
   client: Client,
   watched: WaitSpec["rollouts"],
@@ -19,7 +19,7 @@ export async function followRollouts(
   );
   const printed = new Map<string, string>();
   const best = new Map<string, number>();
-  let movedAt = performance.now();
+  let progressedAt = performance.now();
 
   while (followed.some(({ state }) => state === "running")) {
     try {
@@ -37,17 +37,17 @@ export async function followRollouts(
       const line = rolloutLine(rollout);
       if (printed.get(deployment) !== line) note(line);
       printed.set(deployment, line);
-      // Only progress counts, so that a device that flaps cannot keep the wait going.
+      // Only a new maximum resets the timeout, so that a flapping device cannot prolong the wait.
       const progress = admitted + (devices.soaking ?? 0) + 2 * (devices.healthy ?? 0);
-      if (progress > (best.get(deployment) ?? 0)) movedAt = performance.now();
+      if (progress > (best.get(deployment) ?? 0)) progressedAt = performance.now();
       best.set(deployment, Math.max(progress, best.get(deployment) ?? 0));
     }
     const running = followed.filter(({ state }) => state === "running");
-    const quiet = performance.now() - movedAt;
-    const patience = running.every(({ stalled }) => stalled)
+    const quiet = performance.now() - progressedAt;
+    const allowedMs = running.every(({ stalled }) => stalled)
       ? Math.min(stallMs, timeout)
       : timeout + Math.max(...running.map(({ soakMs }) => soakMs));
-    if (running.length === 0 || quiet > patience) break;
+    if (running.length === 0 || quiet > allowedMs) break;
     await delay(Math.min(300 + quiet / 10, 5000));
   }
   return followed;

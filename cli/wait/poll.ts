@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Replies, RequestOf } from "../../core/api/schemas.ts";
 import { WaitTracker } from "../../core/wait/tracker.ts";
+import type { Replies, RequestBody } from "../../functions/api/routes.ts";
 import { type Client, UnavailableError } from "../client/client.ts";
 import { warn } from "../output/print.ts";
 import type { WaitDisplay } from "../output/wait-display.ts";
@@ -13,12 +13,14 @@ export type WaitOptions = {
   timeoutGiven?: boolean;
 };
 
-/** Quickest when the end is near, and slower the longer nothing has settled. */
+/** Polls fastest when few workloads are pending, and slows down while none settles. */
 const pollMs = (pending: number, quietMs: number): number =>
   Math.min(10 * Math.min(Math.max(pending, 1), 10) + quietMs / 20, 1000);
 const longestTimerMs = 2 ** 31 - 1;
 
-/** Polls until the wait is over or has timed out. `complete` is false if not every device concerned is known yet. */
+/**
+ * Polls until the wait is over or times out. `complete` is false if some of the affected devices may not be known yet.
+ */
 export async function waitFor(
   client: Client,
   { watch, scope }: Replies["changes"],
@@ -28,16 +30,16 @@ export async function waitFor(
   const tracker = new WaitTracker(requireAll, watch.subject !== undefined || watch.leaving.length > 0);
   let complete: boolean = false;
   let lastSettled = performance.now();
-  // The default timeout does not end the wait for a drain before its force does.
+  // The default timeout starts only after --force-after has passed, so that the wait outlasts the drain.
   const earliest = lastSettled + (timeoutGiven ? 0 : forceAfter);
   const left = (): number => Math.max(lastSettled, earliest) + timeout - performance.now();
   do {
     const known = complete ? tracker.unsettled() : tracker.devices().map(({ device }) => device);
     const devices: string[] | undefined = complete ? known : scope === "all" ? undefined : scope;
-    const patience = AbortSignal.timeout(Math.ceil(Math.min(Math.max(left(), 2000), longestTimerMs)));
+    const timeoutSignal = AbortSignal.timeout(Math.ceil(Math.min(Math.max(left(), 2000), longestTimerMs)));
     try {
-      const request: RequestOf<"query/progress"> = { watch, devices, settleMs: settle };
-      const progress: Replies["query/progress"] = await client.all("query/progress", request, patience);
+      const request: RequestBody<"query/progress"> = { watch, devices, settleMs: settle };
+      const progress: Replies["query/progress"] = await client.all("query/progress", request, timeoutSignal);
       if (tracker.update(known, progress.items)) lastSettled = performance.now();
       complete ||= progress.reconciled;
       display.show(tracker);

@@ -1,8 +1,8 @@
-import type { Replies } from "../../core/api/schemas.ts";
 import type { FollowedRollout } from "../../core/rollout/view.ts";
 import { sortedUnique } from "../../core/util/records.ts";
 import { summarizeNames } from "../../core/util/text.ts";
 import type { Outcome, WaitTracker } from "../../core/wait/tracker.ts";
+import type { Replies } from "../../functions/api/routes.ts";
 import { exitCodes } from "../../terminal/exit-codes.ts";
 import type { Client } from "../client/client.ts";
 import { note, printValue, warn } from "../output/print.ts";
@@ -20,15 +20,15 @@ const outcomes = {
   running: "unfinished",
 } as const;
 
-/** Failures that a completed rollout has allowed for do not fail the command. */
-function outcomeOf(tracker: WaitTracker, complete: boolean, rollouts: readonly FollowedRollout[]): Outcome {
+/** Workload failures that a completed rollout has tolerated, under `maxFailed`, do not fail the command. */
+function computeOutcome(tracker: WaitTracker, complete: boolean, rollouts: readonly FollowedRollout[]): Outcome {
   const states = rollouts.map(({ state }) => state);
   const [, ofRollout] = Object.entries(outcomes).find(([state]) => states.some((own) => own === state)) ?? [];
   const outcome = ofRollout ?? tracker.outcome(rollouts.map(({ deployment }) => deployment));
   return !complete && outcome === "done" ? "unfinished" : outcome;
 }
 
-/** Follows a change's rollouts, and then its workloads. */
+/** Waits for a change's rollouts, and then for its workloads. */
 export async function awaitOutcome(
   client: Client,
   committed: Replies["changes"],
@@ -37,13 +37,13 @@ export async function awaitOutcome(
 ): Promise<{ outcome: Outcome; tracker: WaitTracker; rollouts: FollowedRollout[] }> {
   const rollouts = await followRollouts(client, committed.watch.rollouts, options.timeout);
   for (const line of rollouts.flatMap(failureLines)) note(line);
-  // After a rollout that did not complete there is nothing to wait for, only to count.
+  // If a rollout did not complete, the workloads are polled only once, to count them.
   const timeout = rollouts.every(({ state }) => state === "completed") ? options.timeout : 0;
   const { tracker, complete } = await waitFor(client, committed, { ...options, timeout }, display);
-  return { outcome: outcomeOf(tracker, complete, rollouts), tracker, rollouts };
+  return { outcome: computeOutcome(tracker, complete, rollouts), tracker, rollouts };
 }
 
-/** Waits for a change, prints how it went, and gives the exit code. */
+/** Waits for a change, prints the outcome, and returns the exit code. */
 export async function waitAndReport(
   client: Client,
   committed: Replies["changes"],
@@ -51,13 +51,13 @@ export async function waitAndReport(
 ): Promise<number> {
   const { change, stored } = committed.watch;
   process.once("SIGINT", () => {
-    note(`\nno longer waiting; change ${change} stands`);
+    note(`\nstopped waiting; change ${change} is still committed`);
     process.exit(130);
   });
   const { outcome, tracker, rollouts } = await awaitOutcome(client, committed, options, await waitDisplay());
   const [counts, devices] = [tracker.counts(), tracker.devices()];
   const away = devices.filter(({ offline }) => offline).map(({ device }) => device);
-  if (away.length > 0) warn(`offline, and will catch up on return: ${summarizeNames(away, 10)}`);
+  if (away.length > 0) warn(`offline, and will catch up when they reconnect: ${summarizeNames(away, 10)}`);
   const workloads = tracker.listed();
   const draining = sortedUnique(workloads.flatMap(({ device, verdict }) => (verdict === "draining" ? device : [])));
   if (draining.length > 0) warn(`draining, and will catch up when undrained: ${summarizeNames(draining, 10)}`);

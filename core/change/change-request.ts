@@ -1,8 +1,10 @@
 import * as z from "zod";
+import type { Deployment } from "../documents/deployment/deployment.ts";
 import { documentSetProblems } from "../documents/document-set.ts";
-import { Document } from "../documents/kinds.ts";
+import { Document, documentNames, perCollection } from "../documents/kinds.ts";
 import { OperatorKey, OperatorProperties } from "../documents/properties.ts";
 import { RegistryHost } from "../documents/workload/secrets.ts";
+import { WorkloadCommand } from "../protocol/overrides.ts";
 import { Name } from "../validation/scalars.ts";
 
 const Documents = z.array(Document).superRefine((documents, context) => {
@@ -11,17 +13,17 @@ const Documents = z.array(Document).superRefine((documents, context) => {
   }
 });
 
-/** Overrides the lock files of the workloads concerned. For a device that is deleted, it also skips the drain. */
+/** Overrides the update locks of the affected workloads. When a device is deleted, it also skips the drain. */
 const force = z.boolean().optional();
 const forceAfterMs = z.int().min(0).optional();
 
-/** What an operator asks for. */
+/** A change that an operator requests. The API calls it a `proposal`. */
 export const ChangeRequest = z.discriminatedUnion("type", [
   z.strictObject({
     type: z.literal("apply"),
     documents: Documents,
     force,
-    /** Stands for the folder that the documents are all of. */
+    /** The id of the source folder, which `--prune` uses to find the deployments that the folder no longer has. */
     folder: z.string().max(64).optional(),
     prune: z.boolean().optional(),
     retry: z.boolean().optional(),
@@ -32,7 +34,7 @@ export const ChangeRequest = z.discriminatedUnion("type", [
     type: z.literal("delete"),
     deployments: z.array(Name),
     devices: z.array(Name),
-    rules: z.array(Name).optional(),
+    ...perCollection(() => z.array(Name).optional()),
     force,
     forceAfterMs,
     ignoreMissing: z.boolean().optional(),
@@ -43,7 +45,7 @@ export const ChangeRequest = z.discriminatedUnion("type", [
     type: z.literal("command"),
     device: Name,
     workload: Name,
-    command: z.enum(["stop", "start", "restart", "pull"]),
+    command: WorkloadCommand,
   }),
   z.strictObject({ type: z.literal("set-secret"), name: Name, registry: RegistryHost.optional(), force }),
   z.strictObject({ type: z.literal("delete-secret"), name: Name }),
@@ -52,8 +54,12 @@ export const ChangeRequest = z.discriminatedUnion("type", [
 ]);
 export type ChangeRequest = z.infer<typeof ChangeRequest>;
 
-export function devicesNamedBy(proposal: ChangeRequest): string[] {
-  if (proposal.type === "delete") return proposal.devices;
-  if (proposal.type !== "apply") return "device" in proposal ? [proposal.device] : [];
-  return proposal.documents.filter(({ kind }) => kind === "Device").map(({ name }) => name);
+export function devicesNamedBy(request: ChangeRequest): string[] {
+  if (request.type === "delete") return request.devices;
+  if (request.type !== "apply") return "device" in request ? [request.device] : [];
+  return documentNames(request.documents, "Device");
+}
+
+export function appliedDeployments(request: ChangeRequest): Deployment[] {
+  return request.type === "apply" ? request.documents.filter((document) => document.kind === "Deployment") : [];
 }

@@ -1,10 +1,11 @@
 import type { Catalog, DeploymentRevision } from "../catalog/catalog.ts";
-import type { Change, DeploymentEdit, Scope } from "../catalog/change.ts";
+import type { Change, DeploymentEdit, EntryEdit, Scope } from "../catalog/change.ts";
 import type { Device } from "../catalog/device.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
 import { editDevice } from "../catalog/device-edit.ts";
-import type { DrainRule } from "../documents/drain-rule/drain-rule.ts";
-import { checkPropertyCount } from "../documents/properties.ts";
+import type { Deployment } from "../documents/deployment/deployment.ts";
+import type { CatalogDocument, Collection } from "../documents/kinds.ts";
+import { checkPropertyLimits } from "../documents/properties.ts";
 import type { Placement } from "../target/target.ts";
 import { sameValue } from "../util/digest.ts";
 import { errorMessage, ValidationError } from "../util/errors.ts";
@@ -12,45 +13,45 @@ import { describeFieldChange, fieldChanges } from "../util/field-changes.ts";
 import { limits } from "../util/limits.ts";
 import { compareText, omit, own, sortedUnique } from "../util/records.ts";
 
-/** A change that has no number yet. It holds only what differs from the present. */
+/** A change that has not been committed yet, with the catalog that it leads to. It lists only what would differ. */
 export type PendingChange = Omit<Change, "number" | "id" | "at" | "by" | "index"> & { catalog: Catalog };
 
-/** The present, as far as a draft needs it: the catalog, and the devices that the act names. */
+/** The state that a change is prepared against: the catalog, and the devices that the request names. */
 export type Snapshot = {
   catalog: Catalog;
   device(name: string): Device;
   placements(name: string): readonly Placement[];
+  isDamaged(name: string): boolean;
   /** The number of the last change. */
   head: number;
   now: number;
 };
 
-/** A deployment's new revision, or undefined to delete it. */
-type Revisions = ReadonlyMap<string, DeploymentRevision | undefined>;
+/** Maps a deployment's name to its new revision, or to undefined to delete it. */
+type RevisionEdits = ReadonlyMap<string, DeploymentRevision | undefined>;
 
-export function computeScope(
-  revisions: readonly Pick<DeploymentRevision, "deployment">[],
-  devices: readonly string[],
-): Scope {
-  if (revisions.some(({ deployment }) => !deployment.devices)) return "all";
-  return sortedUnique([...devices, ...revisions.flatMap(({ deployment }) => deployment.devices ?? [])]);
+/** Only deployments that list their devices by name have a scope narrower than the whole fleet. */
+export function computeScope(deployments: readonly Deployment[], devices: readonly string[]): Scope {
+  if (deployments.some((deployment) => !deployment.devices)) return "all";
+  return sortedUnique([...devices, ...deployments.flatMap((deployment) => deployment.devices ?? [])]);
 }
 
-export function isNoOp(pending: PendingChange): boolean {
-  const { deployments, devices, force, secret, rollouts, adopted, rules } = pending;
-  return deployments.length + devices.length === 0 && !force && !secret && !rollouts && !adopted && !rules;
+/** Every optional field of a change is left undefined unless it records an edit, so new fields need no entry here. */
+export function isNoOp({ catalog: _, scope: __, deployments, devices, ...optional }: PendingChange): boolean {
+  return deployments.length + devices.length === 0 && Object.values(optional).every((edit) => edit === undefined);
 }
 
-/** Gives nothing for an edit that changes nothing. */
+/** Returns the edit with its `diff`, or an empty list if it changes nothing. */
 function withDiff(snapshot: Snapshot, edit: DeviceEdit): DeviceEdit[] {
   const before = snapshot.device(edit.name);
   const after = editDevice(before, edit);
   try {
-    checkPropertyCount(after.properties);
+    checkPropertyLimits(after.properties, before.properties);
   } catch (error) {
     throw new ValidationError(`device ${edit.name}: ${errorMessage(error)}`);
   }
-  if (edit.type !== "command" && sameValue(before, after)) return [];
+  // The snapshot has only a placeholder for a damaged device, so there is no telling that an edit changes nothing.
+  if (edit.type !== "command" && !snapshot.isDamaged(edit.name) && sameValue(before, after)) return [];
   const shown = ({ properties, declaration }: Device): unknown => ({
     properties,
     accepts: declaration?.accepts,
@@ -64,48 +65,42 @@ function withDiff(snapshot: Snapshot, edit: DeviceEdit): DeviceEdit[] {
 export function prepareEdits(
   snapshot: Snapshot,
   deviceEdits: DeviceEdit[],
-  revisions: Revisions = new Map(),
+  revisionEdits: RevisionEdits = new Map(),
 ): PendingChange {
-  const revisions = new Map(snapshot.catalog.revisions.map((revision) => [revision.deployment.name, revision]));
+  const byName = new Map(snapshot.catalog.revisions.map((revision) => [revision.deployment.name, revision]));
   const deployments: DeploymentEdit[] = [];
-  const touched: DeploymentRevision[] = [];
-  for (const [name, after] of revisions) {
-    const before = revisions.get(name);
+  const affected: Deployment[] = [];
+  for (const [name, after] of revisionEdits) {
+    const before = byName.get(name);
     if (before?.revisionDigest === after?.revisionDigest) continue;
     deployments.push({ name, before: before?.revisionDigest, after: after?.revisionDigest });
-    touched.push(...[before, after].filter((revision) => revision !== undefined));
-    if (after) revisions.set(name, after);
-    else revisions.delete(name);
+    affected.push(...[before, after].flatMap((revision) => revision?.deployment ?? []));
+    if (after) byName.set(name, after);
+    else byName.delete(name);
   }
-  if (revisions.size > limits.deployments) {
-    throw new ValidationError(`${revisions.size} deployments are over the limit of 2,000`);
-  }
+  if (byName.size > limits.deployments)
+    throw new ValidationError(`${byName.size} deployments are over the limit of 2,000`);
+
   const devices = deviceEdits.flatMap((edit) => withDiff(snapshot, edit));
-  const sorted = [...revisions.values()].sort((a, b) => compareText(a.deployment.name, b.deployment.name));
-  return {
-    catalog: {
-      ...snapshot.catalog,
-      revisions: sorted,
-      owners: omit(
-        snapshot.catalog.owners,
-        deployments.flatMap(({ name, after }) => (after ? [] : name)),
-      ),
-    },
-    deployments,
-    devices,
-    scope: computeScope(
-      touched,
-      devices.map(({ name }) => name),
-    ),
-  };
+  const revisions = [...byName.values()].sort((a, b) => compareText(a.deployment.name, b.deployment.name));
+  const deleted = deployments.flatMap(({ name, after }) => (after ? [] : name));
+  const catalog = { ...snapshot.catalog, revisions, owners: omit(snapshot.catalog.owners, deleted) };
+  const deviceNames = devices.map(({ name }) => name);
+  return { catalog, deployments, devices, scope: computeScope(affected, deviceNames) };
 }
 
-/** Adds new drain rules to a draft, and with undefined their deletion. */
-export function withRules(pending: PendingChange, edits: ReadonlyMap<string, DrainRule | undefined>): PendingChange {
-  const changed = [...edits].filter(([name, rule]) => !sameValue(own(pending.catalog.rules, name), rule));
+/** Adds edits to one of the catalog's collections. A name that maps to undefined is deleted. */
+export function withDocumentEdits(
+  pending: PendingChange,
+  collection: Collection,
+  edits: ReadonlyMap<string, CatalogDocument | undefined>,
+): PendingChange {
+  const current = pending.catalog[collection];
+  const changed = [...edits].filter(([name, document]) => !sameValue(own(current, name), document));
   if (changed.length === 0) return pending;
-  const all = new Map([...Object.entries(pending.catalog.rules), ...changed]);
-  const rules = Object.fromEntries([...all].flatMap(([name, rule]) => (rule ? [[name, rule]] : [])));
-  const noted = changed.map(([name, rule]) => ({ name, type: rule ? "set" : "delete" }) as const);
-  return { ...pending, catalog: { ...pending.catalog, rules }, rules: noted, scope: "all" };
+  const merged = [...new Map([...Object.entries(current), ...changed])];
+  const documents = Object.fromEntries(merged.filter(([, document]) => document !== undefined));
+  const entryEdits = changed.map(([name, document]): EntryEdit => ({ name, type: document ? "set" : "delete" }));
+  const catalog = { ...pending.catalog, [collection as string]: documents };
+  return { ...pending, catalog, [collection]: entryEdits, scope: "all" };
 }

@@ -1,71 +1,38 @@
-import type { Catalog, DeploymentRevision } from "../catalog/catalog.ts";
+import type { DeploymentRevision } from "../catalog/catalog.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
-import { replacedBy } from "../documents/deployment/deployment.ts";
-import { describeCycle, findCycle } from "../documents/workload/dependency-cycles.ts";
+import type { CatalogDocument } from "../documents/kinds.ts";
+import { catalogKinds } from "../documents/kinds.ts";
 import { digestValue } from "../util/digest.ts";
-import { ValidationError } from "../util/errors.ts";
+import { own } from "../util/records.ts";
+import { checkCatalogCycles } from "./catalog-cycles.ts";
 import type { ChangeRequest } from "./change-request.ts";
-import { isNoOp, type PendingChange, prepareEdits, type Snapshot, withRules } from "./pending-change.ts";
-
-type Edges = Map<string, { dependsOn: Record<string, true> }>;
-
-function link(edges: Edges, from: string, to: readonly string[]): void {
-  edges.set(from, {
-    dependsOn: { ...edges.get(from)?.dependsOn, ...Object.fromEntries(to.map((name) => [name, true])) },
-  });
-}
-
-/** A cycle across devices can be seen only among deployments that name theirs. */
-function checkCycles({ revisions }: Catalog): void {
-  const [replacing, depending]: [Edges, Edges] = [new Map(), new Map()];
-  const all = revisions.map(({ deployment }) => deployment);
-  for (const deployment of all) link(replacing, deployment.name, replacedBy(deployment));
-  const circle = findCycle(replacing);
-  if (circle) throw new ValidationError(`deployments replace each other: ${circle.join(" → ")}`);
-
-  const needs = all.flatMap(({ devices = [], workloads }) =>
-    Object.entries(workloads).map(([name, { dependsOn = {} }]) => ({ devices, name, needed: Object.keys(dependsOn) })),
-  );
-  if (!needs.some(({ needed }) => needed.some((name) => name.includes("/")))) return;
-  for (const { devices, name, needed } of needs) {
-    for (const device of devices)
-      link(
-        depending,
-        `${device}/${name}`,
-        needed.map((other) => (other.includes("/") ? other : `${device}/${other}`)),
-      );
-  }
-  const cycle = findCycle(depending);
-  if (cycle) throw new ValidationError(describeCycle(cycle));
-}
+import type { PendingChange, Snapshot } from "./pending-change.ts";
+import { isNoOp, prepareEdits, withDocumentEdits } from "./pending-change.ts";
 
 export function prepareApply(
   snapshot: Snapshot,
   { documents, folder, prune }: Extract<ChangeRequest, { type: "apply" }>,
 ): PendingChange {
-  const edits: DeviceEdit[] = [];
+  const deviceEdits: DeviceEdit[] = [];
   const revisions = new Map<string, DeploymentRevision | undefined>();
-  const owners = new Map(Object.entries(snapshot.catalog.owners));
   for (const document of documents) {
-    if (document.kind === "Device") edits.push({ type: "declare", name: document.name, document });
-    else if (document.kind === "Deployment")
+    if (document.kind === "Device") deviceEdits.push({ type: "declare", name: document.name, document });
+    if (document.kind === "Deployment")
       revisions.set(document.name, { revisionDigest: digestValue(document), deployment: document });
   }
-  const adopted = folder ? [...revisions.keys()].filter((name) => owners.get(name) !== folder) : [];
-  for (const [name, owner] of prune ? owners : [])
+  const { owners } = snapshot.catalog;
+  const adopted = folder ? [...revisions.keys()].filter((name) => own(owners, name) !== folder) : [];
+  for (const [name, owner] of prune ? Object.entries(owners) : [])
     if (owner === folder && !revisions.has(name)) revisions.set(name, undefined);
 
-  const rules = documents.filter((document) => document.kind === "DrainRule");
-  const pending = withRules(prepareEdits(snapshot, edits, revisions), new Map(rules.map((rule) => [rule.name, rule])));
-  if (pending.deployments.length > 0) checkCycles(pending.catalog);
-  // Who applied a deployment is worth no change of its own, unless the folder is one that prunes.
+  let pending = prepareEdits(snapshot, deviceEdits, revisions);
+  for (const { kind, collection } of catalogKinds) {
+    const applied = documents.filter((document): document is CatalogDocument => document.kind === kind);
+    pending = withDocumentEdits(pending, collection, new Map(applied.map((document) => [document.name, document])));
+  }
+  if (pending.deployments.length > 0) checkCatalogCycles(pending.catalog);
+  // A new owner alone is not worth a change, unless the folder is applied with --prune and so relies on it.
   if (!folder || adopted.length === 0 || (isNoOp(pending) && !prune)) return pending;
-  return {
-    ...pending,
-    adopted,
-    catalog: {
-      ...pending.catalog,
-      owners: { ...pending.catalog.owners, ...Object.fromEntries(adopted.map((name) => [name, folder])) },
-    },
-  };
+  const newOwners = Object.fromEntries(adopted.map((name) => [name, folder]));
+  return { ...pending, adopted, catalog: { ...pending.catalog, owners: { ...pending.catalog.owners, ...newOwners } } };
 }

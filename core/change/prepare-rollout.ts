@@ -6,6 +6,7 @@ import {
   noRolloutError,
   type Rollout,
   type RolloutEvent,
+  rotatesSecretOnly,
 } from "../catalog/rollout-state.ts";
 import { listWaves } from "../documents/deployment/rollout-policy.ts";
 import type { Decision } from "../rollout/decide.ts";
@@ -14,8 +15,8 @@ import { mapValues, own } from "../util/records.ts";
 import { summarizeNames } from "../util/text.ts";
 import { type PendingChange, prepareEdits, type Snapshot } from "./pending-change.ts";
 
-const failuresKept = 1000;
-const rejectionsKept = 5;
+const maxFailuresKept = 1000;
+const maxRejectedKept = 5;
 
 function withRollout(
   { catalog }: Snapshot,
@@ -54,41 +55,42 @@ export function prepareRolloutAction(
   return withRollout(snapshot, next, { name, event: state }, []);
 }
 
-/** `to` is the revision to go back to: null for none, and undefined to leave the deployment as it is. */
+/**
+ * `to` is the revision to restore. It is null to delete the deployment, and undefined to leave the deployment as it is.
+ */
 export type Rollback = {
   to: DeploymentRevision | null | undefined;
   automatic?: { reason: string; failed: DeviceFailure[] };
 };
 
-/** All at once. It also restores a secret whose rotation was being rolled out. */
+/**
+ * Rolls back on all devices at once. If a secret's rotation was being rolled out, the earlier value is restored too.
+ */
 export function prepareRollback(snapshot: Snapshot, name: string, { to, automatic }: Rollback): PendingChange {
   const known = own(snapshot.catalog.rollouts, name);
   const secret = isActive(known) ? known.rollbackTarget.secret : undefined;
   const pending = prepareEdits(snapshot, [], to === undefined ? undefined : new Map([[name, to ?? undefined]]));
   const events: RolloutEvent[] = [{ name, event: "rolled-back", detail: automatic?.reason }];
   const rollouts = mapValues(snapshot.catalog.rollouts, (rollout, other) => {
-    const sharesCause =
-      secret &&
-      isActive(rollout) &&
-      rollout.rollbackTarget.secret?.name === secret.name &&
-      !("revisionDigest" in rollout.rollbackTarget);
-    if (other !== name && !sharesCause) return rollout;
+    const rotatesSameSecret =
+      secret && isActive(rollout) && rollout.rollbackTarget.secret?.name === secret.name && rotatesSecretOnly(rollout);
+    if (other !== name && !rotatesSameSecret) return rollout;
     if (other !== name) events.push({ name: other, event: "rolled-back" });
     return {
       ...endRollout(rollout, "rolled-back", automatic?.reason),
-      failed: automatic?.failed.slice(0, failuresKept) ?? [],
+      failed: automatic?.failed.slice(0, maxFailuresKept) ?? [],
     };
   });
 
   let { secrets, rejected } = pending.catalog;
   if (secret) secrets = { ...secrets, [secret.name]: secret.entry };
   const bad = automatic && pending.deployments[0]?.before;
-  if (bad) rejected = { ...rejected, [name]: [...(own(rejected, name) ?? []), bad].slice(-rejectionsKept) };
+  if (bad) rejected = { ...rejected, [name]: [...(own(rejected, name) ?? []), bad].slice(-maxRejectedKept) };
   const catalog = { ...pending.catalog, rollouts, secrets, rejected };
   return { ...pending, catalog, rollouts: events, secret: secret && { name: secret.name, type: "set" }, scope: "all" };
 }
 
-/** `back` is the revision that the rollout's `back.source` names. */
+/** Turns a decision into a change. `rollbackTarget` is the revision that a failure would roll back to. */
 export function prepareRolloutStep(
   snapshot: Snapshot,
   name: string,
@@ -111,7 +113,7 @@ export function prepareRolloutStep(
       );
     }
     case "complete": {
-      const next = { ...endRollout(rollout, "completed"), failed: decision.failed.slice(0, failuresKept) };
+      const next = { ...endRollout(rollout, "completed"), failed: decision.failed.slice(0, maxFailuresKept) };
       return withRollout(snapshot, next, { name, event: "completed" }, "all");
     }
     default: {

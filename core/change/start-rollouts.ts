@@ -1,4 +1,4 @@
-import type { Catalog } from "../catalog/catalog.ts";
+import { findRevision } from "../catalog/catalog.ts";
 import { editDevice } from "../catalog/device-edit.ts";
 import { isActive, type RollbackTarget, type Rollout, type RolloutEvent } from "../catalog/rollout-state.ts";
 import type { Deployment } from "../documents/deployment/deployment.ts";
@@ -9,19 +9,15 @@ import { ValidationError } from "../util/errors.ts";
 import { omit, own, sortedUnique } from "../util/records.ts";
 import type { PendingChange, Snapshot } from "./pending-change.ts";
 
-export type Staging = { retry?: boolean; force?: boolean; applied: readonly string[] };
+export type RolloutOptions = { retry?: boolean; force?: boolean; applied: readonly string[] };
 
-export function deploymentIn({ revisions }: Catalog, name: string): Deployment | undefined {
-  return revisions.find(({ deployment }) => deployment.name === name)?.deployment;
-}
-
-/** A name with a template may turn out to be any. */
+/** A secret name that contains a template could resolve to any secret. */
 function mayUse(deployment: Deployment, secret: string): boolean {
   return secretsNamedBy(deployment).some((name) => name === secret || name.includes("${{"));
 }
 
-/** One device is a wave by itself, so only an edit of several is staged. */
-function movedByDevices(snapshot: Snapshot, { devices }: PendingChange): string[] {
+/** Returns the deployments whose workloads these Device documents change. An edit of a single device needs no waves. */
+function changedByDeviceDocuments(snapshot: Snapshot, { devices }: PendingChange): string[] {
   const edits = devices.filter(({ type }) => type === "declare");
   if (edits.length < 2 || !snapshot.catalog.revisions.some(({ deployment }) => deployment.rollout)) return [];
   return edits.flatMap((edit) => {
@@ -31,51 +27,56 @@ function movedByDevices(snapshot: Snapshot, { devices }: PendingChange): string[
   });
 }
 
-/** The deployments that the draft may move, each with what would undo that. */
-function causesOf(
+/** Returns the deployments whose workloads the change may alter, each with what a rollback would restore. */
+function affectedDeployments(
   snapshot: Snapshot,
   pending: PendingChange,
-  { retry, applied }: Staging,
+  { retry, applied }: RolloutOptions,
 ): Map<string, RollbackTarget> {
   const { rollouts, secrets, revisions } = snapshot.catalog;
-  const causes = new Map<string, RollbackTarget>(movedByDevices(snapshot, pending).map((name) => [name, {}]));
-  for (const name of retry ? applied : []) if (own(rollouts, name)?.state === "aborted") causes.set(name, {});
-  for (const { name, before } of pending.deployments) causes.set(name, { revisionDigest: before ?? null });
+  const affected = new Map<string, RollbackTarget>(
+    changedByDeviceDocuments(snapshot, pending).map((name) => [name, {}]),
+  );
+  for (const name of retry ? applied : []) if (own(rollouts, name)?.state === "aborted") affected.set(name, {});
+  for (const { name, before } of pending.deployments) affected.set(name, { revisionDigest: before ?? null });
   if (pending.secret?.type === "set") {
     const { name } = pending.secret;
     const entry = own(secrets, name);
     const users = revisions.filter(({ deployment }) => deployment.rollout && mayUse(deployment, name));
-    for (const { deployment } of users) causes.set(deployment.name, { secret: entry && { name, entry } });
+    for (const { deployment } of users) affected.set(deployment.name, { secret: entry && { name, entry } });
   }
-  return causes;
+  return affected;
 }
 
-/** Starts a rollout for each deployment that has a policy and that the draft may move. */
-export function stage(snapshot: Snapshot, pending: PendingChange, staging: Staging): PendingChange {
+/** Starts a rollout for each affected deployment that has a rollout policy. */
+export function startRollouts(snapshot: Snapshot, pending: PendingChange, options: RolloutOptions): PendingChange {
   let { rollouts, rejected } = snapshot.catalog;
   const events: RolloutEvent[] = [];
   for (const { name, after = "" } of pending.deployments) {
     const revisionDigests = own(rejected, name) ?? [];
     if (!revisionDigests.includes(after)) continue;
-    if (!staging.retry)
+    if (!options.retry)
       throw new ValidationError(`this revision of ${name} failed and was rolled back; to try it again, use --retry`);
     rejected = { ...rejected, [name]: revisionDigests.filter((revisionDigest) => revisionDigest !== after) };
   }
 
-  for (const [name, cause] of causesOf(snapshot, pending, staging)) {
-    const [before, after] = [deploymentIn(snapshot.catalog, name), deploymentIn(pending.catalog, name)];
+  for (const [name, undo] of affectedDeployments(snapshot, pending, options)) {
+    const [before, after] = [
+      findRevision(snapshot.catalog, name)?.deployment,
+      findRevision(pending.catalog, name)?.deployment,
+    ];
     const known = own(rollouts, name);
-    const overtaken = isActive(known) ? known : undefined;
+    const unfinished = isActive(known) ? known : undefined;
     const policy = (after ?? before)?.rollout;
     if (!policy) {
       if (known) rollouts = omit(rollouts, [name]);
       continue;
     }
-    // Only an apply of the deployment itself gets past a person's pause or abort.
-    const isOwn = "revisionDigest" in cause || staging.applied.includes(name);
-    const state = overtaken && !isOwn ? overtaken.state : "running";
-    const replaces = sortedUnique([...(overtaken?.replaces ?? []), ...replacedBy(before), ...replacedBy(after)]);
-    const rollbackTarget = { ...cause, ...overtaken?.rollbackTarget };
+    // A paused or aborted rollout starts again only if the deployment itself is applied.
+    const isDirectApply = "revisionDigest" in undo || options.applied.includes(name);
+    const state = unfinished && !isDirectApply ? unfinished.state : "running";
+    const replaces = sortedUnique([...(unfinished?.replaces ?? []), ...replacedBy(before), ...replacedBy(after)]);
+    const rollbackTarget = { ...undo, ...unfinished?.rollbackTarget };
     const fresh = { wave: 0, admitted: [], reached: 0, failed: [], excused: [] };
     const rollout: Rollout = {
       ...fresh,
@@ -84,12 +85,12 @@ export function stage(snapshot: Snapshot, pending: PendingChange, staging: Stagi
       state,
       replaces,
       rollbackTarget,
-      force: staging.force,
+      force: options.force,
     };
     rollouts = { ...rollouts, [name]: rollout };
     events.push({ name, event: "started" });
   }
   if (rollouts === snapshot.catalog.rollouts) return { ...pending, catalog: { ...pending.catalog, rejected } };
-  // Devices that an earlier rollout held may be named by neither revision.
+  // The scope is the whole fleet, because an earlier rollout may have pinned devices that neither revision names.
   return { ...pending, catalog: { ...pending.catalog, rollouts, rejected }, rollouts: events, scope: "all" };
 }

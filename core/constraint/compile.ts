@@ -12,7 +12,7 @@ function parseBoolean(text: string): boolean | undefined {
   return /^(0|f|F|false|False|FALSE)$/.test(text) ? false : undefined;
 }
 
-/** The property's type picks the comparison. Undefined means that the literal cannot be read as that type. */
+/** The property's type decides how it is compared. The test returns undefined if the literal is not of that type. */
 function equalTo(text: string): (value: PropertyValue) => boolean | undefined {
   const number = parseNumber(text);
   const boolean = parseBoolean(text);
@@ -49,8 +49,8 @@ function compileComparison(comparison: Comparison): Test {
         return version !== undefined && inRange(version, comparison.range);
       };
     default: {
-      const holds = orderings[comparison.operator];
-      return (value) => typeof value === "number" && holds(value, comparison.number);
+      const compare = orderings[comparison.operator];
+      return (value) => typeof value === "number" && compare(value, comparison.number);
     }
   }
 }

@@ -3,7 +3,7 @@ import { shorten } from "../util/text.ts";
 
 export class ConstraintError extends ValidationError {
   override name = "ConstraintError";
-  /** Counted in characters, from 1. */
+  /** The position in characters, starting at 1. */
   readonly column: number;
 
   constructor(source: string, offset: number, problem: string) {
@@ -15,19 +15,19 @@ export class ConstraintError extends ValidationError {
   }
 }
 
-/** A place in a constraint's text. What a token is depends on where it stands, so the parser asks for each. */
+/** A cursor in a constraint's text. Tokens depend on their context, so the parser asks for each kind by its pattern. */
 export class Scanner {
   offset = 0;
 
   constructor(readonly source: string) {}
 
-  /** Skips white space, and gives the offset of the next token. */
+  /** Skips whitespace, and returns the offset of the next token. */
   next(): number {
     while (/\s/.test(this.source.charAt(this.offset))) this.offset++;
     return this.offset;
   }
 
-  /** Consumes what a sticky pattern matches here, if it does. */
+  /** Consumes and returns the text that a sticky pattern matches at the cursor, if any. */
   take(pattern: RegExp): string | undefined {
     pattern.lastIndex = this.next();
     const text = pattern.exec(this.source)?.[0];

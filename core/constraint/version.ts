@@ -19,7 +19,10 @@ function compareIdentifiers(a: string, b: string): number {
   return aNumeric === bNumeric ? compareText(a, b) : Number(bNumeric) - Number(aNumeric);
 }
 
-/** Semantic Versioning's order. The semver package is no help here: it refuses `1.09.0` and `2.0`. */
+/**
+ * Compares by the rules of Semantic Versioning. The semver package cannot be used, because it rejects `1.09.0` and
+ * `2.0`.
+ */
 function compareVersions(a: Version, b: Version): number {
   for (const [i, number] of a.numbers.entries()) {
     if (number !== b.numbers[i]) return number - (b.numbers[i] ?? 0);

@@ -1,7 +1,7 @@
 import { byteLength, limits } from "../util/limits.ts";
 import type { Document } from "./kinds.ts";
 
-/** What is wrong with documents that are each well formed, by their position in the set. */
+/** Checks documents that are each valid against the rules for a whole set. `index` is the document's position. */
 export function documentSetProblems(documents: readonly Document[]): { index: number; message: string }[] {
   const seen = new Set<string>();
   let deployments = 0;

@@ -30,6 +30,11 @@ export type Collections = {
 
 export const catalogKinds = documentKinds.filter((kind): kind is CatalogKind => "collection" in kind);
 
+/** Takes the kind as it is typed on a command line, such as `drainrule` or `drainrules`. */
+export function findCatalogKind(word: string): CatalogKind | undefined {
+  return catalogKinds.find(({ kind }) => [kind.toLowerCase(), `${kind.toLowerCase()}s`].includes(word));
+}
+
 /** Builds an object with one field for each collection. */
 export function perCollection<T>(make: (kind: CatalogKind) => T): Record<Collection, T> {
   return Object.fromEntries(catalogKinds.map((kind) => [kind.collection, make(kind)])) as Record<Collection, T>;

@@ -9,7 +9,7 @@ const PropertyInput = z.union([z.string(), z.number(), z.boolean(), z.array(Text
   error: "must be text, a number, true, false or a list of text",
 });
 
-/** Only keys that a constraint can name. */
+/** Accepts only keys that can be written in a constraint. */
 function checkKey(key: string): void {
   if (!/^(?:[\w\-/?+~'.]|[^\s\p{ASCII}\p{Cc}]){1,128}$/u.test(key) || key === "__proto__") {
     throw new ValidationError(
@@ -39,13 +39,19 @@ export const OperatorKey = z.string().transform(checkedBy(checkOperatorKey));
 export const OperatorProperties = z.record(OperatorKey, PropertyInput).transform(checkedBy(checkPropertyLimits));
 export const AnyProperties = z.record(z.string().transform(checkedBy(checkKey)), PropertyInput);
 
-/** Reads `k=v` from a command line: whatever would not print back the same is text. */
+/**
+ * Parses the value of `key=value` on a command line. It is a number only if it would print back the same, so 1.10 is
+ * text.
+ */
 export function propertyFromText(text: string): PropertyValue {
   if (text === "true" || text === "false") return text === "true";
   return Number.isFinite(Number(text)) && String(Number(text)) === text ? Number(text) : text;
 }
 
-/** What the cloud believes of a device's claims: a few short values under `drover.`, and never its name. */
+/**
+ * Merges the facts that a device reports. A device is not trusted, so only a few short values under `drover.` are kept,
+ * and never its name.
+ */
 export function mergeFacts(known: Properties, claimed: Readonly<Record<string, unknown>>): Properties {
   const facts = new Map(Object.entries(known));
   for (const [key, value] of Object.entries(claimed)) {

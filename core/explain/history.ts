@@ -1,22 +1,32 @@
+import * as z from "zod";
 import type { DeploymentRevision } from "../catalog/catalog.ts";
 import type { Change } from "../catalog/change.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
+import { catalogKinds, documentKinds } from "../documents/kinds.ts";
 import { describeFieldChange, fieldChanges } from "../util/field-changes.ts";
 
-export type HistoryAction = {
-  kind: "Deployment" | "Device" | "Secret" | "DrainRule";
-  name: string;
-  action: string;
-  diff: string[];
-};
-export type HistoryEntry = { change: number; at: string; by: string; acts: HistoryAction[] };
+const HistoryAction = z.object({
+  kind: z.enum([...documentKinds.map(({ kind }) => kind), "Secret"]),
+  name: z.string(),
+  action: z.string(),
+  diff: z.array(z.string()),
+});
+export type HistoryAction = z.infer<typeof HistoryAction>;
 
-const longestDiff = 100;
+export const HistoryEntry = z.object({
+  change: z.number(),
+  at: z.string(),
+  by: z.string(),
+  acts: z.array(HistoryAction),
+});
+export type HistoryEntry = z.infer<typeof HistoryEntry>;
 
-function diffOf(before: unknown, after: unknown): string[] {
+const maxDiffLines = 100;
+
+function describeDiff(before: unknown, after: unknown): string[] {
   const lines = fieldChanges(before, after).map(describeFieldChange);
-  return lines.length > longestDiff
-    ? [...lines.slice(0, longestDiff), `and ${lines.length - longestDiff} more`]
+  return lines.length > maxDiffLines
+    ? [...lines.slice(0, maxDiffLines), `and ${lines.length - maxDiffLines} more`]
     : lines;
 }
 
@@ -24,34 +34,35 @@ const verbs: Partial<Record<DeviceEdit["type"], string>> = {
   declare: "apply",
   retire: "delete",
   forget: "forget",
+  // Scripts may match on this released spelling.
   enroll: "enrol",
 };
 
-function actionOf(edit: DeviceEdit): string {
+function describeEdit(edit: DeviceEdit): string {
   if (edit.type === "command") return `${edit.command === "pull" ? "restart --pull" : edit.command} ${edit.workload}`;
   const force = (edit.type === "drain" || edit.type === "retire") && edit.force;
   return (verbs[edit.type] ?? edit.type) + (force ? `, by force after ${force.afterMs / 1000} s` : "");
 }
 
-/** `listings` holds the revisions that the change names. */
+/** `revisions` must contain every revision that the change refers to. */
 export function historyEntry(change: Change, revisions: ReadonlyMap<string, DeploymentRevision>): HistoryEntry {
-  const content = (source = ""): unknown => {
-    const { apiVersion: _, kind: __, name: ___, ...fields } = revisions.get(source)?.deployment ?? {};
+  const content = (digest = ""): unknown => {
+    const { apiVersion: _, kind: __, name: ___, ...fields } = revisions.get(digest)?.deployment ?? {};
     return fields;
   };
   const acts: HistoryAction[] = [
     ...change.deployments.map(({ name, before, after }): HistoryAction => {
       const action = before ? (after ? "edit" : "delete") : "create";
-      return { kind: "Deployment", name, action, diff: after ? diffOf(content(before), content(after)) : [] };
+      return { kind: "Deployment", name, action, diff: after ? describeDiff(content(before), content(after)) : [] };
     }),
     ...change.devices.map(
-      (edit): HistoryAction => ({ kind: "Device", name: edit.name, action: actionOf(edit), diff: edit.diff ?? [] }),
+      (edit): HistoryAction => ({ kind: "Device", name: edit.name, action: describeEdit(edit), diff: edit.diff ?? [] }),
     ),
     ...(change.secret
       ? [{ kind: "Secret" as const, name: change.secret.name, action: change.secret.type, diff: [] }]
       : []),
-    ...(change.rules ?? []).map(
-      ({ name, type }): HistoryAction => ({ kind: "DrainRule", name, action: type, diff: [] }),
+    ...catalogKinds.flatMap(({ kind, collection }) =>
+      (change[collection] ?? []).map(({ name, type }): HistoryAction => ({ kind, name, action: type, diff: [] })),
     ),
     ...(change.rollouts ?? []).map(({ name, event, detail }): HistoryAction => {
       const action = event === "rolled-back" ? "roll back" : `rollout ${event === "running" ? "resumed" : event}`;

@@ -1,14 +1,21 @@
+import * as z from "zod";
 import { compileExpression } from "../constraint/compile.ts";
 import { type Expression, parseConstraint } from "../constraint/parse.ts";
-import type { Properties, PropertyValue } from "../constraint/values.ts";
+import type { Properties } from "../constraint/values.ts";
+import { PropertyValue } from "../constraint/values.ts";
 import { own } from "../util/records.ts";
 
-/** `value` is null for a property that is missing. */
-export type Term = { term: string; property: string; value: PropertyValue | null; result: boolean };
+const Term = z.object({
+  term: z.string(),
+  property: z.string(),
+  value: PropertyValue.nullable().describe("Null if the property is not set."),
+  result: z.boolean(),
+});
+type Term = z.infer<typeof Term>;
 
-function termsOf(expression: Expression, properties: Properties): Term[] {
-  if (expression.type === "not") return termsOf(expression.operand, properties);
-  if (expression.type !== "term") return expression.operands.flatMap((operand) => termsOf(operand, properties));
+function evaluateTerms(expression: Expression, properties: Properties): Term[] {
+  if (expression.type === "not") return evaluateTerms(expression.operand, properties);
+  if (expression.type !== "term") return expression.operands.flatMap((operand) => evaluateTerms(operand, properties));
   const { text, property } = expression;
   return [
     {
@@ -20,9 +27,14 @@ function termsOf(expression: Expression, properties: Properties): Term[] {
   ];
 }
 
-export type ExplainedConstraint = { constraint: string; result: boolean; terms: Term[] };
+export const ExplainedConstraint = z.object({ constraint: z.string(), result: z.boolean(), terms: z.array(Term) });
+export type ExplainedConstraint = z.infer<typeof ExplainedConstraint>;
 
 export function explainConstraint(constraint: string, properties: Properties): ExplainedConstraint {
   const expression = parseConstraint(constraint);
-  return { constraint, result: compileExpression(expression)(properties), terms: termsOf(expression, properties) };
+  return {
+    constraint,
+    result: compileExpression(expression)(properties),
+    terms: evaluateTerms(expression, properties),
+  };
 }

@@ -1,57 +1,70 @@
+import * as z from "zod";
 import type { Catalog } from "../catalog/catalog.ts";
 import { allProperties } from "../catalog/device.ts";
 import { matchingRevisions, selects } from "../catalog/matching.ts";
 import type { Deployment } from "../documents/deployment/deployment.ts";
 import { replacedBy } from "../documents/deployment/deployment.ts";
+import { WorkloadState } from "../protocol/status.ts";
 import type { DeviceRecord } from "../status/device-record.ts";
 import { acknowledgedStatus } from "../status/device-record.ts";
-import type { Action } from "../target/diff.ts";
+import { Action } from "../target/diff.ts";
 import { pinnedDeployments } from "../target/workloads/pinning.ts";
-import type { WorkloadView } from "../views/workload-view.ts";
-import { workloadViews } from "../views/workload-view.ts";
-import { type ExplainedConstraint, explainConstraint } from "./terms.ts";
+import { WorkloadView, workloadViews } from "../views/workload-view.ts";
+import { ExplainedConstraint, explainConstraint } from "./terms.ts";
 
-/** One deployment that defines the workload, and how it fared on the device. */
-export type Candidate = {
-  deployment: string;
-  priority: number;
-  outcome: "wins" | "identical" | "outranked" | "conflicts" | "replaced" | "not selected" | "not accepted";
-  /** What outranks or replaces it. */
-  by?: string;
-  where?: ExplainedConstraint;
-  devices?: string[];
-  accepts?: ExplainedConstraint;
-};
+/** One deployment that defines the workload, and why it does or does not provide it on this device. */
+const Candidate = z.object({
+  deployment: z.string(),
+  priority: z.number(),
+  outcome: z.enum(["wins", "identical", "outranked", "conflicts", "replaced", "not selected", "not accepted"]),
+  by: z.string().optional().describe("The deployment that outranks or replaces it."),
+  where: ExplainedConstraint.optional(),
+  devices: z.array(z.string()).optional(),
+  accepts: ExplainedConstraint.optional(),
+});
+export type Candidate = z.infer<typeof Candidate>;
 
-export type LastRestart = { at: string } & (
-  | { cause: "change"; action: Action; fields: string[]; change: number | null; by: string | null }
-  | { cause: "exit"; reason: string; restarts: number }
-  | { cause: "stop"; reason: string }
-);
+const at = z.string();
 
-export type Why = Pick<WorkloadView, "device" | "workload" | "online" | "reason"> & {
-  state: WorkloadView["state"] | "absent";
-  deployment: string | null;
-  candidates: Candidate[];
-  waitingFor: string[];
-  lastRestart: LastRestart | null;
-};
+const LastRestart = z.discriminatedUnion("cause", [
+  z.object({
+    at,
+    cause: z.literal("change"),
+    action: Action,
+    fields: z.array(z.string()),
+    change: z.number().nullable(),
+    by: z.string().nullable(),
+  }),
+  z.object({ at, cause: z.literal("exit"), reason: z.string(), restarts: z.number() }),
+  z.object({ at, cause: z.literal("stop"), reason: z.string() }),
+]);
+export type LastRestart = z.infer<typeof LastRestart>;
 
-function candidatesOf({ device, target }: DeviceRecord, catalog: Catalog, workload: string): Candidate[] {
+export const Why = WorkloadView.pick({ device: true, workload: true, online: true, reason: true }).extend({
+  state: z.enum([...WorkloadState.options, "absent"]),
+  deployment: z.string().nullable(),
+  candidates: z.array(Candidate),
+  waitingFor: z.array(z.string()),
+  lastRestart: LastRestart.nullable(),
+});
+export type Why = z.infer<typeof Why>;
+
+function listCandidates({ device, target }: DeviceRecord, catalog: Catalog, workload: string): Candidate[] {
   const defines = ({ workloads }: Deployment): boolean => Object.hasOwn(workloads, workload);
   const matching = matchingRevisions(device, catalog.revisions).map(({ deployment }) => deployment);
-  const supplier = target.placements.find(({ name }) => name === workload)?.deployment;
-  const rank = ({ priority = 0, name }: Deployment): number => priority * 2 + Number(name === supplier);
+  const provider = target.placements.find(({ name }) => name === workload)?.deployment;
+  const rank = ({ priority = 0, name }: Deployment): number => priority * 2 + Number(name === provider);
   const [best] = matching.filter(defines).sort((a, b) => rank(b) - rank(a));
   const conflicts = target.blocks.some((block) => block.workload === workload && block.cause === "conflict");
-  const own = device.declaration?.accepts;
+  const deviceAccepts = device.declaration?.accepts;
 
   return catalog.revisions
     .map(({ deployment }) => deployment)
     .filter(defines)
     .map((deployment) => {
       const { name, priority = 0, where, devices } = deployment;
-      const accepts = own === undefined ? undefined : explainConstraint(own, deployment.properties ?? {});
+      const accepts =
+        deviceAccepts === undefined ? undefined : explainConstraint(deviceAccepts, deployment.properties ?? {});
       const known = {
         deployment: name,
         priority,
@@ -72,13 +85,15 @@ function candidatesOf({ device, target }: DeviceRecord, catalog: Catalog, worklo
     });
 }
 
-function lastRestartOf(record: DeviceRecord, workload: string): LastRestart | null {
+function findLastRestart(record: DeviceRecord, workload: string): LastRestart | null {
   const reported = acknowledgedStatus(record, workload);
   const workloadChange = record.target.workloadChanges.findLast(
     (one) => one.workload === workload && one.action !== "update",
   );
-  const isOrdered = record.target.placements.some(({ name, override }) => name === workload && override?.stopped);
-  if (reported && !isOrdered) {
+  const isStoppedByOperator = record.target.placements.some(
+    ({ name, override }) => name === workload && override?.stopped,
+  );
+  if (reported && !isStoppedByOperator) {
     const at = new Date(reported.since).toISOString();
     if (reported.state === "stopped") return { at, cause: "stop", reason: reported.reason ?? "" };
     if (reported.exit) return { at, cause: "exit", reason: reported.exit, restarts: reported.restarts ?? 0 };
@@ -88,18 +103,21 @@ function lastRestartOf(record: DeviceRecord, workload: string): LastRestart | nu
   return { at: new Date(at).toISOString(), cause: "change", action, fields, change, by: null };
 }
 
-/** From the stored target and the last report, so it needs neither the workload nor the device to be there. */
+/**
+ * Uses only the stored target and the last report, so it works for a workload that is absent and a device that is
+ * offline.
+ */
 export function explainWorkload(record: DeviceRecord, catalog: Catalog, workload: string, online: boolean): Why {
   const { device, target } = record;
   const view = workloadViews(record).find((candidate) => candidate.workload === workload);
-  const candidates = candidatesOf(record, catalog, workload);
-  const held = pinnedDeployments(device, catalog, target);
-  const holder = [view?.deployment, ...candidates.map(({ deployment }) => deployment)]
-    .map((name) => held.get(name ?? ""))
+  const candidates = listCandidates(record, catalog, workload);
+  const pinned = pinnedDeployments(device, catalog, target);
+  const rollout = [view?.deployment, ...candidates.map(({ deployment }) => deployment)]
+    .map((name) => pinned.get(name ?? ""))
     .find(Boolean);
   const waitingFor = [
     view && ["pending", "waiting", "retrying"].includes(view.state) ? view.reason : "",
-    holder ? `the rollout of ${holder} (${catalog.rollouts[holder]?.state}) to admit this device` : "",
+    rollout ? `the rollout of ${rollout} (${catalog.rollouts[rollout]?.state}) to admit this device` : "",
     device.drain ? "the device to be undrained" : "",
   ];
   return {
@@ -111,6 +129,6 @@ export function explainWorkload(record: DeviceRecord, catalog: Catalog, workload
     deployment: view?.deployment ?? null,
     candidates,
     waitingFor: waitingFor.filter(Boolean),
-    lastRestart: lastRestartOf(record, workload),
+    lastRestart: findLastRestart(record, workload),
   };
 }

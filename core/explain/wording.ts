@@ -5,9 +5,12 @@ export function describeRestart(restart: LastRestart): string {
   if (restart.cause === "stop") return restart.reason;
   if (restart.cause === "exit") return `${restart.reason}; ${plural(restart.restarts, "restart")} so far`;
   const { action, fields, change, by } = restart;
-  const cause = change === null ? "as the device's own facts changed" : `in change ${change} by ${by}`;
+  const cause = change === null ? "because the device reported new facts" : `in change ${change} by ${by}`;
   return `${action}${fields.length > 0 ? ` for ${fields.join(", ")}` : ""}, ${cause}`;
 }
 
-/** For the stages of a rollout whose names do not speak for themselves. */
-export const stageWords: Record<string, string> = { away: "offline", silent: "giving no evidence" };
+/** Labels for the rollout stages whose names are not self-explanatory. */
+export const stageWords: Record<string, string> = {
+  away: "offline",
+  silent: "not counted (offline, draining or stopped)",
+};

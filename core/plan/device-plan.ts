@@ -1,51 +1,44 @@
+import * as z from "zod";
 import type { Catalog } from "../catalog/catalog.ts";
+import type { Device } from "../catalog/device.ts";
 import { matchingRevisions } from "../catalog/matching.ts";
 import { describeCycle, findCycle } from "../documents/workload/dependency-cycles.ts";
-import { isJob } from "../documents/workload/policies.ts";
 import type { DeviceRecord } from "../status/device-record.ts";
+import { isDamaged } from "../status/device-record.ts";
 import type { WorkloadStatus } from "../status/device-status.ts";
-import { applyChange, type DeviceState, type PreparedChange } from "../target/apply-change.ts";
-import { changesBetween, diff, type WorkloadChange } from "../target/diff.ts";
+import type { DeviceState, PreparedChange } from "../target/apply-change.ts";
+import { applyChange } from "../target/apply-change.ts";
+import { changesBetween, diff, WorkloadChange } from "../target/diff.ts";
 import type { Target } from "../target/target.ts";
+import { findPlacement } from "../target/target.ts";
 import { describeFieldChange } from "../util/field-changes.ts";
 import { plural } from "../util/text.ts";
-import { portClashes } from "./port-clashes.ts";
+import { interruptedJobs, targetWarnings } from "./warnings.ts";
+
+/** A reason to refuse the whole change. */
+const Violation = z.object({ code: z.enum(["DependencyCycle", "SecretInUse", "LimitExceeded"]), message: z.string() });
+type Violation = z.infer<typeof Violation>;
 
 /** What a change would do to one device. */
-export type DevicePlan = {
-  device: string;
-  /** `changes` has each of the fields with its two values. */
-  workloadChanges: (WorkloadChange & { changes: string[] })[];
-  /** The workloads whose running container would stop. */
-  stops: string[];
-  /** Of the deployments under review, those that match it now and those that would. */
-  matchedBefore: string[];
-  matchedAfter: string[];
-  warnings: string[];
-  /** Reasons to refuse the whole change. */
-  refusals: string[];
-};
+export const DevicePlan = z.object({
+  device: z.string(),
+  moves: z
+    .array(WorkloadChange.extend({ changes: z.array(z.string()) }))
+    .describe("The changes to its workloads. `changes` has each of `fields` with its old and new value."),
+  stops: z.array(z.string()).describe("The workloads whose running container would stop."),
+  matchedBefore: z.array(z.string()).describe("Which of the applied deployments match the device now."),
+  matchedAfter: z.array(z.string()).describe("Which of them would match it."),
+  warnings: z.array(z.string()),
+  violations: z.array(Violation),
+  refusals: z.array(z.string()).describe("The messages of `violations`."),
+});
+export type DevicePlan = z.infer<typeof DevicePlan>;
 
-function cycleIn(target: Target): string[] | undefined {
+function findDependencyCycle(target: Target): string[] | undefined {
   return findCycle(new Map(target.placements.map(({ name, resolved }) => [name, resolved.settings])));
 }
 
-function missingDependencies({ placements }: Target): string[] {
-  const snapshot = new Map(placements.map(({ name, resolved }) => [name, resolved.inputs]));
-  return placements.flatMap(({ name, resolved }) =>
-    Object.entries(resolved.settings.dependsOn ?? {}).flatMap(([dependency, condition]) => {
-      if (dependency.includes("/")) return [];
-      const inputs = snapshot.get(dependency);
-      if (!inputs) return `${name} depends on ${dependency}, which no deployment puts there`;
-      const unchecked = condition === "healthy" && !("healthcheck" in inputs);
-      return unchecked
-        ? `${name} waits for ${dependency} to be healthy, which has no healthcheck and so only has to run`
-        : [];
-    }),
-  );
-}
-
-function usesOf(name: string, { placements, logins = {} }: Target): string[] {
+function describeSecretUses(name: string, { placements, logins = {} }: Target): string[] {
   const users = placements.filter(({ resolved }) => resolved.secrets.some(({ secret }) => secret === name));
   const registries = Object.keys(logins).filter((registry) => logins[registry]?.secret === name);
   const uses = [
@@ -55,87 +48,103 @@ function usesOf(name: string, { placements, logins = {} }: Target): string[] {
   return uses.map((use) => `the secret ${name} is in use ${use}`);
 }
 
-/** By the last report, also of a device that is offline: it will stop them when it returns. */
-function stopsOf(
-  { target, status }: DeviceRecord,
-  after: Target,
-  workloadChanges: readonly WorkloadChange[],
-): string[] {
-  const changed = workloadChanges
-    .filter(({ action }) => !["create", "update", "start"].includes(action))
-    .map(({ workload }) => workload);
-  const drained =
-    after.drain && !target.drain
-      ? after.placements.filter(({ resolved }) => (resolved.settings.drain ?? "stop") === "stop")
-      : [];
-  const going = new Set([...changed, ...drained.map(({ name }) => name)]);
-  // With a digest, a container is there: perhaps the old one, behind a pull or a wait.
-  const isUp = ({ state, digest }: WorkloadStatus): boolean =>
+/** Goes by the last report even if the device is offline, because it will stop those containers when it reconnects. */
+function listStops({ target, status }: DeviceRecord, after: Target, changes: readonly WorkloadChange[]): string[] {
+  const stopped = changes.filter(({ action }) => !["create", "update", "start"].includes(action));
+  const startsDrain = after.drain && !target.drain;
+  const drained = startsDrain
+    ? after.placements.filter(({ resolved }) => (resolved.settings.drain ?? "stop") === "stop")
+    : [];
+  const names = new Set([...stopped.map(({ workload }) => workload), ...drained.map(({ name }) => name)]);
+  // A row with an image digest has a container. While the workload pulls or waits, that is its old container.
+  const hasRunningContainer = ({ state, digest }: WorkloadStatus): boolean =>
     state === "running" || (digest !== undefined && ["pending", "pulling", "waiting"].includes(state));
-  return status.report?.workloads.filter((row) => going.has(row.name) && isUp(row)).map(({ name }) => name) ?? [];
+  return (
+    status.report?.workloads.filter((row) => names.has(row.name) && hasRunningContainer(row)).map(({ name }) => name) ??
+    []
+  );
 }
 
-/** Only a drain waits for a job. */
-function jobsCutShort({ target, status }: DeviceRecord, workloadChanges: readonly WorkloadChange[]): string[] {
-  return workloadChanges.flatMap(({ workload, action }) => {
-    const drain = target.placements.find(({ name }) => name === workload)?.resolved.settings.drain;
-    const runs = status.report?.workloads.some(({ name, state }) => name === workload && state === "running");
-    const cut = isJob(drain) && runs && (action === "remove" || action === "replace");
-    return cut ? `the job ${workload} is running, and would be stopped` : [];
-  });
-}
-
-/** `catalog` is the present one, and `names` the deployments that the operator gave. */
-export function planDevice(
-  before: DeviceRecord,
-  catalog: Catalog,
-  step: PreparedChange,
-  names: ReadonlySet<string>,
-): DevicePlan {
-  const after = applyChange(before, step);
-  const matched = (state: DeviceState, { revisions }: Catalog): string[] =>
-    matchingRevisions(
-      state.device,
-      revisions.filter(({ deployment }) => names.has(deployment.name)),
-    ).map(({ deployment }) => deployment.name);
-  const review: DevicePlan = {
-    device: before.device.name,
-    workloadChanges: [],
-    stops: [],
-    matchedBefore: matched(before, catalog),
-    matchedAfter: matched(after, step.catalog),
-    warnings: [],
-    refusals: [],
-  };
-  if (after.device.phase === "deleted") {
-    const left = before.device.enrollment ? before.target.placements.length : 0;
-    if (left > 0) review.warnings.push(`${plural(left, "container")} will be left running, out of Drover's reach`);
-    return review;
-  }
-
-  review.workloadChanges = diff(before.target, after.target).map((workloadChange) => {
-    const [from, to] = [before, after].map(({ target }) =>
-      target.placements.find(({ name }) => name === workloadChange.workload),
-    );
+function describeChanges(before: Target, after: Target): DevicePlan["moves"] {
+  return diff(before, after).map((change) => {
+    const [from, to] = [findPlacement(before, change.workload), findPlacement(after, change.workload)];
     return {
-      ...workloadChange,
+      ...change,
       changes: from && to ? changesBetween(from.resolved, to.resolved).map(describeFieldChange) : [],
     };
   });
-  review.stops = stopsOf(before, after.target, review.workloadChanges);
-  if (after.device.phase === "active") review.warnings.push(...jobsCutShort(before, review.workloadChanges));
-  const [known, found] = [before, after].map(({ target }) => [...missingDependencies(target), ...portClashes(target)]);
-  review.warnings.push(...(found ?? []).filter((warning) => !known?.includes(warning)));
+}
+
+type Effects = Pick<DevicePlan, "moves" | "stops" | "warnings" | "violations">;
+
+function planEffects(
+  before: DeviceRecord,
+  after: DeviceState,
+  prepared: PreparedChange,
+  applied: ReadonlySet<string>,
+): Effects {
+  const moves = describeChanges(before.target, after.target);
+  const warnings = after.device.phase === "active" ? interruptedJobs(before, moves) : [];
+  const knownWarnings = targetWarnings(before.target);
+  warnings.push(...targetWarnings(after.target).filter((warning) => !knownWarnings.includes(warning)));
+
+  const violations: Violation[] = [];
+  // A device that is over a limit already must still accept the changes that bring it back under.
+  const wasOverLimit = before.target.blocks.some(({ cause }) => cause === "limit");
   for (const { workload, deployments, cause, reason, change } of after.target.blocks) {
-    const isNew = change === step.change;
-    if (!isNew && !deployments.some((name) => names.has(name))) continue;
-    // A device that is already over a limit must stay open to the changes that bring it back under.
-    const newlyOver = cause === "limit" && !before.target.blocks.some((block) => block.cause === "limit");
-    const [list, text] = newlyOver ? [review.refusals, reason] : [review.warnings, `${workload} is blocked: ${reason}`];
-    if (!list.includes(text)) list.push(text);
+    if (change !== prepared.change && !deployments.some((name) => applied.has(name))) continue;
+    if (cause !== "limit" || wasOverLimit) warnings.push(`${workload} is blocked: ${reason}`);
+    else if (violations.length === 0) violations.push({ code: "LimitExceeded", message: reason });
   }
-  if (step.secret?.type === "delete") review.refusals.push(...usesOf(step.secret.name, before.target));
-  const cycle = cycleIn(after.target);
-  if (cycle && !cycleIn(before.target)) review.refusals.push(describeCycle(cycle));
-  return review;
+  if (prepared.secret?.type === "delete")
+    for (const message of describeSecretUses(prepared.secret.name, before.target))
+      violations.push({ code: "SecretInUse", message });
+  const cycle = findDependencyCycle(after.target);
+  if (cycle && !findDependencyCycle(before.target))
+    violations.push({ code: "DependencyCycle", message: describeCycle(cycle) });
+  return { moves, stops: listStops(before, after.target, moves), warnings, violations };
+}
+
+/** `catalog` is the current one, and `applied` names the deployments in the operator's request. */
+export function planDevice(
+  before: DeviceRecord,
+  catalog: Catalog,
+  prepared: PreparedChange,
+  applied: ReadonlySet<string>,
+): DevicePlan {
+  const { name, enrollment } = before.device;
+  const matching = (device: Device, { revisions }: Catalog): string[] =>
+    matchingRevisions(
+      device,
+      revisions.filter(({ deployment }) => applied.has(deployment.name)),
+    ).map(({ deployment }) => deployment.name);
+  const plan: DevicePlan = {
+    device: name,
+    moves: [],
+    stops: [],
+    matchedBefore: [],
+    matchedAfter: [],
+    warnings: [],
+    violations: [],
+    refusals: [],
+  };
+
+  if (prepared.edits.get(name)?.type === "forget") {
+    const left = enrollment ? before.target.placements.length : 0;
+    if (left > 0) plan.warnings.push(`${plural(left, "container")} will be left running, out of Drover's reach`);
+    if (isDamaged(before)) plan.warnings.push("any containers that it has will be left running, out of Drover's reach");
+    return plan;
+  }
+  if (isDamaged(before) || before.error?.reason === "ComputeFailed")
+    return { ...plan, warnings: [`it will not get this change yet, because ${before.error?.message}`] };
+
+  const after = applyChange(before, prepared);
+  const effects = planEffects(before, after, prepared, applied);
+  return {
+    ...plan,
+    ...effects,
+    matchedBefore: matching(before.device, catalog),
+    matchedAfter: matching(after.device, prepared.catalog),
+    refusals: effects.violations.map(({ message }) => message),
+  };
 }

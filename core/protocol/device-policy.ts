@@ -8,8 +8,8 @@ export type PolicyStatement = {
 };
 
 /**
- * One IoT policy for all certificates, under which each can be only its own thing, on only its own topics.
- * The stack deploys it, and the embedded broker enforces the same statements.
+ * Returns the one IoT policy that all certificates share. It lets a device connect only as its own thing, and use only
+ * its own topics. The stack deploys it, and the broker of `drover local` enforces the same statements.
  */
 export function devicePolicy(stack: string, arn: (resource: string, name: string) => string): PolicyStatement[] {
   const thing = "${iot:Connection.Thing.ThingName}";

@@ -6,7 +6,7 @@ import type { PartMessage, WillMessage } from "./messages.ts";
 import type { RawSpec } from "./spec.ts";
 import type { ReportMessage } from "./status.ts";
 
-/** One payload, or several parts if it would not fit. */
+/** Returns one payload, or several parts if the spec is too large for one MQTT message. */
 export function encodeSpec(message: RawSpec): string[] {
   const whole = JSON.stringify(message);
   if (byteLength(whole) <= limits.messageBytes) return [whole];
@@ -19,11 +19,11 @@ export function encodeSpec(message: RawSpec): string[] {
   });
 }
 
-/** Puts parts together, in whatever order and however often they come. */
+/** Reassembles a spec from its parts, which may arrive in any order and more than once. */
 export class PartJoiner {
   readonly #begun = new Map<string, Map<number, string>>();
 
-  /** Gives the whole payload with its last missing part. */
+  /** Returns the whole payload once the last missing part has been added. */
   add({ id, index, count, data }: PartMessage): string | undefined {
     const parts = (this.#begun.get(id) ?? new Map<number, string>()).set(index, data);
     this.#begun.set(id, parts);
@@ -35,7 +35,10 @@ export class PartJoiner {
   }
 }
 
-/** Always one payload: reasons are shortened until it fits, and the states of 200 old and 200 new workloads do. */
+/**
+ * A report is always one message. Its reasons are shortened until it fits, which it does with 200 old and 200 new
+ * workloads.
+ */
 export function encodeReport(report: ReportMessage): string {
   for (let length = 2048; ; length = Math.floor(length / 2)) {
     const workloads = report.workloads.map((row) => ({

@@ -7,7 +7,7 @@ import { Name } from "../validation/scalars.ts";
 
 export const enrollPath = "/v1/enroll";
 
-/** `ca` is there when the control plane's certificate is not signed by a public authority. */
+/** `ca` is set if the control plane's certificate is not signed by a public authority. */
 const Token = z.object({ url: z.url(), secret: z.string(), ca: z.string().optional() });
 export type Token = z.infer<typeof Token>;
 
@@ -17,7 +17,7 @@ export function encodeToken(token: Token): string {
   return prefix + Buffer.from(JSON.stringify(token)).toString("base64url");
 }
 
-/** What a token is stored under. */
+/** A token is stored under this digest, so that the table does not contain its secret. */
 export function digestToken(secret: string): string {
   return createHash("sha256").update(secret).digest("hex");
 }
@@ -32,7 +32,7 @@ export function decodeToken(text: string): Token {
   const trimmed = text.trim();
   const token =
     trimmed.startsWith(prefix) && decode(Token, Buffer.from(trimmed.slice(prefix.length), "base64url").toString());
-  if (!token) throw new ValidationError('that is not a whole enrolment token; "drover token create" makes one');
+  if (!token) throw new ValidationError('that is not a complete enrollment token; "drover token create" creates one');
   if (!isSafeEndpoint(token.url))
     throw new ValidationError(`the token cannot be used: ${unsafeEndpointMessage(token.url)}`);
   return token;
@@ -52,7 +52,7 @@ export const EnrollReply = z.object({
     host: z.string(),
     port: z.int(),
     ca: z.string().optional(),
-    /** Another way in, for networks that let only HTTPS out. */
+    /** A second port, for networks that allow only outbound HTTPS. */
     fallback: z.object({ port: z.int(), alpn: z.string() }).optional(),
   }),
   clientId: z.string(),

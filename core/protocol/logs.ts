@@ -4,13 +4,13 @@ const id = z.string().regex(/^[\w-]{8,64}$/);
 const count = z.int().min(0);
 
 export const logLimits = {
-  /** Base64 makes a third more of it, which is still half of what IoT Core takes. */
+  /** In base64 this is 64 KiB, which is half of IoT Core's limit on a message. */
   chunkBytes: 48 * 1024,
-  /** Chunks that may be on their way, unacknowledged. */
+  /** The number of chunks that may be unacknowledged at once. */
   window: 4,
-  /** For all readers together: 320 KB/s, where a connection may carry 512. */
+  /** The pause between chunks, across all streams. That is 320 KB/s, and IoT Core allows a connection 512 KB/s. */
   gapMs: 200,
-  /** The agent ends a stream that is not asked for again within this. */
+  /** The agent ends a stream if its reader has not asked for it for this long. */
   leaseMs: 15_000,
 };
 
@@ -25,7 +25,7 @@ export const LogRequest = z.object({
 });
 export type LogRequest = z.infer<typeof LogRequest>;
 
-/** `seq` counts from 1, and `data` is base64. The last has `end`, with an `error` if the stream broke off. */
+/** `seq` starts at 1, and `data` is base64. The last chunk has `end`, which has an `error` if the stream failed. */
 export const LogChunk = z.object({
   id,
   seq: count,

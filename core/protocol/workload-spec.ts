@@ -9,7 +9,7 @@ const texts = z.record(z.string(), z.string()).optional();
 const values = z.record(z.string(), z.union([z.string(), SecretUse])).optional();
 const number = z.number().optional();
 
-/** `networks` holds each network's aliases. */
+/** `networks` maps each network to the workload's aliases on it. */
 const common = { networks: z.record(z.string(), z.array(z.string())).optional(), podmanArgs: words };
 
 export const ContainerInputs = z.object({
@@ -21,7 +21,7 @@ export const ContainerInputs = z.object({
   workdir: z.string().optional(),
   env: values,
   files: values,
-  /** In base64. */
+  /** The contents are base64. */
   binaryFiles: z.record(z.string(), z.string()).optional(),
   ports: words,
   volumes: words,
@@ -38,10 +38,10 @@ export type ContainerInputs = z.infer<typeof ContainerInputs>;
 export const KubeInputs = z.object({ ...common, kube: z.array(z.custom<KubeDocument>()) });
 export type KubeInputs = z.infer<typeof KubeInputs>;
 
-/** All that reaches a container, resolved for one device. Its digest is the input hash. */
+/** Everything that reaches a container, resolved for one device. The digest of this is the input hash. */
 export type Inputs = ContainerInputs | KubeInputs;
 
-/** What changes in place. Times are in seconds. */
+/** The fields that can change without restarting the container. Times are in seconds. */
 export const WorkloadSettings = z.object({
   dependsOn: z.record(z.string(), DependencyCondition).optional(),
   startedIsEnough: z.boolean().optional(),

@@ -3,53 +3,52 @@ import { compileConstraint } from "../constraint/compile.ts";
 import { isConstraint, listWaves, resolveAmount } from "../documents/deployment/rollout-policy.ts";
 import { compareText, own } from "../util/records.ts";
 import { plural } from "../util/text.ts";
-import type { DeviceRolloutStatus } from "./device-stage.ts";
+import type { DeviceRolloutStatus, RolloutStage } from "./device-stage.ts";
 
 export type Decision =
-  /** `stalled`: only a device that comes online can move it on. */
+  /** `stalled` means that the rollout cannot go on until a device comes online. */
   | { type: "wait"; stalled: boolean }
   | { type: "admit"; wave: number; devices: string[] }
   | { type: "complete"; failed: DeviceFailure[] }
   | { type: "fail" | "pause"; reason: string; failed: DeviceFailure[] };
 
-type Stage = DeviceRolloutStatus["stage"];
-
 export function listFailures(statuses: readonly DeviceRolloutStatus[]): DeviceFailure[] {
-  return statuses.flatMap(({ device, stage, trouble = "" }) => (stage === "failed" ? { device, reason: trouble } : []));
+  return statuses.flatMap(({ device, stage, failure = "" }) => (stage === "failed" ? { device, reason: failure } : []));
 }
 
-/** As many of `wanted` as leave each site, rack or the like within `maxUnavailable`. */
+/** Picks as many of the `wanted` devices as `maxUnavailable` allows for each site, rack or other group. */
 function withinLimits(
   wanted: readonly DeviceRolloutStatus[],
-  most: number,
+  maxCount: number,
   down: readonly DeviceRolloutStatus[],
   limits: Record<string, number>,
 ): string[] {
   const counts = new Map<string, number>();
-  const groupsOf = ({ properties }: DeviceRolloutStatus): [group: string, limit: number][] =>
+  const limitedGroups = ({ properties }: DeviceRolloutStatus): [group: string, limit: number][] =>
     Object.entries(limits).flatMap(([key, limit]) =>
       own(properties, key) === undefined ? [] : [[`${key}=${properties[key]}`, limit]],
     );
-  const count = (standing: DeviceRolloutStatus): void => {
-    for (const [group] of groupsOf(standing)) counts.set(group, (counts.get(group) ?? 0) + 1);
+  const count = (status: DeviceRolloutStatus): void => {
+    for (const [group] of limitedGroups(status)) counts.set(group, (counts.get(group) ?? 0) + 1);
   };
   down.forEach(count);
   const chosen: string[] = [];
-  for (const standing of wanted) {
-    if (chosen.length >= most || groupsOf(standing).some(([group, limit]) => (counts.get(group) ?? 0) >= limit))
+  for (const status of wanted) {
+    if (chosen.length >= maxCount || limitedGroups(status).some(([group, limit]) => (counts.get(group) ?? 0) >= limit))
       continue;
-    count(standing);
-    chosen.push(standing.device);
+    count(status);
+    chosen.push(status.device);
   }
   return chosen;
 }
 
-/** A rollout's next step. It depends on nothing but its arguments, so it can be taken again after any crash. */
+/** Decides a rollout's next step. It is a pure function, so it is safe to run again after a crash. */
 export function decide(
   { policy, wave: reached, admitted }: Rollout,
   statuses: readonly DeviceRolloutStatus[],
 ): Decision {
-  const at = (...stages: Stage[]): DeviceRolloutStatus[] => statuses.filter(({ stage }) => stages.includes(stage));
+  const at = (...stages: RolloutStage[]): DeviceRolloutStatus[] =>
+    statuses.filter(({ stage }) => stages.includes(stage));
   const failed = listFailures(statuses);
   const allowed = resolveAmount(policy.maxFailed ?? 0, admitted.length, Math.floor);
   if (failed.length > allowed) {
@@ -58,10 +57,10 @@ export function decide(
   }
 
   const busy = at("updating", "soaking");
-  const isProven = at("healthy").length > 0;
-  // Those that are broken already go first: they have the least to lose.
+  const hasHealthyDevice = at("healthy").length > 0;
+  // Devices that are failing already go first, because they have the least to lose.
   const waiting = at("waiting").sort(
-    (a, b) => Number(!a.trouble) - Number(!b.trouble) || compareText(a.device, b.device),
+    (a, b) => Number(!a.failure) - Number(!b.failure) || compareText(a.device, b.device),
   );
   for (const [wave, size] of [...listWaves(policy).entries()].slice(reached)) {
     const matches = isConstraint(size) ? compileConstraint(String(size)) : () => true;
@@ -70,10 +69,11 @@ export function decide(
       isConstraint(size) || size === "100%"
         ? Number.POSITIVE_INFINITY
         : resolveAmount(size, statuses.length, Math.ceil);
-    // Only devices that can give evidence fill a wave, and one that has given none takes a further one.
+    // Offline, draining and stopped devices do not fill a wave. Until one device is healthy, there is always room for
+    // another canary.
     const room = Math.max(
       quota - at("updating", "soaking", "healthy", "failed").length,
-      Number(!isProven && busy.length === 0),
+      Number(!hasHealthyDevice && busy.length === 0),
     );
     const devices = withinLimits(wanted, room, [...busy, ...at("failed")], policy.maxUnavailable ?? {});
     if (devices.length > 0) return { type: "admit", wave, devices };
@@ -85,8 +85,9 @@ export function decide(
         failed,
       };
     }
-    const unheard = at("away", "silent").some(({ properties }) => matches(properties));
-    if (!isProven && unheard && at("waiting", "away").length > 0) return { type: "wait", stalled: true };
+    const hasUnknownDevices = at("away", "silent").some(({ properties }) => matches(properties));
+    if (!hasHealthyDevice && hasUnknownDevices && at("waiting", "away").length > 0)
+      return { type: "wait", stalled: true };
   }
   return { type: "complete", failed };
 }

@@ -1,25 +1,22 @@
 import type { Change } from "../catalog/change.ts";
 
 /**
- * The revision that `rollback` goes to: the last whose rollout completed and that was not rolled back, other than the
- * present one. One without a rollout completes as it is stored.
+ * Returns the digest of the revision that `drover rollback` goes to. That is the latest one, other than the current
+ * one, whose rollout completed and that was not rolled back. A revision without a rollout completes when it is stored.
  */
 export function lastGoodRevision(changes: Iterable<Change>, name: string): string | undefined {
-  const good: string[] = [];
-  let snapshot: string | undefined;
-  const accept = (): void => {
-    if (snapshot && good.at(-1) !== snapshot) good.push(snapshot);
-  };
+  let good: string[] = [];
+  let current: string | undefined;
   for (const change of changes) {
     const edit = change.deployments.find((candidate) => candidate.name === name);
     const event = change.rollouts?.find((candidate) => candidate.name === name)?.event;
-    if (edit) snapshot = edit.after;
+    if (edit) current = edit.after;
     if (edit && event === "rolled-back") {
-      // All that came after the revision it went back to is rolled back with it.
-      const kept = good.slice(0, good.lastIndexOf(snapshot ?? "") + 1 || undefined);
-      good.splice(0, good.length, ...kept.filter((revisionDigest) => revisionDigest !== edit.before));
+      // A rollback also discards every revision that came after the one that it went back to.
+      good = good.slice(0, good.lastIndexOf(current ?? "") + 1 || undefined).filter((digest) => digest !== edit.before);
     }
-    if (event === "completed" || (edit && event !== "started")) accept();
+    const isCompleted = event === "completed" || (edit !== undefined && event !== "started");
+    if (isCompleted && current && good.at(-1) !== current) good.push(current);
   }
-  return good.findLast((revisionDigest) => revisionDigest !== snapshot);
+  return good.findLast((digest) => digest !== current);
 }

@@ -1,27 +1,33 @@
-import type { DeviceFailure, Rollout, RolloutState } from "../catalog/rollout-state.ts";
+import * as z from "zod";
+import type { Rollout } from "../catalog/rollout-state.ts";
+import { DeviceFailure, RolloutState } from "../catalog/rollout-state.ts";
 import { listWaves } from "../documents/deployment/rollout-policy.ts";
 import { parseDuration } from "../validation/units.ts";
 import { decide, listFailures } from "./decide.ts";
 import type { DeviceRolloutStatus } from "./device-stage.ts";
+import { RolloutStage } from "./device-stage.ts";
 
-export type RolloutView = {
-  deployment: string;
-  /** The change that started it. */
-  change: number;
-  state: RolloutState;
-  reason: string;
-  wave: number;
-  waves: number;
-  soakMs: number;
-  admitted: number;
-  /** How many devices are at each stage, while it holds any. */
-  devices: Partial<Record<DeviceRolloutStatus["stage"], number>>;
-  failed: DeviceFailure[];
-  /** Only a device that comes online can move it on. */
-  stalled: boolean;
-};
+export const RolloutView = z.object({
+  deployment: z.string(),
+  change: z.number().describe("The change that started the rollout."),
+  state: RolloutState,
+  reason: z.string(),
+  wave: z.number(),
+  waves: z.number(),
+  soakMs: z.number(),
+  admitted: z.number(),
+  devices: z
+    .object(
+      Object.fromEntries(RolloutStage.options.map((stage) => [stage, z.number()])) as Record<RolloutStage, z.ZodNumber>,
+    )
+    .partial()
+    .describe("The number of devices at each stage, until the rollout is completed or rolled back."),
+  failed: z.array(DeviceFailure),
+  stalled: z.boolean().describe("The rollout cannot go on until a device comes online."),
+});
+export type RolloutView = z.infer<typeof RolloutView>;
 
-/** `superseded` is one that a later change has overtaken. */
+/** A rollout is `superseded` once a later change has started another one for the same deployment. */
 export type FollowedRollout = Omit<RolloutView, "state"> & { state: RolloutView["state"] | "superseded" };
 
 export function rolloutView(
@@ -38,7 +44,7 @@ export function rolloutView(
     deployment,
     change,
     state,
-    reason: stalled ? "no device that could show it to be healthy is online" : (rollout.reason ?? ""),
+    reason: stalled ? "no device that could serve as a canary is online" : (rollout.reason ?? ""),
     wave: rollout.wave + 1,
     waves: listWaves(policy).length,
     soakMs: parseDuration(policy.soak ?? "1s"),

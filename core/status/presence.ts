@@ -24,7 +24,9 @@ export const Presence = PresenceEvent.extend({
 });
 export type Presence = z.infer<typeof Presence>;
 
-/** IoT Core's version number starts again after about an hour offline. */
+/**
+ * IoT Core resets a client's version number after about an hour offline, so events further apart are ordered by time.
+ */
 const versionsComparableMs = 10 * 60_000;
 
 function withOnline(presence: Presence | undefined, online: boolean, now: number): Presence {
@@ -53,7 +55,7 @@ export function withWill(status: StoredStatus, nonce: string, now: number): Stor
 
 function isNewer(event: PresenceEvent, known: PresenceEvent): boolean {
   const elapsed = event.timestamp - known.timestamp;
-  // A connection's two events share a version, and its end comes last.
+  // The connect and disconnect events of one connection have the same version, and the disconnect is the later one.
   const byVersion = event.version - known.version || Number(known.online) - Number(event.online);
   return (Math.abs(elapsed) > versionsComparableMs ? elapsed : byVersion) > 0;
 }

@@ -68,7 +68,7 @@ function withOverrides(target: Target, before: Target, device: string, { edits, 
 }
 
 /** Objects that the change leaves alone keep their identity, which tells the caller what it has to write. */
-export function applyChange(state: DeviceState, prepared: PreparedChange): DeviceState {
+export function applyChange(state: DeviceState, prepared: PreparedChange, compute = computeTarget): DeviceState {
   const { name } = state.device;
   // The device is written after its target, so a change that the device includes is in the target too.
   if (prepared.change <= state.deviceAt || !prepared.reaches(name)) return state;
@@ -76,7 +76,7 @@ export function applyChange(state: DeviceState, prepared: PreparedChange): Devic
   const edit = prepared.edits.get(name);
   if (edit) [device, deviceAt] = [editDevice(device, edit), prepared.change];
   if (targetAt < prepared.change) {
-    const computed = withOverrides(computeTarget(device, prepared.catalog, target), target, name, prepared);
+    const computed = withOverrides(compute(device, prepared.catalog, target), target, name, prepared);
     let next = updateTargetState(target, computed, { change: prepared.cause, at: prepared.at });
     // A new device must be sent a spec even if it is empty, because an agent without one touches no container.
     if (edit?.type === "enroll" && next.revision === target.revision) next = { ...next, revision: next.revision + 1 };

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { isRecord } from "./records.ts";
 
-/** JSON with sorted keys, so that equal values give equal text. */
+/** Returns JSON with sorted keys, so that equal values have equal text. */
 export function canonicalJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(canonicalJson).join(",")}]`;
   if (!isRecord(value)) return JSON.stringify(value) ?? "null";

@@ -2,10 +2,10 @@ import { sameValue } from "./digest.ts";
 import { isRecord, own, sortedUnique } from "./records.ts";
 import { shorten } from "./text.ts";
 
-/** A side is absent where the field is. */
+/** `from` is absent if the field was added, and `to` is absent if it was removed. */
 export type FieldChange = { field: string; from?: unknown; to?: unknown };
 
-/** Goes into maps, but no deeper than `depth` keys. */
+/** Compares nested maps field by field, down to `depth` levels. */
 export function fieldChanges(
   from: unknown,
   to: unknown,
@@ -27,7 +27,7 @@ function show(value: unknown): string {
   return shorten(typeof value === "string" && value !== "" ? value : JSON.stringify(value), 60);
 }
 
-/** Such as `image 1.4 → 1.5`. */
+/** Returns text such as `image 1.4 → 1.5`. */
 export function describeFieldChange({ field, from, to }: FieldChange): string {
   const sides = [show(from), show(to)];
   if (sides[0] === sides[1]) return `${field} ${isRecord(to) && "secret" in to ? `${sides[1]} rotated` : "changed"}`;

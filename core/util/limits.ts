@@ -15,11 +15,11 @@ export const limits = {
   targetBytes: 1024 * KiB,
   /** Linux refuses to start a program with a longer single argument. */
   argumentBytes: 128 * KiB - 1,
-  /** IoT Core takes 128 KB a message; the rest is room for the envelope. */
+  /** IoT Core allows 128 KB per message. The difference leaves room for the envelope. */
   messageBytes: 120_000,
 } as const;
 
-/** For messages. */
+/** The limit on input, as error messages state it. */
 export const inputLimit = `${limits.inputBytes / KiB / KiB} MiB`;
 
 const utf8 = new TextEncoder();

@@ -1,4 +1,4 @@
-/** Looks up a key that a user chose, which may well be "constructor". */
+/** Looks up an own property. Use it for keys that users choose, which may be names such as "constructor". */
 export function own<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined;
 }
@@ -21,14 +21,14 @@ export function omit<T>(record: Readonly<Record<string, T>>, keys: readonly stri
 const isEmpty = (value: unknown): boolean =>
   value === undefined || value === "" || (typeof value === "object" && Object.keys(value ?? {}).length === 0);
 
-/** Leaves out the fields that are absent or empty. */
+/** Returns a copy without the fields that are undefined or empty. */
 export function withoutEmpty<T extends object>(fields: T): T {
   const kept = {} as T;
   for (const key in fields) if (!isEmpty(fields[key])) kept[key] = fields[key];
   return kept;
 }
 
-/** Orders by code unit, as DynamoDB orders these keys, whatever the locale. */
+/** Compares by code unit and not by locale, which matches DynamoDB's order for these keys. */
 export function compareText(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);
 }
@@ -37,7 +37,7 @@ export function sortedUnique(values: Iterable<string>): string[] {
   return [...new Set(values)].sort();
 }
 
-/** `Map.groupBy`, which Node 20 lacks. */
+/** Stands in for `Map.groupBy`, which Node 20 does not have. */
 export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, T[]> {
   const groups = new Map<string, T[]>();
   for (const item of items) {
@@ -51,7 +51,7 @@ export function chunks<T>(values: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(values.length / size) }, (_, i) => values.slice(i * size, (i + 1) * size));
 }
 
-/** For values that never change. What it remembers goes with them. */
+/** Caches a function of an immutable object. Each result is freed together with its argument. */
 export function memoize<From extends object, To>(derive: (from: From) => To): (from: From) => To {
   const known = new WeakMap<From, To>();
   return (from) => {

@@ -36,7 +36,7 @@ function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
     case "too_big":
       return issue.origin === "number" ? `must be at most ${issue.maximum}` : undefined;
     case "unrecognized_keys": {
-      // Only here is the object's schema at hand. One line a key; `problemsOf` parts them again.
+      // The object's schema is available only here. Each key gets one line, and `toProblems` splits the lines again.
       const known = Object.keys((issue.inst as z.ZodObject).shape);
       return issue.keys.map((key) => `unknown key; the nearest known key is "${closest(key, known)}"`).join("\n");
     }
@@ -45,7 +45,7 @@ function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
   }
 }
 
-function problemsOf(issue: z.core.$ZodIssue): Problem[] {
+function toProblems(issue: z.core.$ZodIssue): Problem[] {
   const path = issue.path as Path;
   if (issue.code === "invalid_key") return issue.issues.map(({ message }) => ({ path, message }));
   if (issue.code !== "unrecognized_keys") return [{ path, message: issue.message }];
@@ -53,7 +53,7 @@ function problemsOf(issue: z.core.$ZodIssue): Problem[] {
   return issue.keys.map((key, i) => ({ path: [...path, key], message: messages[i] ?? issue.message }));
 }
 
-/** What zod would not survive, or would drop without a word. */
+/** Finds input that is nested deeply enough to overflow zod's stack, or has a key that zod would drop silently. */
 function structuralProblem(value: unknown, path: Path, depth: number): Problem | undefined {
   if (typeof value !== "object" || value === null) return undefined;
   if (path.length >= depth)
@@ -67,14 +67,14 @@ function structuralProblem(value: unknown, path: Path, depth: number): Problem |
   return undefined;
 }
 
-/** Parses outside input, and says in plain words what is wrong and where. */
+/** Validates untrusted input. Each problem has a path and a message in plain words. */
 export function check<T>(schema: z.ZodType<T>, input: unknown): Checked<T> {
   const structural = structuralProblem(input, [], limits.nesting);
   if (structural) return { ok: false, problems: [structural] };
   const result = schema.safeParse(input, { error: plainMessage });
   return result.success
     ? { ok: true, value: result.data }
-    : { ok: false, problems: result.error.issues.flatMap(problemsOf) };
+    : { ok: false, problems: result.error.issues.flatMap(toProblems) };
 }
 
 export function describeProblem({ path, message }: Problem): string {

@@ -4,7 +4,7 @@ import { ValidationError } from "../util/errors.ts";
 import { byteLength, limits } from "../util/limits.ts";
 import { checkName } from "./names.ts";
 
-/** Turns a parser that throws a Refusal into a zod transform, so that its message gets a path. */
+/** Turns a parser that throws a ValidationError into a zod transform, so that its message gets a path. */
 export function parsedBy<A, B>(parse: (value: A) => B): (value: A, context: z.RefinementCtx) => B {
   return (value, context) => {
     try {
@@ -26,12 +26,12 @@ export function checkedBy<A>(check: (value: A) => unknown): <B extends A>(value:
 }
 
 export function checkArgument(text: string): void {
-  if (text.includes("\0")) throw new ValidationError("holds a NUL character, which cannot be passed to a container");
+  if (text.includes("\0")) throw new ValidationError("contains a NUL character, which cannot be passed to a container");
   if (byteLength(text) > limits.argumentBytes)
     throw new ValidationError("is over Linux's limit of 128 KiB for one value");
 }
 
-/** YAML users write `8080` and `true` without quotes where text is meant. */
+/** Also accepts numbers and booleans, because YAML users write `8080` and `true` without quotes where text is meant. */
 export const Text = z
   .preprocess((value) => (typeof value === "number" || typeof value === "boolean" ? String(value) : value), z.string())
   .transform(checkedBy(checkArgument));

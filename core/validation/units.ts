@@ -6,7 +6,7 @@ const durationPart = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
 /** Anchored, so that a long run of digits is scanned once and not once from each position. */
 const wholeDuration = /^(?:\d+(?:\.\d+)?(?:ms|s|m|h|d))+$/;
 
-/** Milliseconds in `90s`, `1m30s` or `1.5m`. A bare number is seconds. */
+/** Parses text such as `90s`, `1m30s` or `1.5m` into milliseconds. A bare number is in seconds. */
 export function parseDuration(text: string): number {
   const spelled = /^\d+(\.\d+)?$/.test(text) ? `${text}s` : text;
   if (!wholeDuration.test(spelled)) {
@@ -20,7 +20,7 @@ export function parseDuration(text: string): number {
   return total;
 }
 
-/** Bytes in `128m` or `1.5GiB`. Units are powers of 1024, as they are for podman. */
+/** Parses text such as `128m` or `1.5GiB` into bytes. Units are powers of 1024, as they are for podman. */
 export function parseSize(text: string): number {
   const match = /^(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?$/i.exec(text);
   const bytes = match && Math.round(Number(match[1]) * 1024 ** " kmgt".indexOf(match[2]?.toLowerCase() ?? " "));

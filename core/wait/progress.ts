@@ -1,111 +1,151 @@
+/**
+ * Works out how far one device is with a change. Each workload gets the first of these results that applies:
+ *
+ * | Result              | When                                                                              |
+ * |---------------------|-----------------------------------------------------------------------------------|
+ * | `superseded`        | A later change has altered the same workload.                                     |
+ * | `draining`          | The device is draining, and takes the change when it is undrained.                |
+ * | `blocked`           | A rollout has not admitted the device, or a `Blocked` condition stops the update. |
+ * | `offline`           | The device is offline.                                                            |
+ * | `failed`, `stopped` | The device has the change, and reports the workload as `Failed` or as stopped.    |
+ * | `done`              | The workload has been `Ready` for the settle time, or has been removed.           |
+ * | `pending`           | None of the above applies yet.                                                    |
+ */
+import * as z from "zod";
 import type { Catalog, DeploymentRevision } from "../catalog/catalog.ts";
-import { failureThreshold } from "../protocol/condition.ts";
-import type { WorkloadState } from "../protocol/status.ts";
-import { isTransitional } from "../protocol/status.ts";
+import { keepsFailing } from "../protocol/condition.ts";
+import { isTransitional, WorkloadState } from "../protocol/status.ts";
+import type { Condition } from "../status/conditions.ts";
+import { deviceBlocker, workloadConditions } from "../status/conditions.ts";
 import type { DeviceRecord } from "../status/device-record.ts";
-import { acknowledgedStatus, currentStatus, isOnline } from "../status/device-record.ts";
-import { syncState, type WorkloadStatus } from "../status/device-status.ts";
+import { acknowledgedStatus, currentStatus, isInSync, isOnline, lastStatus } from "../status/device-record.ts";
+import type { WorkloadStatus } from "../status/device-status.ts";
+import type { Action } from "../target/diff.ts";
+import { findPlacement } from "../target/target.ts";
+import { lastChangeTo } from "../target/target-state.ts";
 import { pinnedDeployments } from "../target/workloads/pinning.ts";
 import { workloadView } from "../views/workload-view.ts";
-import { type WaitSpec, watchedWorkloads } from "./wait-spec.ts";
+import type { WaitSpec } from "./wait-spec.ts";
+import { awaitedWorkloads } from "./wait-spec.ts";
 
-export type WorkloadResult =
-  "pending" | "done" | "stopped" | "failed" | "blocked" | "superseded" | "offline" | "draining";
-export type WorkloadProgress = {
-  workload: string;
-  deployment: string;
-  verdict: WorkloadResult;
-  state: WorkloadState | "removed";
-  reason: string;
-};
+export const WorkloadResult = z.enum([
+  "pending",
+  "done",
+  "stopped",
+  "failed",
+  "blocked",
+  "superseded",
+  "offline",
+  "draining",
+]);
+export type WorkloadResult = z.infer<typeof WorkloadResult>;
 
-/** `busy` is a device that has yet to finish a drain or its deletion, which can be so with no workload. */
-export type DeviceProgress = { device: string; offline: boolean; busy: boolean; workloads: WorkloadProgress[] };
+export const WorkloadProgress = z.object({
+  workload: z.string(),
+  deployment: z.string(),
+  verdict: WorkloadResult,
+  state: z.enum([...WorkloadState.options, "removed"]),
+  reason: z.string(),
+});
+export type WorkloadProgress = z.infer<typeof WorkloadProgress>;
 
-/** `applied` holds the watched deployments as they were at the watched change. */
+export const DeviceProgress = z.object({
+  device: z.string(),
+  offline: z.boolean(),
+  busy: z.boolean().describe("The device has not finished draining or being deleted, even if it has no workloads."),
+  workloads: z.array(WorkloadProgress),
+});
+export type DeviceProgress = z.infer<typeof DeviceProgress>;
+
 export type WaitContext = {
-  watch: WaitSpec;
+  wait: WaitSpec;
+  /** The awaited deployments, as they were at the awaited change. */
   applied: readonly DeploymentRevision[];
   catalog: Catalog;
   settleMs: number;
   now: number;
 };
 
-/** A device that has just enrolled or dropped its link is usually there within this. */
+/** A device that has just enrolled or lost its connection usually connects within this time. */
 const reconnectGraceMs = 3000;
 
-const keepsFailing = ({ state, failures = 0 }: WorkloadStatus): boolean =>
-  state === "retrying" && failures >= failureThreshold;
-const isCurrent = ({ status, target }: DeviceRecord): boolean => syncState(status.report, target) === "current";
-
-function verdictOfRun(reported: WorkloadStatus, { settleMs, now }: WaitContext): WorkloadResult {
-  if (keepsFailing(reported) || reported.health === "unhealthy") return "failed";
-  if (reported.lacks?.length) return "blocked";
-  if (reported.state === "running")
-    return reported.health !== "starting" && now - reported.since >= settleMs ? "done" : "pending";
-  if (reported.state === "succeeded") return "done";
-  return reported.state === "stopped" || reported.state === "failed" ? reported.state : "pending";
+function resultOfCondition({ type, reason, since = 0 }: Condition, { settleMs, now }: WaitContext): WorkloadResult {
+  switch (type) {
+    case "Ready":
+      return reason === "Completed" || now - since >= settleMs ? "done" : "pending";
+    case "Progressing":
+      return "pending";
+    case "Failed":
+      return "failed";
+    case "Blocked":
+      return reason === "Stopped" ? "stopped" : "blocked";
+  }
 }
 
-function verdictOfDrain(reported: WorkloadStatus | undefined): WorkloadResult {
-  if (reported?.drain) return reported.drain === "failed" || keepsFailing(reported) ? "failed" : "pending";
-  return reported && isTransitional(reported.state) ? "pending" : "done";
+function resultOfDrain(row: WorkloadStatus | undefined): WorkloadResult {
+  if (row?.drain) return row.drain === "failed" || keepsFailing(row) ? "failed" : "pending";
+  return row && isTransitional(row.state) ? "pending" : "done";
 }
 
-function verdictOfReport(record: DeviceRecord, workload: string, context: WaitContext): WorkloadResult {
+function resultOfReport(record: DeviceRecord, workload: string, context: WaitContext): WorkloadResult {
   const { target, status } = record;
-  const { subject, at } = context.watch;
-  const movedIn =
-    target.workloadChanges.findLast((workloadChange) => workloadChange.workload === workload)?.revision ?? 0;
-  const needed = subject && subject.type !== "command" ? target.revision : movedIn;
-  if (!status.report || status.report.revision < needed) return "pending";
-  const placement = target.placements.find(({ name }) => name === workload);
-  // A drain, a stop and a start are about whichever container is there.
-  const reported = placement
-    ? (subject ? acknowledgedStatus : currentStatus)(record, workload)
-    : status.report.workloads.find(({ name }) => name === workload);
+  const { subject, at } = context.wait;
+  const isAboutDevice = subject !== undefined && subject.type !== "command";
+  const neededRevision = isAboutDevice ? target.revision : (lastChangeTo(target, workload)?.revision ?? 0);
+  if (!status.report || status.report.revision < neededRevision) return "pending";
 
-  if (!reported && status.report.unlisted) return "pending";
-  if (subject?.type === "drain") return verdictOfDrain(reported);
-  if (!reported) return placement ? "pending" : "done";
-  if (!placement) return keepsFailing(reported) || reported.drain === "failed" ? "failed" : "pending";
-  // What had failed before is not these commands' doing.
-  const hadEnded = reported.state === "failed" && reported.since <= at;
-  if (placement.override?.stopped && (reported.state === "succeeded" || reported.state === "failed")) return "stopped";
-  return subject?.type === "undrain" && hadEnded ? "done" : verdictOfRun(reported, context);
+  const placement = findPlacement(target, workload);
+  // A drain, a stop and a start apply to whichever container is there, even an outdated one.
+  const includeOutdated = subject !== undefined;
+  const row = (placement ? (includeOutdated ? acknowledgedStatus : currentStatus) : lastStatus)(record, workload);
+  if (!row && status.report.unlisted) return "pending";
+  if (subject?.type === "drain") return resultOfDrain(row);
+  if (!row) return placement ? "pending" : "done";
+  if (!placement) return keepsFailing(row) || row.drain === "failed" ? "failed" : "pending";
+
+  // Stopping a job that has ended already, or undraining one that had failed before, is not a failure of that command.
+  if (placement.override?.stopped && (row.state === "succeeded" || row.state === "failed")) return "stopped";
+  if (subject?.type === "undrain" && row.state === "failed" && row.since <= at) return "done";
+  return resultOfCondition(workloadConditions(record, workload, { includeOutdated }).run, context);
 }
 
-function isAway(record: DeviceRecord, now: number): boolean {
+function isOfflineAfterGrace(record: DeviceRecord, now: number): boolean {
   const { device, status } = record;
   if (isOnline(record)) return false;
   if (!device.enrollment) return true;
-  // An epoch is the time of its grant, and a device that has just been granted one is about to report.
-  const lastSign = Math.max(device.enrollment.at, status.presence?.since ?? 0, status.grant?.epoch ?? 0);
-  return now - lastSign >= reconnectGraceMs;
+  // An epoch is the time at which it was granted, and a device that has just been granted one is about to report.
+  const lastSeen = Math.max(device.enrollment.at, status.presence?.since ?? 0, status.grant?.epoch ?? 0);
+  return now - lastSeen >= reconnectGraceMs;
 }
 
-const acts = { create: "created again", remove: "deleted", stop: "stopped", start: "started", restart: "restarted" };
+const pastTense: Record<Action, string> = {
+  create: "created again",
+  replace: "changed",
+  update: "changed",
+  remove: "deleted",
+  stop: "stopped",
+  start: "started",
+  restart: "restarted",
+};
 
-/** Says what someone else has since done that the command was not waiting for. */
-function overtaking({ device, target }: DeviceRecord, workload: string, watch: WaitSpec): string | undefined {
-  if (watch.subject?.type === "drain") return target.drain ? undefined : "the device was undrained";
-  if (watch.subject?.type === "undrain" && target.drain) return "the device was drained again";
-  if (watch.leaving.includes(device.name)) return device.phase === "active" ? "the device is to stay" : undefined;
-  const later = target.workloadChanges.find(
-    (workloadChange) => workloadChange.workload === workload && (workloadChange.change ?? 0) > watch.change,
-  );
-  if (!later) return undefined;
-  return `${later.action === "replace" || later.action === "update" ? "changed" : acts[later.action]} by change ${later.change}`;
+/** Describes the later change that makes waiting for this workload pointless, if there is one. */
+function findSupersedingChange({ device, target }: DeviceRecord, workload: string, wait: WaitSpec): string | undefined {
+  if (wait.subject?.type === "drain") return target.drain ? undefined : "the device was undrained";
+  if (wait.subject?.type === "undrain" && target.drain) return "the device was drained again";
+  if (wait.leaving.includes(device.name))
+    return device.phase === "active" ? "the device's deletion was canceled" : undefined;
+  const later = target.workloadChanges.find((one) => one.workload === workload && (one.change ?? 0) > wait.change);
+  return later && `${pastTense[later.action]} by change ${later.change}`;
 }
 
-function judge(
+function evaluate(
   record: DeviceRecord,
   workload: string,
   context: WaitContext,
-  held: Map<string, string>,
+  pinned: Map<string, string>,
 ): WorkloadProgress {
   const { device, target, status } = record;
-  const { watch, now } = context;
+  const { wait, now } = context;
   const { state, reason, deployment } = workloadView(record, workload);
   const row = (verdict: WorkloadResult, why = reason): WorkloadProgress => ({
     workload,
@@ -115,45 +155,48 @@ function judge(
     reason: why,
   });
   const removed: WorkloadProgress = { workload, deployment, verdict: "done", state: "removed", reason: "" };
-  if (device.phase === "deleted" && (watch.leaving.includes(device.name) || watch.subject?.type === "drain"))
+  if (device.phase === "deleted" && (wait.leaving.includes(device.name) || wait.subject?.type === "drain"))
     return removed;
 
-  const overtaken = overtaking(record, workload, watch);
-  if (overtaken) return row("superseded", overtaken);
-  const placed = target.placements.some(({ name }) => name === workload);
-  const wasRemoved =
-    !placed &&
-    target.workloadChanges.findLast((workloadChange) => workloadChange.workload === workload)?.action === "remove";
-  const offered = context.applied.some(({ deployment }) => Object.hasOwn(deployment.workloads, workload));
-  const heldBack = placed || (offered && !wasRemoved);
-  if (device.drain && !watch.subject && heldBack) return row("draining", "the device is draining");
-  const suppliers = context.applied.filter((revision) => Object.hasOwn(revision.deployment.workloads, workload));
-  const holder =
-    suppliers.map((revision) => held.get(revision.deployment.name)).find(Boolean) ?? (placed && held.get(deployment));
-  if (holder && !watch.subject) return row("blocked", `not admitted by the rollout of ${holder}`);
-  const canBeBlocked = !watch.subject || watch.subject.type === "undrain";
-  if (canBeBlocked && target.blocks.some((block) => block.workload === workload)) return row("blocked");
+  const superseded = findSupersedingChange(record, workload, wait);
+  if (superseded) return row("superseded", superseded);
+  const blocker = deviceBlocker(record);
+  if (blocker) return row("blocked", blocker.message);
 
-  // A device that was never connected was never sent it.
-  if (!placed && !status.presence && !status.report) return removed;
-  if (isAway(record, now)) return row("offline");
-  const verdict = isOnline(record) ? verdictOfReport(record, workload, context) : "pending";
-  return verdict === "done" && !placed ? removed : row(verdict);
+  const isPlaced = findPlacement(target, workload) !== undefined;
+  const wasRemoved = !isPlaced && lastChangeTo(target, workload)?.action === "remove";
+  const definers = context.applied.filter((revision) => Object.hasOwn(revision.deployment.workloads, workload));
+  const isWanted = isPlaced || (definers.length > 0 && !wasRemoved);
+  if (device.drain && !wait.subject && isWanted) return row("draining", "the device is draining");
+  const rollout =
+    definers.map((one) => pinned.get(one.deployment.name)).find(Boolean) ?? (isPlaced && pinned.get(deployment));
+  if (rollout && !wait.subject) return row("blocked", `not admitted by the rollout of ${rollout}`);
+  const needsUpdate = !wait.subject || wait.subject.type === "undrain";
+  if (needsUpdate && workloadConditions(record, workload).update) return row("blocked");
+
+  // A device that has never connected never received the workload, so there is nothing to remove.
+  if (!isPlaced && !status.presence && !status.report) return removed;
+  if (isOfflineAfterGrace(record, now)) return row("offline");
+  const result = isOnline(record) ? resultOfReport(record, workload, context) : "pending";
+  return result === "done" && !isPlaced ? removed : row(result);
 }
 
-/** How far one device is with a change, or nothing if the change does not concern it. */
+/** Returns undefined if the change does not concern this device. */
 export function deviceProgress(record: DeviceRecord, context: WaitContext): DeviceProgress | undefined {
   const { device, deviceAt, target } = record;
-  const { watch, applied, now } = context;
-  const deleted = watch.leaving.includes(device.name);
-  // Deleted by force: nothing on it moves.
-  if (deleted && device.phase === "deleted" && deviceAt <= watch.change) return undefined;
-  const held = pinnedDeployments(device, context.catalog, target);
-  const workloads = watchedWorkloads(record, watch, applied).map((workload) => judge(record, workload, context, held));
-  const draining =
-    watch.subject?.type === "drain" && watch.subject.device === device.name && target.drain !== undefined;
-  const busy = (deleted && device.phase === "deleting") || (draining && !isCurrent(record));
+  const { wait, applied, now } = context;
+  const isLeaving = wait.leaving.includes(device.name);
+  // A device that was deleted with --force keeps its containers, so there is nothing to wait for.
+  if (isLeaving && device.phase === "deleted" && deviceAt <= wait.change) return undefined;
+  const pinned = pinnedDeployments(device, context.catalog, target);
+  const workloads = awaitedWorkloads(record, wait, applied).map((workload) =>
+    evaluate(record, workload, context, pinned),
+  );
+  const isDraining =
+    wait.subject?.type === "drain" && wait.subject.device === device.name && target.drain !== undefined;
+  const isUnfinished = (isLeaving && device.phase === "deleting") || (isDraining && !isInSync(record));
+  const busy = isUnfinished && !workloads.some(({ verdict }) => verdict === "blocked");
   if (workloads.length === 0 && !busy) return undefined;
-  const offline = (busy && isAway(record, now)) || workloads.some(({ verdict }) => verdict === "offline");
+  const offline = (busy && isOfflineAfterGrace(record, now)) || workloads.some(({ verdict }) => verdict === "offline");
   return { device: device.name, offline, busy, workloads };
 }

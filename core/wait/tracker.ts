@@ -5,7 +5,7 @@ export type Outcome = "done" | "failed" | "superseded" | "unfinished";
 export type Row = WorkloadProgress & { device: string };
 export type Counts = Record<WorkloadResult, number>;
 
-/** What needs attention goes first, for when not all rows fit. */
+/** When not all rows fit on the screen, those with a result earlier in this list are shown first. */
 export const urgency: WorkloadResult[] = [
   "failed",
   "blocked",
@@ -19,17 +19,17 @@ export const urgency: WorkloadResult[] = [
 
 const isSettled = ({ verdict }: WorkloadProgress): boolean => !["pending", "offline", "draining"].includes(verdict);
 
-/** Follows one wait from poll to poll, and says when it is over and how. */
+/** Accumulates the progress of one wait across polls, and decides when the wait is over and with what outcome. */
 export class WaitTracker {
   readonly #devices = new Map<string, DeviceProgress>();
 
-  /** `goneIsDone` is for a wait on whole devices, to which a workload that has left is one less to wait for. */
+  /** `goneIsDone` is for waits on whole devices, such as a drain. There, a workload that disappears counts as done. */
   constructor(
     private readonly requireAll: boolean,
     private readonly goneIsDone = false,
   ) {}
 
-  /** Takes the answers about the devices in `asked`. True if a workload has settled since the last. */
+  /** Records the replies for the devices in `asked`. Returns true if a workload has settled since the last update. */
   update(asked: readonly string[], answers: readonly DeviceProgress[]): boolean {
     const settled = (): number => this.#rows().filter(isSettled).length;
     const before = settled();
@@ -39,7 +39,7 @@ export class WaitTracker {
       const rows = new Map(answer.workloads.map((row) => [row.workload, row]));
       for (const old of this.#devices.get(device)?.workloads ?? []) {
         const row = rows.get(old.workload);
-        // What had settled is no longer waited for, so it cannot be superseded or go offline.
+        // A workload that has settled is no longer waited for, so it cannot become superseded or offline.
         if (isSettled(old) && (!row || row.verdict === "superseded" || !isSettled(row))) rows.set(old.workload, old);
         else if (!row && this.goneIsDone)
           rows.set(old.workload, { ...old, verdict: "done", state: "removed", reason: "" });
@@ -58,12 +58,12 @@ export class WaitTracker {
     return [...this.#devices.values()].sort((a, b) => compareText(a.device, b.device));
   }
 
-  /** Every workload, in order of device. */
+  /** Returns every workload, sorted by device. */
   listed(): Row[] {
     return this.devices().flatMap(({ device, workloads }) => workloads.map((row) => ({ device, ...row })));
   }
 
-  /** The devices worth asking about again. Offline and draining ones only if the wait is for them too. */
+  /** Returns the devices to poll again. Offline and draining devices are included only with --require-all. */
   unsettled(): string[] {
     const isOpen = (row: WorkloadProgress): boolean => (this.requireAll ? !isSettled(row) : row.verdict === "pending");
     const open = this.devices().filter(({ busy, workloads }) => busy || workloads.some(isOpen));
@@ -88,7 +88,8 @@ export class WaitTracker {
   isOver(): boolean {
     const { failed, blocked, superseded, offline } = this.counts();
     if (superseded > 0 || this.unsettled().length === 0) return true;
-    // What waits for a failed workload would hold the command until its timeout, to the same end.
+    // If everything that is pending waits for a workload that has failed, waiting for the timeout would not change the
+    // outcome.
     const onlyWaiting = this.#rows().every(({ verdict, state }) => verdict !== "pending" || state === "waiting");
     const failedBeside = ({ workloads }: DeviceProgress): boolean =>
       workloads.every(({ verdict }) => verdict !== "pending") ||
@@ -98,7 +99,7 @@ export class WaitTracker {
     );
   }
 
-  /** The outcome if the wait ended now. Failures in the `tolerated` deployments do not count. */
+  /** Returns the outcome if the wait ended now. Failures in the `tolerated` deployments do not count. */
   outcome(tolerated: readonly string[] = []): Outcome {
     const { blocked, superseded } = this.counts();
     const failed = this.#rows().some(

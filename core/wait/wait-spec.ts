@@ -4,57 +4,56 @@ import { matchingRevisions } from "../catalog/matching.ts";
 import type { DeviceRecord } from "../status/device-record.ts";
 import { sortedUnique } from "../util/records.ts";
 
-/** What a command waits for. The control plane gives it out with each commit. */
+/** Says what a command waits for. The control plane returns one from each commit, in the field `watch`. */
 export const WaitSpec = z.object({
   change: z.int().min(0),
-  /** When the command was taken, by the control plane's clock. */
-  at: z.number(),
-  /** False if the command stored nothing, so that what `change` moved is not its concern. */
-  stored: z.boolean(),
-  /** Every workload of these is watched, moved or not. */
-  deployments: z.array(z.string()),
-  /** The rollouts that it follows first, each by the change that started it. */
-  rollouts: z.array(z.object({ name: z.string(), id: z.int() })),
-  /** Devices that the command found as it wanted them. It waits for what their last edit moved. */
-  unchanged: z.array(z.string()),
-  /** Devices that the command deletes. */
-  leaving: z.array(z.string()),
-  /** The device that the command drains or undrains, or the workload that it stops or starts. */
+  at: z.number().describe("When the control plane accepted the command."),
+  stored: z.boolean().describe("False if the command changed nothing, so that `change` is someone else's."),
+  deployments: z.array(z.string()).describe("Every workload of these is waited for, whether it changed or not."),
+  rollouts: z.array(z.object({ name: z.string(), id: z.int() })).describe("The rollouts to follow first."),
+  unchanged: z.array(z.string()).describe("Devices that needed no edit. The wait is for their last edit instead."),
+  leaving: z.array(z.string()).describe("The devices that the command deletes."),
   subject: z
     .discriminatedUnion("type", [
       z.object({ type: z.enum(["drain", "undrain"]), device: z.string() }),
       z.object({ type: z.literal("command"), device: z.string(), workload: z.string() }),
     ])
-    .optional(),
+    .optional()
+    .describe("The device that the command drains or undrains, or the workload that it stops or starts."),
 });
 export type WaitSpec = z.infer<typeof WaitSpec>;
 
-/** `applied` holds the watched deployments as they were at the watched change. */
-export function watchedWorkloads(
+/** Returns the workloads of one device that a wait covers. `applied` has its deployments as of its change. */
+export function awaitedWorkloads(
   record: DeviceRecord,
-  watch: WaitSpec,
+  wait: WaitSpec,
   applied: readonly DeploymentRevision[],
 ): string[] {
   const { device, deviceAt, target } = record;
-  const { subject } = watch;
+  const { subject } = wait;
   if (subject && subject.device !== device.name) return [];
   if (subject?.type === "command") return [subject.workload];
 
-  const edited = watch.unchanged.includes(device.name) ? deviceAt : undefined;
-  const isOurs = ({ change }: { change?: number }): boolean =>
-    change !== undefined && ((watch.stored && change === watch.change) || change === edited);
-  const ours = [...target.workloadChanges, ...target.blocks].filter(isOurs).map(({ workload }) => workload);
-  if (subject || watch.leaving.includes(device.name)) {
-    const snapshot = [...target.placements, ...(record.status.report?.workloads ?? [])];
-    return sortedUnique([...ours, ...snapshot.map(({ name }) => name)]);
+  const lastEdit = wait.unchanged.includes(device.name) ? deviceAt : undefined;
+  const isCausedByCommand = ({ change }: { change?: number }): boolean =>
+    change !== undefined && ((wait.stored && change === wait.change) || change === lastEdit);
+  const changed = [...target.workloadChanges, ...target.blocks]
+    .filter(isCausedByCommand)
+    .map(({ workload }) => workload);
+  if (subject || wait.leaving.includes(device.name)) {
+    const onDevice = [...target.placements, ...(record.status.report?.workloads ?? [])];
+    return sortedUnique([...changed, ...onDevice.map(({ name }) => name)]);
   }
 
-  // An identical workload of another deployment is this one's too, so names count and suppliers do not.
-  const offered = matchingRevisions(device, applied).flatMap(({ deployment }) => Object.keys(deployment.workloads));
-  const later = target.workloadChanges.filter((workloadChange) => (workloadChange.change ?? 0) > watch.change);
-  const lost = later.filter(({ deployment }) => watch.deployments.includes(deployment)).map(({ workload }) => workload);
-  const thenPresent = [...offered, ...lost].filter(
+  // Workloads are matched by name, because another deployment may define an identical one and be the one that placed it.
+  const defined = matchingRevisions(device, applied).flatMap(({ deployment }) => Object.keys(deployment.workloads));
+  const later = target.workloadChanges.filter(({ change = 0 }) => change > wait.change);
+  const changedLater = later
+    .filter(({ deployment }) => wait.deployments.includes(deployment))
+    .map(({ workload }) => workload);
+  // A workload that only a later change created was not there to wait for.
+  const existed = [...defined, ...changedLater].filter(
     (name) => later.find(({ workload }) => workload === name)?.action !== "create",
   );
-  return sortedUnique([...thenPresent, ...ours]);
+  return sortedUnique([...existed, ...changed]);
 }

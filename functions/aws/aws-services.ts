@@ -13,7 +13,7 @@ import { kmsVault } from "./kms-vault.ts";
 import { sqsQueue } from "./sqs-queue.ts";
 import { telemetry } from "./telemetry.ts";
 
-/** Remembers a success, and not a failure. */
+/** Caches the result of the first call that succeeds. */
 function once<T>(make: () => Promise<T>): () => Promise<T> {
   let made: Promise<T> | undefined;
   return () => {
@@ -45,7 +45,7 @@ export function awsServices(): Services {
         await (await data()).send(new PublishCommand({ topic, payload: Buffer.from(payload), qos: 1 }));
       },
     },
-    registry: iotIdentityProvider({ control, host, data }, setting("DROVER_DEVICE_POLICY"), log),
+    identities: iotIdentityProvider({ control, host, data }, setting("DROVER_DEVICE_POLICY"), log),
     vault: kmsVault(new KMSClient(clientOptions), setting("DROVER_KEY")),
     ecrLogin: async (registry) => (setting("DROVER_ECR") === "on" ? ecrLogin(registry) : undefined),
     log,

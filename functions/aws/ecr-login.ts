@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import { parseEcrRegion } from "../../core/documents/workload/secrets.ts";
 import { clientOptions } from "./client-options.ts";
 
-/** A token lasts twelve hours, so one that is kept for one has eleven left for the pull. */
+/** An ECR token is valid for twelve hours, so one that is cached for an hour still leaves eleven for the pull. */
 const tokens = new LRUCache<string, string>({
   max: 50,
   ttl: 3_600_000,

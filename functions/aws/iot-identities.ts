@@ -36,7 +36,7 @@ const isUnavailable = (error: unknown): boolean =>
 
 export async function describeEndpoint(control: IoTClient): Promise<string> {
   const { endpointAddress } = await control.send(new DescribeEndpointCommand({ endpointType: "iot:Data-ATS" }));
-  if (!endpointAddress) throw new Error("IoT Core named no endpoint");
+  if (!endpointAddress) throw new Error("IoT Core returned no endpoint");
   return endpointAddress;
 }
 
@@ -55,7 +55,7 @@ export function iotIdentityProvider(
           throw named(error, "InvalidRequestException") ? new ValidationError(`csr: ${error.message}`) : error;
         });
       const { certificateArn, certificateId, certificatePem } = created;
-      if (!certificateId || !certificatePem) throw new Error("IoT Core gave no certificate");
+      if (!certificateId || !certificatePem) throw new Error("IoT Core returned no certificate");
       await control.send(new AttachThingPrincipalCommand({ thingName, principal: certificateArn }));
       await control.send(new AttachPolicyCommand({ policyName, target: certificateArn }));
       return { id: certificateId, pem: certificatePem };

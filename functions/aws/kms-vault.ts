@@ -2,7 +2,7 @@ import { DecryptCommand, GenerateDataKeyCommand, type KMSClient } from "@aws-sdk
 import type { Vault } from "../services.ts";
 
 function bytes(answer: Uint8Array | undefined): Buffer {
-  if (!answer) throw new Error("KMS gave no key");
+  if (!answer) throw new Error("KMS returned no key");
   return Buffer.from(answer);
 }
 

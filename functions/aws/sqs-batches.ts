@@ -6,16 +6,16 @@ import { reconcile } from "../reconcile/shard.ts";
 import type { Services } from "../services.ts";
 import { shards } from "../store/keys.ts";
 
-/** Runs the groups side by side. Every record of a group that fails goes back to the queue. */
+/** Processes the groups concurrently. If a group fails, all of its records go back to the queue. */
 async function inGroups(
   { log }: Services,
   { Records }: SQSEvent,
-  groupOf: (record: SQSRecord) => string,
+  groupKey: (record: SQSRecord) => string,
   run: (group: SQSRecord[]) => Promise<void>,
 ): Promise<SQSBatchResponse> {
   const failed: SQSRecord[] = [];
   await Promise.all(
-    [...groupBy(Records, groupOf)].map(([name, group]) =>
+    [...groupBy(Records, groupKey)].map(([name, group]) =>
       run(group).catch((error) => {
         log.error("a queued task failed", { group: name, error });
         failed.push(...group);
@@ -25,7 +25,7 @@ async function inGroups(
   return { batchItemFailures: failed.map(({ messageId }) => ({ itemIdentifier: messageId })) };
 }
 
-/** A message is only a shard's number, so one run serves all of a shard's messages. */
+/** A message contains only a shard's number, so one run serves all the messages for that shard. */
 export function reconcileBatch(services: Services, event: SQSEvent, hasTime: () => boolean): Promise<SQSBatchResponse> {
   return inGroups(
     services,
@@ -33,7 +33,7 @@ export function reconcileBatch(services: Services, event: SQSEvent, hasTime: () 
     ({ body }) => body,
     async ([first]) => {
       const shard = shards.find((candidate) => String(candidate) === first?.body);
-      // Dropped, as trying it again would hold up its group.
+      // An invalid message is dropped, because retrying it would block its FIFO group.
       if (shard === undefined)
         services.log.warn("ignored a message that names no shard", { messageId: first?.messageId });
       else await reconcile(services, shard, hasTime);
@@ -49,7 +49,10 @@ export function ingestBatch(services: Services, event: SQSEvent): Promise<SQSBat
     async ([record]) => {
       const parsed = decode(IngestEvent, record?.body ?? "");
       if (parsed) await ingest(services, parsed);
-      else services.log.warn("ignored a message that no rule sends", { messageId: record?.messageId });
+      else
+        services.log.warn("ignored a queue message that did not come from an IoT rule", {
+          messageId: record?.messageId,
+        });
     },
   );
 }

@@ -8,7 +8,7 @@ class PartialBatchError extends Error {}
 
 export function sqsQueue(client: SQSClient, queueUrl: string): ReconcileQueue {
   const send = async (shards: number[]): Promise<void> => {
-    // Ids are unique: SQS would drop a second request for a shard, within five minutes, as a duplicate.
+    // Each id is unique, because SQS would drop a second request for a shard within five minutes as a duplicate.
     let entries = shards.map(String).map((shard) => {
       return { Id: shard, MessageBody: shard, MessageGroupId: shard, MessageDeduplicationId: randomUUID() };
     });

@@ -1,6 +1,8 @@
 import type { Change } from "../../core/catalog/change.ts";
 import { unknownDevice } from "../../core/catalog/device.ts";
-import { isNoOp, type PendingChange, type Snapshot } from "../../core/change/pending-change.ts";
+import type { PendingChange, Snapshot } from "../../core/change/pending-change.ts";
+import { isNoOp } from "../../core/change/pending-change.ts";
+import { isDamaged } from "../../core/status/device-record.ts";
 import { ConflictError } from "../../core/util/errors.ts";
 import { retry } from "../../core/util/retry.ts";
 import type { Services } from "../services.ts";
@@ -10,22 +12,24 @@ import { keys, shards } from "../store/keys.ts";
 import { WriteConflictError } from "../store/table.ts";
 
 export type CommitRequest = {
+  /** The idempotency key. */
   id: string;
-  /** A change from before the act was first tried. Left out where drafting it again would find nothing to do. */
+  /** A change from before the first attempt. It may be left out if preparing again would find nothing to do. */
   after?: number;
-  /** It was checked against `after`, and must be committed onto nothing else. */
+  /** Commit only if `after` is still the latest change. */
   exactly?: boolean;
   by: string;
-  /** The devices that `draft` looks at. */
+  /** The devices that `prepare` needs in its snapshot. */
   devices: readonly string[];
-  pending(snapshot: Snapshot, fleet: Fleet): PendingChange | Promise<PendingChange>;
+  prepare(snapshot: Snapshot, fleet: Fleet): PendingChange | Promise<PendingChange>;
 };
 
-/** With nothing to store, `change` is the current one. */
+/** If there was nothing to store, `change` is the latest one. */
 export type Committed = { change: Change; stored: boolean };
 
 const giveUpAfterMs = 20_000;
-const furthestRepeat = 1000;
+/** How far back the log is searched for an earlier attempt with the same id. */
+const idempotencyWindow = 1000;
 
 export async function readSnapshot(fleet: Fleet, names: readonly string[], now: number): Promise<Snapshot> {
   const records = new Map((await fleet.devices(names)).map((record) => [record.device.name, record]));
@@ -33,6 +37,7 @@ export async function readSnapshot(fleet: Fleet, names: readonly string[], now: 
     catalog: fleet.catalog,
     device: (name) => records.get(name)?.device ?? unknownDevice(name),
     placements: (name) => records.get(name)?.target.placements ?? [],
+    isDamaged: (name) => isDamaged(records.get(name) ?? {}),
     head: fleet.head.change.number,
     now,
   };
@@ -44,17 +49,17 @@ function commitWithRetries({ store, now }: Services, request: CommitRequest): Pr
     const fleet = await Fleet.read(store);
     const { head } = fleet;
     const latest = head.change.number;
-    const since = await readChanges(store, head, Math.max(searched ?? latest, latest - furthestRepeat), latest);
-    const earlierTry = since.find(({ id }) => id === request.id);
-    if (earlierTry) return { change: earlierTry, stored: true };
+    const recent = await readChanges(store, head, Math.max(searched ?? latest, latest - idempotencyWindow), latest);
+    const earlierAttempt = recent.find(({ id }) => id === request.id);
+    if (earlierAttempt) return { change: earlierAttempt, stored: true };
     searched = latest;
 
     if (request.exactly && latest !== request.after)
-      throw new ConflictError("other changes keep coming between the check and the commit");
-    const pending = await request.pending(await readSnapshot(fleet, request.devices, now()), fleet);
+      throw new ConflictError("another change was committed between the plan and the commit");
+    const pending = await request.prepare(await readSnapshot(fleet, request.devices, now()), fleet);
     if (isNoOp(pending)) return { change: head.change, stored: false };
     const { catalog: _, ...edits } = pending;
-    const index = await store.catalogs.store(pending);
+    const index = await store.catalogs.store(pending, head.change.index);
     const change = { number: latest + 1, id: request.id, at: now(), by: request.by, index, ...edits };
     if (await advanceHead(store, head, change)) return { change, stored: true };
     throw new WriteConflictError(keys.head);
@@ -63,11 +68,11 @@ function commitWithRetries({ store, now }: Services, request: CommitRequest): Pr
   return retry(attempt, { timeoutMs: giveUpAfterMs, minDelayMs: 10, maxDelayMs: 500, retryIf });
 }
 
-/** Drafts the act against the head and commits it, again and again if others get there first. */
+/** Prepares a change against the latest one and commits it. If another change wins the race, it prepares again. */
 export async function commit(services: Services, request: CommitRequest): Promise<Committed> {
   const committed = await commitWithRetries(services, request);
   if (committed.stored) {
-    // The change stands either way, and `sweep` finds a shard that was not told.
+    // The change is committed either way, and `sweep` finds a shard that was not notified.
     await services.queue.enqueue(shards).catch((error) => services.log.warn("could not queue a change", { error }));
   }
   return committed;

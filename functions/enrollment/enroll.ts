@@ -12,15 +12,16 @@ import { matchesPattern } from "../../core/util/wildcard.ts";
 import { commit } from "../changes/commit.ts";
 import type { Services } from "../services.ts";
 import { Fleet } from "../store/fleet.ts";
-import { claimUse, ForbiddenError, readToken, type StoredToken, settleClaim } from "./tokens.ts";
+import type { StoredToken } from "../store/items.ts";
+import { claimUse, ForbiddenError, readToken, settleClaim } from "./tokens.ts";
 
-/** The signature shows that the caller holds the key. */
-async function keyDigestOf(csr: string): Promise<string> {
+/** Verifies the request's signature, which proves that the caller has the private key. */
+async function digestPublicKey(csr: string): Promise<string> {
   try {
     const request = new Pkcs10CertificateRequest(csr);
     if (await request.verify()) return digestText(request.publicKey.toString("base64"));
   } catch {
-    // Unreadable and badly signed get the same answer.
+    // A request that cannot be parsed gets the same error as one with a bad signature.
   }
   throw new ValidationError("csr: is not a signed certificate request");
 }
@@ -37,10 +38,15 @@ function checkAllowed(token: StoredToken, { name, enrollment, declaration }: Dev
   }
 }
 
-async function admit(services: Services, request: EnrollRequest, token: StoredToken, key: string): Promise<Enrollment> {
+async function recordEnrollment(
+  services: Services,
+  request: EnrollRequest,
+  token: StoredToken,
+  key: string,
+): Promise<Enrollment> {
   const { name } = request;
   const thing = thingName(services.stack, name);
-  const { id: certificateId } = await services.registry.issue(thing, request.csr);
+  const { id: certificateId } = await services.identities.issue(thing, request.csr);
   const enrollment = { certificateId, thing, key, at: services.now() };
   const edit = { name, enrollment, properties: token.properties, facts: mergeFacts({}, request.facts) };
   let recorded: Enrollment = enrollment;
@@ -48,9 +54,9 @@ async function admit(services: Services, request: EnrollRequest, token: StoredTo
     id: randomUUID(),
     by: token.by,
     devices: [name],
-    pending: (snapshot) => {
+    prepare: (snapshot) => {
       const device = snapshot.device(name);
-      // An earlier try of the same device may have got there meanwhile.
+      // An earlier attempt by the same device may have been committed since the check above.
       recorded = device.enrollment?.key === key ? device.enrollment : enrollment;
       if (device.enrollment?.key === key) return prepareEdits(snapshot, []);
       checkAllowed(token, device);
@@ -61,13 +67,13 @@ async function admit(services: Services, request: EnrollRequest, token: StoredTo
 }
 
 /**
- * A certificate becomes active only once it is on record as the device's, so no failure leaves a stray one that works.
- * A device that asks again with the same key gets the same certificate.
+ * A certificate is activated only after it has been recorded as the device's, so a failure never leaves an untracked
+ * certificate that works. A retry with the same key gets the same certificate.
  */
 export async function enroll(services: Services, request: EnrollRequest): Promise<EnrollReply> {
   const { name, secret } = request;
   const token = await readToken(services, secret);
-  const claim = { name, key: await keyDigestOf(request.csr) };
+  const claim = { name, key: await digestPublicKey(request.csr) };
   const { device } = await (await Fleet.read(services.store)).device(name);
 
   let enrollment = device.enrollment?.key === claim.key ? device.enrollment : undefined;
@@ -75,17 +81,17 @@ export async function enroll(services: Services, request: EnrollRequest): Promis
     if (!enrollment) {
       checkAllowed(token, device);
       await claimUse(services, secret, claim);
-      enrollment = await admit(services, request, token, claim.key);
+      enrollment = await recordEnrollment(services, request, token, claim.key);
     }
   } finally {
     await settleClaim(services, secret, claim);
   }
 
-  const { pem } = await services.registry.activate(enrollment.certificateId);
+  const { pem } = await services.identities.activate(enrollment.certificateId);
   const clientId = enrolledThingName(services.stack, name, enrollment);
   return {
     certificate: pem,
-    broker: await services.registry.endpoint(),
+    broker: await services.identities.endpoint(),
     clientId,
     topics: deviceTopics(services.stack, clientId),
   };

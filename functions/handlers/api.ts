@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import { handle } from "hono/aws-lambda";
-import { operatorApp } from "../api/operator-app.ts";
+import { operatorApp } from "../api/app.ts";
 import { awsServices } from "../aws/aws-services.ts";
 import { setting } from "../aws/environment.ts";
 

@@ -1,5 +1,5 @@
 import { handle } from "hono/aws-lambda";
-import { enrollApp } from "../api/enroll-app.ts";
+import { enrollApp } from "../api/app.ts";
 import { awsServices } from "../aws/aws-services.ts";
 
 export const handler: ReturnType<typeof handle> = handle(enrollApp(awsServices()));

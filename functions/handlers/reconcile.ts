@@ -4,7 +4,7 @@ import { reconcileBatch } from "../aws/sqs-batches.ts";
 
 const services = awsServices();
 
-/** Enough to finish a page of devices and save the place. */
+/** This leaves enough time to finish a page of devices and save the cursor. */
 const reserveMs = 10_000;
 
 export const handler: SQSHandler = (event, context) =>

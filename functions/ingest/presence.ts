@@ -1,11 +1,11 @@
 import { enrolledThingName } from "../../core/protocol/topics.ts";
+import { isOnline } from "../../core/status/device-record.ts";
 import { markedOffline, type PresenceEvent, withPresenceEvent, withWill } from "../../core/status/presence.ts";
-import { isOnline } from "../../core/views/device-view.ts";
 import { firstResendMs } from "../reconcile/deliver.ts";
 import type { Services } from "../services.ts";
-import { type StoredRecord, updateStatus } from "../store/devices.ts";
+import type { StoredRecord } from "../store/device-record.ts";
+import { updateStatus } from "../store/devices.ts";
 import { keys } from "../store/keys.ts";
-import type { ConnectionCheck } from "../store/shard-items.ts";
 import { WriteConflictError } from "../store/table.ts";
 
 export async function ingestWill({ store, now }: Services, record: StoredRecord, nonce: string): Promise<void> {
@@ -16,7 +16,7 @@ export function requestConnectionCheck({ store, now }: Services, device: string,
   return store.table.put(keys.connectionCheck(device), {
     resends: 0,
     dueAt: now() + afterMs,
-  } satisfies ConnectionCheck);
+  });
 }
 
 export async function ingestPresenceEvent(
@@ -34,14 +34,14 @@ export async function ingestPresenceEvent(
  * online, because it could be out of date by then. Only a report does that.
  */
 export async function checkConnection(
-  { store, registry, stack, now }: Services,
+  { store, identities, stack, now }: Services,
   record: StoredRecord,
 ): Promise<boolean> {
   const { name, enrollment } = record.device;
   if (!enrollment) return false;
-  const isConnected = (await registry.isConnected(enrolledThingName(stack, name, enrollment))) ?? isOnline(record);
+  const isConnected = (await identities.isConnected(enrolledThingName(stack, name, enrollment))) ?? isOnline(record);
   if (!isConnected && isOnline(record)) {
-    const key = keys.part(name, "status");
+    const key = keys.status(name);
     // A status that has changed meanwhile may be newer than the broker's answer.
     if (!(await store.table.putIfMatch(key, markedOffline(record.status, now()), record.etags.status)))
       throw new WriteConflictError(key);

@@ -1,23 +1,22 @@
 import type { DependencyCondition } from "../../core/documents/workload/policies.ts";
-import { protocolVersion } from "../../core/protocol/messages.ts";
+import { meetsDependency } from "../../core/protocol/condition.ts";
+import { protocolVersion } from "../../core/protocol/envelope.ts";
+import { currentStatus } from "../../core/status/device-record.ts";
 import type { WorkloadStatus } from "../../core/status/device-status.ts";
-import { currentStatus } from "../../core/views/device-view.ts";
 import { sendMessage } from "../messaging/send.ts";
 import type { Services } from "../services.ts";
 import { Fleet } from "../store/fleet.ts";
 
-function meets(reported: WorkloadStatus | undefined, condition: DependencyCondition): boolean {
-  if (!reported || reported.lacks) return false;
-  if (condition === "healthy") return reported.state === "running" && (reported.health ?? "healthy") === "healthy";
-  // From afar, a moment of running could be missed, so to have started is enough.
-  if (condition === "running")
-    return reported.state === "running" || reported.state === "succeeded" || reported.exit !== undefined;
-  return reported.state === condition;
+function isMet(row: WorkloadStatus | undefined, condition: DependencyCondition): boolean {
+  if (!row) return false;
+  // Another device could miss a short run, so for `running` it is enough that the workload has started.
+  const hasRun = !row.lacks && (row.state === "succeeded" || row.exit !== undefined);
+  return meetsDependency(row, condition) || (condition === "running" && hasRun);
 }
 
 /**
- * Tells a waiting workload which of its dependencies on other devices hold. The fleet is read as of the head, so a
- * change that moves both ends is never answered from the old inputs.
+ * Tells a waiting workload which of its dependencies on other devices are met. The fleet is read as of the latest
+ * change, so if one change updates both workloads, the answer is never based on the old inputs.
  */
 export async function answerDependencies(
   services: Services,
@@ -32,7 +31,7 @@ export async function answerDependencies(
   const met: string[] = [];
   for (const [dependency, condition] of Object.entries(placement.resolved.settings.dependsOn ?? {})) {
     const [other = "", name] = dependency.split("/");
-    if (name && meets(currentStatus(await fleet.device(other), name), condition)) met.push(dependency);
+    if (name && isMet(currentStatus(await fleet.device(other), name), condition)) met.push(dependency);
   }
   await sendMessage(services, record.device, { v: protocolVersion, type: "dependencies", workload, hash, met });
 }

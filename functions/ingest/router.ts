@@ -5,12 +5,15 @@ import { decode } from "../../core/util/json.ts";
 import { storeChunk } from "../logs/logs.ts";
 import { answerLogin } from "../registry-auth/logins.ts";
 import type { Services } from "../services.ts";
-import { readDevice, type StoredRecord } from "../store/devices.ts";
+import type { StoredRecord } from "../store/device-record.ts";
+import { readDevice } from "../store/devices.ts";
 import { ingestPresenceEvent, ingestWill } from "./presence.ts";
 import { answerDependencies } from "./remote-dependencies.ts";
 import { ingestReport } from "./report.ts";
 
-/** What the two IoT rules put on the queue. All but `payload` is the broker's word, and not the device's. */
+/**
+ * What the two IoT rules put on the queue. The broker sets every field but `payload`, so a device cannot forge them.
+ */
 export const IngestEvent = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("report"), topic: z.string(), payload: z.base64() }),
   z.object({
@@ -43,7 +46,7 @@ async function ingestMessage(services: Services, name: string, thing: string, me
     : ingestReport(services, record, message);
 }
 
-/** Throws only where another try may help. */
+/** Throws only if a retry may succeed. Invalid messages are logged and dropped. */
 export async function ingest(services: Services, event: IngestEvent): Promise<void> {
   if (event.kind === "presence") {
     const { clientId, eventType, versionNumber: version, timestamp } = event;
@@ -57,5 +60,5 @@ export async function ingest(services: Services, event: IngestEvent): Promise<vo
   const name = deviceNameFromThing(services.stack, thing);
   const message = decode(DeviceMessage, Buffer.from(event.payload, "base64").toString());
   if (name && message) await ingestMessage(services, name, thing, message);
-  else services.log.warn("ignored a message of no known kind", { topic: event.topic });
+  else services.log.warn("ignored a message of an unknown kind", { topic: event.topic });
 }

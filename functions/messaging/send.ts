@@ -1,8 +1,12 @@
 import type { Device } from "../../core/catalog/device.ts";
-import { encodeTarget, targetMessage } from "../../core/protocol/encode.ts";
+import { DeviceError } from "../../core/catalog/device-error.ts";
+import { encodeSpec } from "../../core/protocol/encode.ts";
 import type { CloudMessage } from "../../core/protocol/messages.ts";
 import { deviceTopics, enrolledThingName } from "../../core/protocol/topics.ts";
-import type { TargetState } from "../../core/target/apply-change.ts";
+import type { DeviceRecord } from "../../core/status/device-record.ts";
+import { isDamaged } from "../../core/status/device-record.ts";
+import { toDeviceSpec } from "../../core/target/sections.ts";
+import type { TargetState } from "../../core/target/target-state.ts";
 import { readSecret } from "../secrets/secrets.ts";
 import type { Services } from "../services.ts";
 
@@ -17,17 +21,26 @@ async function send(
   for (const payload of payloads) await broker.publish(topic, payload);
 }
 
-export async function sendTarget(services: Services, device: Device, target: TargetState): Promise<void> {
+/** Throws a DeviceError if one of the device's secrets cannot be decrypted. */
+export async function sendSpec(services: Services, device: Device, target: TargetState): Promise<void> {
   const secrets: Record<string, string> = {};
   for (const use of target.placements.flatMap(({ resolved }) => resolved.secrets)) {
     const value = await readSecret(services, use);
     if (value) secrets[use.version] = value.toString("base64");
+    else
+      services.log.error("a target uses a secret that has been deleted", { device: device.name, secret: use.secret });
   }
-  await send(
-    services,
-    device,
-    encodeTarget(targetMessage(target, Object.keys(secrets).length > 0 ? secrets : undefined)),
-  );
+  const spec = toDeviceSpec(target, Object.keys(secrets).length > 0 ? secrets : undefined);
+  await send(services, device, encodeSpec(spec));
+}
+
+/** Sends the stored spec again. A device that cannot be sent one is skipped, because `reconcile` retries it. */
+export async function resendSpec(services: Services, record: DeviceRecord): Promise<void> {
+  if (isDamaged(record)) return;
+  await sendSpec(services, record.device, record.target).catch((error) => {
+    if (!(error instanceof DeviceError)) throw error;
+    services.log.error("could not send a spec", { device: record.device.name, error });
+  });
 }
 
 export function sendMessage(services: Services, device: Device, message: CloudMessage): Promise<void> {

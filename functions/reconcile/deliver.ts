@@ -1,13 +1,16 @@
 import type { Enrollment } from "../../core/catalog/device.ts";
-import { syncState } from "../../core/status/device-status.ts";
-import type { DeviceState, TargetState } from "../../core/target/apply-change.ts";
+import { DeviceError } from "../../core/catalog/device-error.ts";
+import { isInSync } from "../../core/status/device-record.ts";
+import type { DeviceState } from "../../core/target/apply-change.ts";
+import type { TargetState } from "../../core/target/target-state.ts";
 import { requestRevocation, revokeEarlierCertificates } from "../enrollment/revocations.ts";
-import { sendTarget } from "../messaging/send.ts";
+import { sendSpec } from "../messaging/send.ts";
 import type { Services } from "../services.ts";
-import type { StoredDevice, StoredRecord } from "../store/devices.ts";
-import { type DevicePart, keys } from "../store/keys.ts";
-import type { PendingDelivery } from "../store/shard-items.ts";
-import { toStored } from "../store/stored-target.ts";
+import type { StoredRecord } from "../store/device-record.ts";
+import type { TypedKey } from "../store/item-kind.ts";
+import type { PendingDelivery } from "../store/items.ts";
+import { keys } from "../store/keys.ts";
+import { toStoredTarget } from "../store/stored-target.ts";
 import { WriteConflictError } from "../store/table.ts";
 
 export const firstResendMs = 60_000;
@@ -19,36 +22,50 @@ export function newDelivery({ now }: Services, { revision }: TargetState): Pendi
 export type Delivery = {
   stored: StoredRecord;
   next: DeviceState;
-  /** Enrollments that ended on the way to `next`, as the device was deleted or replaced. */
-  released: readonly Enrollment[];
-  /** An earlier try may have stored this target and died before it published. */
-  repeated: boolean;
+  /** The enrollments that ended on the way to `next`, because the device was deleted or replaced. */
+  endedEnrollments: readonly Enrollment[];
+  /** An earlier attempt may have stored this target and died before it published the spec. */
+  mayBeRetry: boolean;
 };
 
 /**
- * Makes a device's new state real. The order lets any step be the last: the open item is there before a target can
- * need resending, and the device goes last, so that until all else is done a new try sees the same work.
+ * Stores a device's new state and sends its spec. A crash after any step is safe, because of their order:
+ *
+ * 1. The pending delivery, so that `sweep` resends whatever is stored later.
+ * 2. The target.
+ * 3. The spec is published.
+ * 4. The device. Until this is written, a retry finds the same work to do.
+ *
+ * Returns the error if the state was stored but the spec could not be built.
  */
-export async function deliver(services: Services, { stored, next, released, repeated }: Delivery): Promise<void> {
-  const { store } = services;
+export async function deliver(
+  services: Services,
+  { stored, next, endedEnrollments, mayBeRetry }: Delivery,
+): Promise<DeviceError | undefined> {
+  const { table } = services.store;
   const { device, target } = next;
-  const write = async (part: DevicePart, body: unknown): Promise<void> => {
-    const key = keys.part(device.name, part);
-    if (!(await store.table.putIfMatch(key, body, stored.etags[part]))) throw new WriteConflictError(key);
+  const write = async <T>(key: TypedKey<T>, body: T, etag: string | undefined): Promise<void> => {
+    if (!(await table.putIfMatch(key, body, etag))) throw new WriteConflictError(key);
   };
 
-  for (const enrollment of released) await requestRevocation(services, device.name, enrollment);
-  if (device.enrollment && device.enrollment.certificateId !== stored.device.enrollment?.certificateId) {
-    await revokeEarlierCertificates(services, device.name);
-  }
+  for (const enrollment of endedEnrollments) await requestRevocation(services, device.name, enrollment);
+  const isNewlyEnrolled =
+    device.enrollment && device.enrollment.certificateId !== stored.device.enrollment?.certificateId;
+  if (isNewlyEnrolled) await revokeEarlierCertificates(services, device.name);
 
-  const revised = target.revision !== stored.target.revision;
-  if (revised && device.enrollment) {
-    await store.table.put(keys.open(device.name), newDelivery(services, target), target.revision);
+  const isRevised = target.revision !== stored.target.revision;
+  if (isRevised && device.enrollment)
+    await table.put(keys.pendingDelivery(device.name), newDelivery(services, target), target.revision);
+  if (target !== stored.target)
+    await write(keys.target(device.name), toStoredTarget(target, next.targetAt), stored.etags.target);
+  let sendError: DeviceError | undefined;
+  if (device.enrollment && (isRevised || (mayBeRetry && !isInSync({ status: stored.status, target })))) {
+    await sendSpec(services, device, target).catch((error) => {
+      if (!(error instanceof DeviceError)) throw error;
+      sendError = error;
+    });
   }
-  if (target !== stored.target) await write("target", toStored(target, next.targetAt));
-  if (device.enrollment && (revised || (repeated && syncState(stored.status.report, target) !== "current"))) {
-    await sendTarget(services, device, target);
-  }
-  if (device !== stored.device) await write("device", { ...device, change: next.deviceAt } satisfies StoredDevice);
+  if (device !== stored.device)
+    await write(keys.device(device.name), { ...device, change: next.deviceAt }, stored.etags.device);
+  return sendError;
 }

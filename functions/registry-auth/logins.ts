@@ -1,12 +1,15 @@
 import { ecrLogin } from "../../core/documents/workload/secrets.ts";
-import { protocolVersion } from "../../core/protocol/messages.ts";
+import { protocolVersion } from "../../core/protocol/envelope.ts";
 import { own } from "../../core/util/records.ts";
 import { sendMessage } from "../messaging/send.ts";
 import { readSecret } from "../secrets/secrets.ts";
 import type { Services } from "../services.ts";
 import { readDevice } from "../store/devices.ts";
 
-/** A login is sent when a pull needs it, as ECR's last twelve hours, and only for a registry that the target uses. */
+/**
+ * Logins are sent on request and not with the spec, because ECR's expire after twelve hours. A device gets only the
+ * logins for registries that its target uses.
+ */
 export async function answerLogin(services: Services, name: string, registry: string): Promise<void> {
   const { device, target } = await readDevice(services.store, name);
   if (!device.enrollment) return;

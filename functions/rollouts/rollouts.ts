@@ -1,32 +1,23 @@
 import { randomUUID } from "node:crypto";
-import { isActive, type Rollout } from "../../core/catalog/rollout-state.ts";
+import type { Rollout } from "../../core/catalog/rollout-state.ts";
+import { isActive } from "../../core/catalog/rollout-state.ts";
 import { prepareEdits } from "../../core/change/pending-change.ts";
 import { prepareRolloutStep } from "../../core/change/prepare-rollout.ts";
 import { decide } from "../../core/rollout/decide.ts";
-import { type DeviceRolloutStatus, rolloutStatusEvaluator } from "../../core/rollout/device-stage.ts";
-import { type RolloutView, rolloutView } from "../../core/rollout/view.ts";
+import type { DeviceRolloutStatus } from "../../core/rollout/device-stage.ts";
+import { rolloutStatusEvaluator } from "../../core/rollout/device-stage.ts";
+import type { RolloutView } from "../../core/rollout/view.ts";
+import { rolloutView } from "../../core/rollout/view.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import { own } from "../../core/util/records.ts";
 import { commit } from "../changes/commit.ts";
 import type { Services } from "../services.ts";
-import { readHead } from "../store/changes.ts";
+import { readCatalog } from "../store/changes.ts";
+import { allDevices } from "../store/devices.ts";
 import { Fleet } from "../store/fleet.ts";
 
-async function readDeviceStatuses(
-  fleet: Fleet,
-  name: string,
-  rollout: Rollout,
-  now: number,
-): Promise<DeviceRolloutStatus[]> {
-  const statuses: DeviceRolloutStatus[] = [];
-  const view = rolloutStatusEvaluator(fleet.catalog, name, rollout, now);
-  let page: string | undefined;
-  do {
-    const { items, next } = await fleet.page({ names: [], only: false }, page, view);
-    for (const item of items) statuses.push(item);
-    page = next;
-  } while (page !== undefined);
-  return statuses;
+function readDeviceStatuses(fleet: Fleet, name: string, rollout: Rollout, now: number): Promise<DeviceRolloutStatus[]> {
+  return fleet.collect(allDevices, rolloutStatusEvaluator(fleet.catalog, name, rollout, now));
 }
 
 async function advance(services: Services, name: string): Promise<void> {
@@ -38,47 +29,42 @@ async function advance(services: Services, name: string): Promise<void> {
   if (decision.type === "wait") return;
 
   const { revisionDigest } = rollout.rollbackTarget;
-  const rollbackTarget =
-    typeof revisionDigest === "string"
-      ? (await services.store.catalogs.revisions([revisionDigest])).get(revisionDigest)
-      : revisionDigest;
+  const previous =
+    typeof revisionDigest === "string" ? await services.store.catalogs.revision(revisionDigest) : revisionDigest;
   await commit(services, {
     id: randomUUID(),
     by: "drover",
     devices: [],
-    // Another function, or a person, may have moved it meanwhile.
-    pending: (snapshot) =>
+    // Another function or an operator may have changed the rollout since it was read, which voids the decision.
+    prepare: (snapshot) =>
       sameValue(own(snapshot.catalog.rollouts, name), rollout)
-        ? prepareRolloutStep(snapshot, name, rollout, decision, rollbackTarget)
+        ? prepareRolloutStep(snapshot, name, rollout, decision, previous)
         : prepareEdits(snapshot, []),
   });
 }
 
-/** Takes each running rollout one step on, if it can go. With none running it costs one read. */
+/** Advances each running rollout by one step, if it is ready for one. With no running rollout, this costs one read. */
 export async function advanceRollouts(services: Services): Promise<void> {
-  const { store, log } = services;
-  const { rollouts } = await store.catalogs.at((await readHead(store)).change.index);
-  for (const [name, { state }] of Object.entries(rollouts)) {
+  for (const [name, { state }] of Object.entries((await readCatalog(services.store)).rollouts)) {
     if (state !== "running") continue;
     await advance(services, name).catch((error) =>
-      log.error("could not advance a rollout", { deployment: name, error }),
+      services.log.error("could not advance a rollout", { deployment: name, error }),
     );
   }
 }
 
-export async function viewRollouts(
+export async function listRollouts(
   { store, now }: Services,
-  names: readonly string[] | undefined,
-): Promise<RolloutView[]> {
-  const asOf = now();
+  { names }: { names?: string[] },
+): Promise<{ items: RolloutView[] }> {
+  const readAt = now();
   const fleet = await Fleet.read(store);
-  const views: RolloutView[] = [];
-  for (const [name, rollout] of Object.entries(fleet.catalog.rollouts).filter(
-    ([name]) => names?.includes(name) ?? true,
-  )) {
-    views.push(
-      rolloutView(name, rollout, isActive(rollout) ? await readDeviceStatuses(fleet, name, rollout, asOf) : []),
+  const items: RolloutView[] = [];
+  for (const [name, rollout] of Object.entries(fleet.catalog.rollouts)) {
+    if (names && !names.includes(name)) continue;
+    items.push(
+      rolloutView(name, rollout, isActive(rollout) ? await readDeviceStatuses(fleet, name, rollout, readAt) : []),
     );
   }
-  return views;
+  return { items };
 }

@@ -4,8 +4,8 @@ export type TableClient = Pick<DynamoDBClient, "send">;
 
 export type Key = { pk: string; sk: string };
 
-/** An item or a key as DynamoDB's protocol has it. */
+/** An item or a key in DynamoDB's wire format. */
 export type Attributes = Record<string, AttributeValue>;
 
 export const toAttributes = ({ pk, sk }: Key): Attributes => ({ pk: { S: pk }, sk: { S: sk } });
-export const keyOf = ({ pk, sk }: Attributes = {}): Key => ({ pk: pk?.S ?? "", sk: sk?.S ?? "" });
+export const toKey = ({ pk, sk }: Attributes = {}): Key => ({ pk: pk?.S ?? "", sk: sk?.S ?? "" });

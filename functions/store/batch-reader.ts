@@ -2,7 +2,7 @@ import { BatchGetItemCommand } from "@aws-sdk/client-dynamodb";
 import DataLoader from "dataloader";
 import { retry } from "../../core/util/retry.ts";
 import type { Attributes, Key, TableClient } from "./attributes.ts";
-import { keyOf, toAttributes } from "./attributes.ts";
+import { toAttributes, toKey } from "./attributes.ts";
 
 const keyId = ({ pk, sk }: Key): string => `${pk}\n${sk}`;
 
@@ -45,7 +45,7 @@ export class BatchReader {
   async #readSome(Keys: Attributes[], found: Map<string, Attributes>): Promise<Attributes[]> {
     const RequestItems = { [this.table]: { Keys, ConsistentRead: true } };
     const reply = await this.client.send(new BatchGetItemCommand({ RequestItems }));
-    for (const item of reply.Responses?.[this.table] ?? []) found.set(keyId(keyOf(item)), item);
+    for (const item of reply.Responses?.[this.table] ?? []) found.set(keyId(toKey(item)), item);
     const unprocessed = reply.UnprocessedKeys?.[this.table]?.Keys ?? [];
     if (unprocessed.length === Keys.length) throw new NothingProcessedError("DynamoDB processed no key of a batch");
     return unprocessed;

@@ -1,15 +1,17 @@
 import type { Catalog } from "../../core/catalog/catalog.ts";
 import type { Change } from "../../core/catalog/change.ts";
-import { type PreparedChange, toPreparedChange } from "../../core/target/apply-change.ts";
+import type { PreparedChange } from "../../core/target/apply-change.ts";
+import { toPreparedChange } from "../../core/target/apply-change.ts";
+import { NotFoundError } from "../../core/util/errors.ts";
 import { emptyIndex } from "./catalogs.ts";
+import type { StoredRecord } from "./device-record.ts";
 import { keys, ranges } from "./keys.ts";
 import type { Store } from "./store.ts";
-import type { Item } from "./table.ts";
 
-/** The head item is the latest change itself, so that one write both records and commits it. */
+/** The head item is the latest change itself, so that one conditional write both records and commits a change. */
 export type Head = { change: Change; etag?: string };
 
-const beginning: Change = {
+const beforeFirstChange: Change = {
   number: 0,
   id: "",
   at: 0,
@@ -20,30 +22,34 @@ const beginning: Change = {
   scope: [],
 };
 
-export function toHead(item: Item<Change> | undefined): Head {
-  return { change: item?.body ?? beginning, etag: item?.etag };
-}
-
 export async function readHead({ table }: Store): Promise<Head> {
-  return toHead(await table.get<Change>(keys.head));
+  const item = await table.get(keys.head);
+  return { change: item?.body ?? beforeFirstChange, etag: item?.etag };
 }
 
-/** Makes `change` the head, unless someone else has moved it. The old head is filed under its number first. */
+/** Archives the old head under its number, and then replaces it. Returns false if another change got there first. */
 export async function advanceHead({ table }: Store, head: Head, change: Change): Promise<boolean> {
   if (head.etag) await table.put(keys.change(head.change.number), head.change);
-  return (await table.putIfMatch(keys.head, change, head.etag)) !== undefined;
+  return table.putIfMatch(keys.head, change, head.etag);
 }
 
-/** The changes after `after`, up to and with `last`. */
+/** Returns the changes after `after`, up to and including `last`. */
 export async function readChanges({ table }: Store, head: Head, after: number, last: number): Promise<Change[]> {
-  const lastFiled = Math.min(last, head.change.number - 1);
-  const filed = after < lastFiled ? await table.all<Change>(ranges.changes(after + 1, lastFiled)) : [];
-  const changes = filed.map(({ body }) => body);
+  const lastArchived = Math.min(last, head.change.number - 1);
+  const archived = after < lastArchived ? await table.all(ranges.changes(after + 1, lastArchived)) : [];
+  const changes = archived.map(({ body }) => body);
   if (after < head.change.number && last >= head.change.number) changes.push(head.change);
-  if (changes.length < Math.min(last, head.change.number) - after) {
-    throw new Error(`the table lacks some of changes ${after + 1} to ${last}`);
-  }
+  if (changes.length < Math.min(last, head.change.number) - after)
+    throw new Error(`some of changes ${after + 1} to ${last} are missing from the table`);
   return changes;
+}
+
+export async function requireChange(store: Store, head: Head, number: number): Promise<Change> {
+  const [change] = number >= 1 ? await readChanges(store, head, number - 1, number) : [];
+  if (change) return change;
+  throw new NotFoundError(
+    `there is no change ${number}; the last is ${head.change.number}, and "drover history" lists them`,
+  );
 }
 
 export function loadPreparedChanges({ catalogs }: Store, changes: readonly Change[]): Promise<PreparedChange[]> {
@@ -53,4 +59,22 @@ export function loadPreparedChanges({ catalogs }: Store, changes: readonly Chang
 export async function catalogAt(store: Store, head: Head, number: number): Promise<Catalog> {
   const [change] = number > 0 ? await readChanges(store, head, number - 1, number) : [];
   return store.catalogs.at(change?.index ?? emptyIndex);
+}
+
+export async function readCatalog(store: Store): Promise<Catalog> {
+  return store.catalogs.at((await readHead(store)).change.index);
+}
+
+/** Returns the changes up to `cursor` that a device has missed, because its shard went on after the device failed. */
+export async function readMissedChanges(
+  store: Store,
+  head: Head,
+  { device, failure }: StoredRecord,
+  cursor: number,
+): Promise<PreparedChange[]> {
+  const missed = failure ? await readChanges(store, head, failure.body.after, cursor) : [];
+  return loadPreparedChanges(
+    store,
+    missed.filter(({ scope }) => scope === "all" || scope.includes(device.name)),
+  );
 }

@@ -1,64 +1,29 @@
-import { type Device, unknownDevice } from "../../core/catalog/device.ts";
 import type { StoredStatus } from "../../core/status/device-status.ts";
-import { initialTargetState } from "../../core/target/apply-change.ts";
-import { sortedUnique } from "../../core/util/records.ts";
-import type { DeviceRecord } from "../../core/views/device-view.ts";
-import { type DevicePart, deviceNameFromKey, keys, ranges, shardFor } from "./keys.ts";
+import { groupBy, sortedUnique } from "../../core/util/records.ts";
+import type { StoredRecord } from "./device-record.ts";
+import { parseRecord } from "./device-record.ts";
+import type { RawItem } from "./item-kind.ts";
+import { deviceNameFromKey, keys, ranges, shardFor } from "./keys.ts";
 import type { Store } from "./store.ts";
-import { fromStored, type StoredTarget } from "./stored-target.ts";
-import type { Item } from "./table.ts";
-
-export type StoredDevice = Device & { change: number };
-
-/** A device as the table has it, with the tags that a write must name. One without items reads as `gone`. */
-export type StoredRecord = DeviceRecord & { etags: Partial<Record<DevicePart, string>> };
 
 const devicesPerPage = 100;
-const namedPerPage = 16;
+const namedDevicesPerPage = 16;
 
-async function recordsOf(
-  store: Store,
-  names: readonly string[],
-  items: readonly Item<unknown>[],
-): Promise<StoredRecord[]> {
-  const bySortKey = new Map(items.map((item) => [item.key.sk, item]));
-  const parts = names.map((name) => {
-    const part = <T>(kind: DevicePart): Item<T> | undefined =>
-      bySortKey.get(keys.part(name, kind).sk) as Item<T> | undefined;
-    return {
-      name,
-      device: part<StoredDevice>("device"),
-      target: part<StoredTarget>("target"),
-      status: part<StoredStatus>("status"),
-    };
-  });
-  const revisionDigests = parts.flatMap(
-    ({ target }) => target?.body.placements.map(({ revisionDigest }) => revisionDigest) ?? [],
-  );
-  const revisions = await store.catalogs.revisions(revisionDigests);
-  return parts.map(({ name, device, target, status }) => {
-    const { change: deviceAt, ...fields } = device?.body ?? { ...unknownDevice(name), change: 0 };
-    return {
-      device: fields,
-      deviceAt,
-      target: target ? fromStored(target.body, revisions) : initialTargetState,
-      targetAt: target?.body.change ?? 0,
-      status: status?.body ?? {},
-      etags: { device: device?.etag, target: target?.etag, status: status?.etag },
-    };
-  });
-}
-
-/** A query, and not a batch: it reads the device before its target, the reverse of the order they are written in. */
+/** A query reads the device before its target, which is the reverse of the order in which they are written. */
 export async function readDevice(store: Store, name: string): Promise<StoredRecord> {
-  const [record] = await recordsOf(store, [name], await store.table.all(ranges.device(name)));
-  return record as StoredRecord;
+  return parseRecord(store, name, await store.table.allRaw(ranges.device(name)));
 }
 
-/** Which devices to read: only the named ones, or all that are stored and also the named ones. */
+/** Selects either `only` the named devices, or every stored device and the named ones too. */
 export type Selection = { names: readonly string[]; only: boolean };
 
-/** The next of a shard's devices by name. `next` is the following page's `after`. */
+export const allDevices: Selection = { names: [], only: false };
+
+export function selectDevices(names: readonly string[] | undefined): Selection {
+  return names ? { names, only: true } : allDevices;
+}
+
+/** Reads the shard's next devices in order of name. `next` is the `after` of the following page. */
 export async function readShardPage(
   store: Store,
   shard: number,
@@ -67,35 +32,36 @@ export async function readShardPage(
 ): Promise<{ records: StoredRecord[]; next?: string }> {
   const named = sortedUnique(selection.names.filter((name) => name > after && shardFor(name) === shard));
   if (selection.only) {
-    const names = named.slice(0, namedPerPage);
+    const names = named.slice(0, namedDevicesPerPage);
     const records = await Promise.all(names.map((name) => readDevice(store, name)));
     return { records, next: named.length > names.length ? names.at(-1) : undefined };
   }
 
-  const range = ranges.devicesAfter(shard, after);
-  const items: Item<unknown>[] = [];
+  const items: RawItem[] = [];
   let last: string | undefined;
   let stored: string[];
   do {
-    const page = await store.table.page(range, 3 * devicesPerPage, last);
+    const page = await store.table.rawPage(ranges.devicesAfter(shard, after), 3 * devicesPerPage, last);
     items.push(...page.items);
     last = page.last;
-    // A page may end between the items of a device, so its last device is left to the next.
+    // A page may end between the items of one device, so its last device is left for the next page.
     stored = sortedUnique(items.map(({ key }) => deviceNameFromKey(key))).slice(0, last === undefined ? undefined : -1);
   } while (last !== undefined && stored.length === 0);
   const next = last === undefined ? undefined : stored.at(-1);
   const names = sortedUnique([...stored, ...named.filter((name) => next === undefined || name <= next)]);
-  return { records: await recordsOf(store, names, items), next };
+  const byDevice = groupBy(items, ({ key }) => deviceNameFromKey(key));
+  return { records: await Promise.all(names.map((name) => parseRecord(store, name, byDevice.get(name) ?? []))), next };
 }
 
-/** Applies `change` to the status that was read, or to a later one if another writer got there first. */
+/** Applies `modify` to the status that was read or, if another writer has changed it since, to the current one. */
 export async function updateStatus(
   { table }: Store,
   record: StoredRecord,
-  change: (status: StoredStatus) => StoredStatus,
+  modify: (status: StoredStatus) => StoredStatus,
 ): Promise<StoredStatus> {
-  const key = keys.part(record.device.name, "status");
-  const status = change(record.status);
+  if (record.newerStatus) throw record.newerStatus;
+  const key = keys.status(record.device.name);
+  const status = modify(record.status);
   if (status === record.status || (await table.putIfMatch(key, status, record.etags.status))) return status;
-  return table.update<StoredStatus>(key, (current) => change(current ?? {}));
+  return table.update(key, (current) => modify(current ?? {}));
 }

@@ -2,36 +2,49 @@ import pLimit from "p-limit";
 import * as z from "zod";
 import type { Page } from "../../core/api/schemas.ts";
 import type { Catalog } from "../../core/catalog/catalog.ts";
-import type { Change } from "../../core/catalog/change.ts";
+import type { DeviceRecord } from "../../core/status/device-record.ts";
+import { isDamaged } from "../../core/status/device-record.ts";
 import { sinceEnrollment } from "../../core/status/device-status.ts";
-import { applyChange, type PreparedChange } from "../../core/target/apply-change.ts";
-import { ValidationError } from "../../core/util/errors.ts";
+import type { DeviceState, PreparedChange } from "../../core/target/apply-change.ts";
+import { applyChange, stateAfterDeletion } from "../../core/target/apply-change.ts";
+import { errorMessage, ValidationError } from "../../core/util/errors.ts";
 import { decode } from "../../core/util/json.ts";
-import type { DeviceRecord } from "../../core/views/device-view.ts";
-import { type Head, loadPreparedChanges, readChanges, toHead } from "./changes.ts";
-import { readDevice, readShardPage, type Selection } from "./devices.ts";
+import type { Head } from "./changes.ts";
+import { loadPreparedChanges, readChanges, readHead, readMissedChanges } from "./changes.ts";
+import type { StoredRecord } from "./device-record.ts";
+import type { Selection } from "./devices.ts";
+import { readDevice, readShardPage } from "./devices.ts";
 import { keys, shardFor, shards } from "./keys.ts";
-import type { Cursor } from "./shard-items.ts";
 import type { Store } from "./store.ts";
-import type { Item } from "./table.ts";
 
-/** Half of what a Lambda may answer with, as the reply is escaped once more on its way. */
-export const replyBytes = 3_000_000;
+/** Half of Lambda's limit on a response, because the reply is escaped once more on its way. */
+export const maxReplyBytes = 3_000_000;
 
-/** For each shard the last device given out, or null once it is finished. */
-const Places = z.array(z.string().nullable()).length(shards.length);
+/** A page token. For each shard it has the last device that was returned, or null if the shard is finished. */
+const PageToken = z.array(z.string().nullable()).length(shards.length);
 
-export async function readPositions({ table }: Store): Promise<{ head: Head; cursors: number[] }> {
-  const [head, ...cursors] = await table.getMany([keys.head, ...shards.map(keys.cursor)]);
-  return {
-    head: toHead(head as Item<Change> | undefined),
-    cursors: cursors.map((item) => (item as Item<Cursor> | undefined)?.body.change ?? 0),
-  };
+export async function readPositions(store: Store): Promise<{ head: Head; cursors: number[] }> {
+  const [head, ...cursors] = await Promise.all([
+    readHead(store),
+    ...shards.map((shard) => store.table.get(keys.cursor(shard))),
+  ]);
+  return { head, cursors: cursors.map((item) => item?.body.change ?? 0) };
+}
+
+/** Runs a pure function of one device. If it throws, the device's own data is to blame, and `recover` gets the error. */
+function isolated<T>(record: DeviceRecord, task: (record: DeviceRecord) => T, recover: (record: DeviceRecord) => T): T {
+  try {
+    return task(record);
+  } catch (error) {
+    // The declaration is the only part of a device that is evaluated, so it is left out of the second attempt.
+    const device = { ...record.device, declaration: undefined };
+    return recover({ ...record, device, error: { reason: "ComputeFailed", message: errorMessage(error) } });
+  }
 }
 
 /**
- * The fleet as of the head. Changes that `reconcile` has yet to store are folded in on reading, by the same function,
- * so a command sees the effect of the one before it however far behind the queue is.
+ * A read of the fleet as of the latest change. Changes that `reconcile` has not stored yet are applied while reading,
+ * so a command sees the effect of the previous one however far behind the queue is.
  */
 export class Fleet {
   private constructor(
@@ -39,27 +52,41 @@ export class Fleet {
     readonly head: Head,
     readonly catalog: Catalog,
     private readonly cursors: readonly number[],
-    private readonly pending: readonly PreparedChange[],
+    private readonly unreconciled: readonly PreparedChange[],
   ) {}
 
   static async read(store: Store): Promise<Fleet> {
     const { head, cursors } = await readPositions(store);
-    const pending = await loadPreparedChanges(
+    const changes = await readChanges(store, head, Math.min(...cursors), head.change.number);
+    return new Fleet(
       store,
-      await readChanges(store, head, Math.min(...cursors), head.change.number),
+      head,
+      await store.catalogs.at(head.change.index),
+      cursors,
+      await loadPreparedChanges(store, changes),
     );
-    return new Fleet(store, head, await store.catalogs.at(head.change.index), cursors, pending);
   }
 
   hasReconciled(change: number): boolean {
     return this.cursors.every((cursor) => cursor >= change);
   }
 
-  #upToDate(record: DeviceRecord): DeviceRecord {
-    const cursor = this.cursors[shardFor(record.device.name)] ?? 0;
-    const steps = this.pending.filter(({ change }) => change > cursor);
-    const state = steps.reduce(applyChange, record);
-    return { ...state, status: sinceEnrollment(record.status, state.device.enrollment) };
+  async #upToDate(stored: StoredRecord): Promise<DeviceRecord> {
+    const { name } = stored.device;
+    const cursor = this.cursors[shardFor(name)] ?? 0;
+    const missed = isDamaged(stored) ? [] : await readMissedChanges(this.store, this.head, stored, cursor);
+    const changes = [...missed, ...this.unreconciled.filter(({ change }) => change > cursor)];
+    const withChanges = (record: DeviceRecord): DeviceRecord => ({
+      ...record,
+      ...changes.reduce<DeviceState>((state, change) => applyChange(state, change), record),
+    });
+    // The only change that can be applied to a device with unusable data is its deletion.
+    const withDeletion = (record: DeviceRecord): DeviceRecord => {
+      const deleted = stateAfterDeletion(name, changes);
+      return deleted ? withChanges({ ...deleted, status: record.status }) : record;
+    };
+    const record = isDamaged(stored) ? withDeletion(stored) : isolated(stored, withChanges, withDeletion);
+    return { ...record, status: sinceEnrollment(record.status, record.device.enrollment) };
   }
 
   async device(name: string): Promise<DeviceRecord> {
@@ -70,14 +97,14 @@ export class Fleet {
     return pLimit(32).map(names, (name) => this.device(name));
   }
 
-  /** One page of whatever `view` makes of each device. It is shown those that are `gone` too. */
+  /** Returns one page of the rows that `view` makes from each device. `view` is also given deleted devices. */
   async page<T>(selection: Selection, page: string | undefined, view: (record: DeviceRecord) => T[]): Promise<Page<T>> {
-    const places = page === undefined ? shards.map(() => "") : decode(Places, page);
-    if (!places) throw new ValidationError("page: must be the `next` of an earlier reply");
-    const unstored = selection.only ? [] : this.pending.flatMap(({ edits }) => [...edits.keys()]);
-    const wanted = { ...selection, names: [...selection.names, ...unstored] };
+    const positions = page === undefined ? shards.map(() => "") : decode(PageToken, page);
+    if (!positions) throw new ValidationError("page: must be the `next` of an earlier reply");
+    const notYetStored = selection.only ? [] : this.unreconciled.flatMap(({ edits }) => [...edits.keys()]);
+    const wanted = { ...selection, names: [...selection.names, ...notYetStored] };
     const pages = await Promise.all(
-      places.map((after, shard) => (after === null ? undefined : readShardPage(this.store, shard, wanted, after))),
+      positions.map((after, shard) => (after === null ? undefined : readShardPage(this.store, shard, wanted, after))),
     );
 
     const items: T[] = [];
@@ -85,14 +112,30 @@ export class Fleet {
     for (const [shard, read] of pages.entries()) {
       if (!read) continue;
       for (const record of read.records) {
-        const rows = view(this.#upToDate(record));
+        const rows = isolated(await this.#upToDate(record), view, view);
         bytes += Buffer.byteLength(JSON.stringify(rows));
-        if (bytes > replyBytes && items.length > 0) return { items, next: JSON.stringify(places) };
+        if (bytes > maxReplyBytes && items.length > 0) return { items, next: JSON.stringify(positions) };
         items.push(...rows);
-        places[shard] = record.device.name;
+        positions[shard] = record.device.name;
       }
-      places[shard] = read.next ?? null;
+      positions[shard] = read.next ?? null;
     }
-    return { items, next: places.every((place) => place === null) ? undefined : JSON.stringify(places) };
+    return { items, next: positions.every((position) => position === null) ? undefined : JSON.stringify(positions) };
+  }
+
+  /** Reads page after page, until there are no more or `isEnough` accepts the rows so far. */
+  async collect<T>(
+    selection: Selection,
+    view: (record: DeviceRecord) => T[],
+    isEnough?: (rows: T[]) => boolean,
+  ): Promise<T[]> {
+    const rows: T[] = [];
+    let page: string | undefined;
+    do {
+      const { items, next } = await this.page(selection, page, view);
+      for (const item of items) rows.push(item);
+      page = next;
+    } while (page !== undefined && !isEnough?.(rows));
+    return rows;
   }
 }

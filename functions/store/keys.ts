@@ -1,6 +1,10 @@
+/** Where each kind of item is stored. `docs/storage.md` has the same as a table. */
+
+import type { Change } from "../../core/catalog/change.ts";
 import { digestText } from "../../core/util/digest.ts";
 import type { Key } from "./attributes.ts";
-import type { Range } from "./table.ts";
+import type { ItemKind, Range, TypedKey, TypedRange } from "./item-kind.ts";
+import { itemKinds } from "./items.ts";
 
 export const shards: readonly number[] = Array.from({ length: 16 }, (_, shard) => shard);
 
@@ -8,64 +12,71 @@ export function shardFor(device: string): number {
   return Number.parseInt(digestText(device).charAt(0), 16) % shards.length;
 }
 
-export const deviceParts = ["device", "status", "target"] as const;
-export type DevicePart = (typeof deviceParts)[number];
+/** The items that make up a device's record, in the order of their sort keys. */
+export type DevicePart = "device" | "failure" | "status" | "target";
 
 const partition = (shard: number): string => `shard#${String(shard).padStart(2, "0")}`;
-const inShard = (device: string, sk: string): Key => ({ pk: partition(shardFor(device)), sk });
-const withPrefix = (shard: number, prefix: string): Range => ({
-  pk: partition(shard),
-  first: prefix,
-  last: `${prefix}~`,
-});
 const padded = (number: number): string => String(number).padStart(12, "0");
 
+const key = <T>(kind: ItemKind<T>, pk: string, sk: string): TypedKey<T> => ({ kind, pk, sk });
+
+const deviceKey = <T>(kind: ItemKind<T>, device: string, sk: string): TypedKey<T> =>
+  key(kind, partition(shardFor(device)), sk);
+
+// "#" sorts before every character of a name, so a device's items are adjacent, and devices are in order of name.
+const partKey = <T>(kind: ItemKind<T>, device: string, part: DevicePart): TypedKey<T> =>
+  deviceKey(kind, device, `d#${device}#${part}`);
+
+const withPrefix = (pk: string, prefix: string): Range => ({ pk, first: prefix || "#", last: `${prefix}~` });
+
+const range = <T>(kind: ItemKind<T>, pk: string, prefix = ""): TypedRange<T> => ({ kind, ...withPrefix(pk, prefix) });
+
 export const keys = {
-  head: { pk: "head", sk: "head" } satisfies Key,
-  change: (number: number): Key => ({ pk: "changes", sk: padded(number) }),
-  blob: (digest: string): Key => ({ pk: `blob#${digest}`, sk: "blob" }),
-  token: (digest: string): Key => ({ pk: "tokens", sk: digest }),
-  secret: (name: string, version: string): Key => ({ pk: `secret#${name}`, sk: version }),
-  cursor: (shard: number): Key => ({ pk: partition(shard), sk: "cursor" }),
-  // "#" sorts before every character of a name, so a device's items stay together, and devices in order of name.
-  part: (device: string, part: DevicePart): Key => inShard(device, `d#${device}#${part}`),
-  open: (device: string): Key => inShard(device, `open#${device}`),
-  log: (device: string, id: string, seq: number): Key => ({ pk: "logs", sk: `${device}#${id}#${padded(seq)}` }),
-  mark: (device: string): Key => inShard(device, `mark#${device}`),
-  connectionCheck: (device: string): Key => inShard(device, `check#${device}`),
-  revocation: (device: string, certificateId: string): Key => inShard(device, `revoke#${device}#${certificateId}`),
-  revoked: (device: string, certificateId: string): Key => inShard(device, `revoked#${device}#${certificateId}`),
+  head: key(itemKinds.change, "head", "head"),
+  change: (number: number) => key(itemKinds.change, "changes", padded(number)),
+  catalog: (digest: string) => key(itemKinds.catalog, `blob#${digest}`, "blob"),
+  deployment: (digest: string) => key(itemKinds.deployment, `blob#${digest}`, "blob"),
+  token: (digest: string) => key(itemKinds.token, "tokens", digest),
+  secret: (name: string, version: string) => key(itemKinds.secret, `secret#${name}`, version),
+  log: (device: string, id: string, seq: number) => key(itemKinds.log, "logs", `${device}#${id}#${padded(seq)}`),
+  cursor: (shard: number) => key(itemKinds.cursor, partition(shard), "cursor"),
+  device: (name: string) => partKey(itemKinds.device, name, "device"),
+  failure: (name: string) => partKey(itemKinds.failure, name, "failure"),
+  status: (name: string) => partKey(itemKinds.status, name, "status"),
+  target: (name: string) => partKey(itemKinds.target, name, "target"),
+  pendingDelivery: (name: string) => deviceKey(itemKinds.pendingDelivery, name, `open#${name}`),
+  recomputeRequest: (name: string) => deviceKey(itemKinds.recomputeRequest, name, `mark#${name}`),
+  connectionCheck: (name: string) => deviceKey(itemKinds.dueTask, name, `check#${name}`),
+  reconcileRetry: (name: string) => deviceKey(itemKinds.dueTask, name, `retry#${name}`),
+  revocation: (name: string, certificateId: string) =>
+    deviceKey(itemKinds.revocation, name, `revoke#${name}#${certificateId}`),
+  revoked: (name: string, certificateId: string) =>
+    deviceKey(itemKinds.revocation, name, `revoked#${name}#${certificateId}`),
 };
 
 export const ranges = {
-  changes: (first: number, last: number): Range => ({
+  changes: (first: number, last: number): TypedRange<Change> => ({
+    kind: itemKinds.change,
     pk: "changes",
     first: padded(first),
     last: padded(last),
   }),
-  device: (device: string): Range => withPrefix(shardFor(device), `d#${device}#`),
-  devicesAfter: (shard: number, device: string): Range => ({
-    pk: partition(shard),
-    first: `d#${device}#~`,
-    last: "d#~",
-  }),
-  open: (shard: number): Range => withPrefix(shard, "open#"),
-  secret: (name: string): Range => ({ pk: `secret#${name}`, first: "#", last: "~" }),
-  tokens: (prefix: string): Range => ({ pk: "tokens", first: prefix || "#", last: `${prefix}~` }),
-  logs: { pk: "logs", first: "#", last: "~" } satisfies Range,
-  logStream: (device: string, id: string): Range => ({
-    pk: "logs",
-    first: `${device}#${id}#`,
-    last: `${device}#${id}#~`,
-  }),
-  marks: (shard: number): Range => withPrefix(shard, "mark#"),
-  connectionChecks: (shard: number): Range => withPrefix(shard, "check#"),
-  revocations: (shard: number): Range => withPrefix(shard, "revoke#"),
-  revocationsOf: (device: string): Range => withPrefix(shardFor(device), `revoke#${device}#`),
-  revoked: (shard: number): Range => withPrefix(shard, "revoked#"),
+  tokens: (prefix: string) => range(itemKinds.token, "tokens", prefix),
+  secret: (name: string) => range(itemKinds.secret, `secret#${name}`),
+  logs: range(itemKinds.log, "logs"),
+  logStream: (device: string, id: string) => range(itemKinds.log, "logs", `${device}#${id}#`),
+  device: (name: string): Range => withPrefix(partition(shardFor(name)), `d#${name}#`),
+  devicesAfter: (shard: number, name: string): Range => ({ pk: partition(shard), first: `d#${name}#~`, last: "d#~" }),
+  pendingDeliveries: (shard: number) => range(itemKinds.pendingDelivery, partition(shard), "open#"),
+  recomputeRequests: (shard: number) => range(itemKinds.recomputeRequest, partition(shard), "mark#"),
+  connectionChecks: (shard: number) => range(itemKinds.dueTask, partition(shard), "check#"),
+  reconcileRetries: (shard: number) => range(itemKinds.dueTask, partition(shard), "retry#"),
+  revocations: (shard: number) => range(itemKinds.revocation, partition(shard), "revoke#"),
+  deviceRevocations: (name: string) => range(itemKinds.revocation, partition(shardFor(name)), `revoke#${name}#`),
+  revoked: (shard: number) => range(itemKinds.revocation, partition(shard), "revoked#"),
 };
 
-/** The device that an item of a shard is about. */
+/** Returns the device that an item in a shard's partition belongs to. */
 export function deviceNameFromKey({ sk }: Key): string {
   return sk.split("#")[1] ?? "";
 }

@@ -1,26 +1,16 @@
-import type { DeploymentRevision } from "../../core/catalog/catalog.ts";
-import type { Env } from "../../core/documents/workload/workload.ts";
-import type { OperatorOverride } from "../../core/protocol/overrides.ts";
-import type { TargetState } from "../../core/target/apply-change.ts";
+import { DeviceError } from "../../core/catalog/device-error.ts";
+import type { Deployment } from "../../core/documents/deployment/deployment.ts";
 import type { Placement } from "../../core/target/target.ts";
-import type { DrainOverride } from "../../core/target/workloads/drain-overrides.ts";
+import type { TargetState } from "../../core/target/target-state.ts";
+import type { Resolved } from "../../core/target/workloads/resolve.ts";
 import { resolveWorkload, withDrainOverride } from "../../core/target/workloads/resolve.ts";
+import { errorMessage } from "../../core/util/errors.ts";
 import { own, withoutEmpty } from "../../core/util/records.ts";
+import type { Catalogs } from "./catalogs.ts";
+import { DamagedItemError } from "./item-kind.ts";
+import type { StoredTarget } from "./items.ts";
 
-/** Enough to resolve the workload again, whatever has since become of the device and the catalog. */
-type StoredPlacement = {
-  name: string;
-  revisionDigest: string;
-  hash: string;
-  values?: Record<string, string>;
-  env?: Env;
-  override?: OperatorOverride;
-  drainOverride?: DrainOverride;
-};
-
-export type StoredTarget = Omit<TargetState, "placements"> & { change: number; placements: StoredPlacement[] };
-
-export function toStored(target: TargetState, change: number): StoredTarget {
+export function toStoredTarget(target: TargetState, change: number): StoredTarget {
   const placements = target.placements.map(
     ({ name, revisionDigest, override, resolved: { hash, values, env, drainOverride } }) =>
       withoutEmpty({ name, revisionDigest, hash, values, env, override, drainOverride }),
@@ -28,20 +18,38 @@ export function toStored(target: TargetState, change: number): StoredTarget {
   return { ...target, change, placements };
 }
 
-export function fromStored(stored: StoredTarget, revisions: ReadonlyMap<string, DeploymentRevision>): TargetState {
-  const placements = stored.placements.map(
-    ({ name, revisionDigest, values, env, override, drainOverride }): Placement => {
-      const deployment = revisions.get(revisionDigest)?.deployment;
-      const workload = own(deployment?.workloads, name);
-      if (!deployment || !workload) throw new Error(`the deployment ${revisionDigest} lacks the workload ${name}`);
-      const resolved = withDrainOverride(
-        resolveWorkload(workload, env, (reference) => own(values, reference)),
-        workload,
-        drainOverride,
-      );
-      return { name, revisionDigest, deployment: deployment.name, resolved, override };
-    },
+function resolveAgain(stored: StoredTarget["placements"][number], deployment: Deployment): Resolved {
+  const workload = own(deployment.workloads, stored.name);
+  if (!workload)
+    throw new DamagedItemError(`its target names the workload ${stored.name}, which ${deployment.name} does not have`);
+  const mismatch = `this release of Drover resolves its workload ${stored.name} differently from the one that stored it`;
+  let resolved: Resolved;
+  try {
+    resolved = resolveWorkload(workload, stored.env, (reference) => own(stored.values, reference));
+  } catch (cause) {
+    throw new DeviceError("HashMismatch", `${mismatch}: ${errorMessage(cause)}`, { cause });
+  }
+  // Sending another hash would restart the container, although nothing that reaches it has changed.
+  if (resolved.hash !== stored.hash) throw new DeviceError("HashMismatch", mismatch);
+  return withDrainOverride(resolved, workload, stored.drainOverride);
+}
+
+export async function fromStoredTarget(
+  catalogs: Catalogs,
+  { change: _, ...stored }: StoredTarget,
+): Promise<TargetState> {
+  const placements = await Promise.all(
+    stored.placements.map(async (placement): Promise<Placement> => {
+      const { name, revisionDigest, override } = placement;
+      const { deployment } = await catalogs.revision(revisionDigest);
+      return {
+        name,
+        revisionDigest,
+        deployment: deployment.name,
+        resolved: resolveAgain(placement, deployment),
+        override,
+      };
+    }),
   );
-  const { revision, digest, blocks, workloadChanges, drain, logins } = stored;
-  return { revision, digest, blocks, workloadChanges, drain, logins, placements };
+  return { ...stored, placements };
 }

@@ -91,7 +91,7 @@ describe.skipIf(!tools)("the stack on moto", () => {
     for (const command of ["apply -f -", "token create", "token revoke 0123456789ab", "secret set x"]) {
       expect(await as(viewer, command, document)).toMatchObject({
         exitCode: 5,
-        stderr: expect.stringContaining("operator policy"),
+        stderr: expect.stringContaining("DroverOperatorPolicy"),
       });
     }
     const none = {
@@ -102,7 +102,7 @@ describe.skipIf(!tools)("the stack on moto", () => {
     for (const [env, words] of [
       [none, "no AWS credentials were found"],
       [{ AWS_SESSION_TOKEN: "expired" }, "aws sso login"],
-      [{ AWS_SECRET_ACCESS_KEY: "wrong" }, "does not allow"],
+      [{ AWS_SECRET_ACCESS_KEY: "wrong" }, "access denied"],
     ]) {
       expect(await as(env, "get devices")).toMatchObject({ exitCode: 5, stderr: expect.stringContaining(words) });
     }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { encodeReport, encodeTarget, PartJoiner } from "../../core/protocol/encode.ts";
+import { encodeReport, encodeSpec, PartJoiner } from "../../core/protocol/encode.ts";
 import { CloudMessage } from "../../core/protocol/messages.ts";
 import { withReport } from "../../core/status/device-status.ts";
 import { withPresenceEvent } from "../../core/status/presence.ts";
@@ -10,7 +10,7 @@ const iotPayloadBytes = 128 * 1024;
 test("a large target comes together from parts in any order, repeated or not", () => {
   const workloads = [{ name: "a", hash: "h", needs: [], inputs: { image: "é".repeat(400_000) }, settings: {} }];
   const target = { v: 1, type: "target", revision: 1, digest: "d", workloads };
-  const payloads = encodeTarget(target);
+  const payloads = encodeSpec(target);
   expect(Math.max(...payloads.map((payload) => Buffer.byteLength(payload)))).toBeLessThan(iotPayloadBytes);
   const joiner = new PartJoiner();
   const joined = [payloads[1], ...payloads.toReversed()].map((payload) => joiner.add(decode(CloudMessage, payload)));

@@ -24,7 +24,7 @@ test("a device that is behind gets the target again when it asks", async () => {
 test("a device whose item cannot be read does not fail the reports that arrive with its own", async () => {
   const world = await makeWorld();
   await world.online("gw-1", "gw-2");
-  const { pk, sk } = keys.part("gw-1", "status");
+  const { pk, sk } = keys.status("gw-1");
   await world.database("PutItem", { TableName: "drover", Item: { pk: { S: pk }, sk: { S: sk }, format: { N: "99" } } });
   const results = await Promise.allSettled(["gw-1", "gw-2"].map((name) => world.acknowledge(name)));
   expect(results).toMatchObject([

@@ -1,7 +1,10 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import * as z from "zod";
-import { openApiDocument } from "../../scripts/openapi/document.ts";
+import { decodeToken } from "../../core/protocol/enrollment.ts";
+import { makeKey } from "../../device-agent/enrollment/key.ts";
+import { openApiDocument } from "../../functions/api/openapi.ts";
+import { routes } from "../../functions/api/routes.ts";
 import { deployment } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
 
@@ -11,29 +14,67 @@ test('docs/openapi.json is what "npm run openapi" would write', () => {
   expect(JSON.parse(text)).toEqual(JSON.parse(JSON.stringify(openApiDocument())));
 });
 
-test("real requests and replies fit it", async () => {
+/** Calls every route through the published schemas. Returns the routes that wrote to the table or sent a message. */
+async function callEveryRoute() {
   const { paths, components } = JSON.parse(text.replaceAll("#/components/schemas/", "#/$defs/"));
-  const schemaOf = ({ content }) =>
-    z.fromJSONSchema({ ...content["application/json"].schema, $defs: components.schemas });
+  const toZod = ({ content }) => z.fromJSONSchema({ ...content["application/json"].schema, $defs: components.schemas });
   const world = await makeWorld();
-  await world.simulate(["gw-1"]);
-  const proposal = {
-    type: "apply",
-    documents: [deployment("d", { app: { image: "r.test/app:1" } }, { where: "a == 1 || drover.name == gw-1" })],
-  };
+  await world.online("gw-1");
+  const [called, withEffects] = [new Set(), new Set()];
   async function check(route, request = {}) {
     const { requestBody, responses } = paths[`/v1/${route}`].post;
-    const reply = await world.call(route, schemaOf(requestBody).parse(request));
-    expect(schemaOf(responses[200]).safeParse(reply).error, route).toBeUndefined();
-    expect(schemaOf(responses[200]).safeParse({}).success, route).toBe(false);
+    world.calls.length = world.sent.length = 0;
+    const body = toZod(requestBody).parse(request);
+    const reply = await (route === "enroll" ? world.enroll(body.name, body) : world.call(route, body));
+    expect(toZod(responses[200]).safeParse(reply).error, route).toBeUndefined();
+    expect(toZod(responses[200]).safeParse({}).success, route).toBe(false);
+    // Each page of a resync covers one shard, which may have no device.
+    if (reply.items && route !== "resync") expect(reply.items, route).not.toEqual([]);
+    called.add(route);
+    if (world.sent.length > 0 || world.calls.some(({ written }) => written.length > 0)) withEffects.add(route);
     return reply;
   }
+  const workloads = { app: { image: "r.test/app:1", env: { K: { secret: "key" } } } };
+  const rule = { apiVersion: "drover/v1", kind: "DrainRule", name: "r", drain: "keep" };
+  const documents = [rule, deployment("d", workloads, { where: "a == 1 || drover.name == gw-1", rollout: {} })];
+  const proposal = { type: "apply", documents };
+  await world.setSecret("key", "v");
   await check("query/plan", { proposal });
   const { watch } = await check("changes", { proposal, id: "12345678", after: 0 });
-  await world.converge();
+  await world.drain();
+  await world.acknowledge("gw-1");
   await check("query/progress", { watch, settleMs: 0 });
+  await check("query/change", { change: watch.change });
   await check("query/device", { name: "gw-1" });
   await check("query/why", { device: "gw-1", workload: "app" });
-  for (const kind of ["devices", "workloads", "fleet", "deployments", "history", "tokens"])
+  await check("query/logs", { device: "gw-1", workload: "app", id: "12345678", after: 0 });
+  for (let reply = await check("resync"); reply.next; ) reply = await check("resync", { page: reply.next });
+  const { id, token } = await check("tokens", { ttlMs: 1000 });
+  for (const kind of [
+    "devices",
+    "workloads",
+    "fleet",
+    "deployments",
+    "history",
+    "tokens",
+    "rules",
+    "secrets",
+    "rollouts",
+  ])
     await check(`query/${kind}`);
+  await check("enroll", { name: "gw-2", secret: decodeToken(token).secret, csr: (await makeKey()).csr });
+  await check("tokens/revoke", { id });
+  expect(called).toEqual(new Set(Object.keys(routes)));
+  return withEffects;
+}
+
+const routesWith = (...permissions) =>
+  Object.keys(routes).filter((name) => permissions.includes(routes[name].permission));
+
+test("real requests and replies of every route fit it, and exactly those that may only read change nothing", async () => {
+  expect(await callEveryRoute()).toEqual(new Set(routesWith("logs", "write", "enroll")));
+});
+
+test("the viewer's IAM policy, which allows query/*, covers exactly the routes for reading and for logs", () => {
+  expect(Object.keys(routes).filter((name) => name.startsWith("query/"))).toEqual(routesWith("read", "logs"));
 });

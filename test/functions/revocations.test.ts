@@ -11,7 +11,7 @@ test("deleting many devices revokes a few at once, and sweep revokes and deletes
   const secret = await world.token({ uses: names.length, device: "*" });
   for (const name of names) await world.enroll(name, { secret });
   await world.drain();
-  const remove = vi.spyOn(world.services.registry, "remove");
+  const remove = vi.spyOn(world.services.identities, "remove");
 
   await forget(world, names);
   await world.drain();
@@ -26,7 +26,7 @@ test("deleting many devices revokes a few at once, and sweep revokes and deletes
 test("a revocation that fails holds up no deployment, and is not lost", async () => {
   const world = await makeWorld();
   await world.online("gw-1", "gw-2");
-  const revoke = vi.spyOn(world.services.registry, "revoke").mockRejectedValue(new Error("throttled"));
+  const revoke = vi.spyOn(world.services.identities, "revoke").mockRejectedValue(new Error("throttled"));
   await forget(world, ["gw-1"]);
   const { watch } = await world.apply(deployment("d", { a: { image: "app" } }));
   await world.drain();
@@ -40,17 +40,19 @@ test("a revocation that fails holds up no deployment, and is not lost", async ()
 test("a name that is enrolled again is sent nothing while its earlier certificate is still active", async () => {
   const world = await makeWorld();
   await world.online("gw-1");
-  const revoke = vi.spyOn(world.services.registry, "revoke").mockRejectedValue(new Error("throttled"));
+  const revoke = vi.spyOn(world.services.identities, "revoke").mockRejectedValue(new Error("throttled"));
   await forget(world, ["gw-1"]);
   await world.drain();
   world.sent.length = 0;
   await world.enroll("gw-1");
-  await expect(world.drain()).rejects.toThrow("throttled");
+  await world.drain();
+  expect(await world.all("query/devices")).toMatchObject([{ conditions: [{ reason: "RevocationFailed" }] }]);
   await world.connect("gw-1", { sync: true });
   await world.report("gw-1");
   expect(world.sent.filter(({ type }) => type === "target")).toEqual([]);
 
   revoke.mockRestore();
+  world.clock += 60_000;
   await sweep(world.services);
   await world.drain();
   expect([world.active.size, world.targetOf("gw-1")]).toEqual([1, expect.anything()]);

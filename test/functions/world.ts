@@ -5,8 +5,7 @@ import { decodeToken } from "../../core/protocol/enrollment.ts";
 import { isTransitional } from "../../core/protocol/status.ts";
 import { deviceNameFromThing } from "../../core/protocol/topics.ts";
 import { makeKey } from "../../device-agent/enrollment/key.ts";
-import { enrollApp } from "../../functions/api/enroll-app.ts";
-import { operatorApp } from "../../functions/api/operator-app.ts";
+import { enrollApp, operatorApp } from "../../functions/api/app.ts";
 import { ingest } from "../../functions/ingest/router.ts";
 import { reconcile } from "../../functions/reconcile/shard.ts";
 import { Fleet } from "../../functions/store/fleet.ts";
@@ -65,7 +64,11 @@ export async function makeWorld() {
         if (agent?.snapshot().link === "connected") agent.received(payload);
       },
     },
-    registry: {
+    vault: {
+      newKey: async () => ({ plain: Buffer.alloc(32), wrapped: Buffer.alloc(32) }),
+      unwrap: async (wrapped) => wrapped,
+    },
+    identities: {
       async issue() {
         world.beforeEffect();
         const id = randomUUID();
@@ -87,7 +90,7 @@ export async function makeWorld() {
   async function post(app, route, body) {
     const reply = await app.request(`https://api.test/v1/${route}`, { method: "POST", body: JSON.stringify(body) });
     const json = await reply.json();
-    if (!reply.ok) throw new Error(`${reply.status}: ${json.error}`);
+    if (!reply.ok) throw Object.assign(new Error(`${reply.status}: ${json.error}`), { code: json.code });
     return json;
   }
   const [operators, devices] = [operatorApp(services, { caller: () => "tester" }), enrollApp(services)];
@@ -101,6 +104,8 @@ export async function makeWorld() {
     call: (route, body = {}) => post(operators, route, body),
     change: (proposal, id = randomUUID()) => world.call("changes", { proposal, id, after: 0 }),
     apply: (...documents) => world.change({ type: "apply", documents }),
+    setSecret: (name, text) =>
+      world.call("changes", { proposal: { type: "set-secret", name }, value: btoa(text), id: randomUUID(), after: 0 }),
     targetOf: (device) => world.sent.findLast((message) => message.device === device && message.type === "target"),
 
     async all(route, body = {}) {

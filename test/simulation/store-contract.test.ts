@@ -1,5 +1,6 @@
 import { BatchGetItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test } from "vitest";
+import * as z from "zod";
 import { dynaliteOverHttp } from "../../bench/fleet/dynalite.ts";
 import { Table } from "../../functions/store/table.ts";
 import { createTable, openDatabase, tableClientFor, tableName } from "../../local/emulators/dynamodb.ts";
@@ -15,7 +16,8 @@ async function created(client) {
   return client;
 }
 
-const key = (sk, pk = "p") => ({ pk, sk });
+const kind = { schema: z.unknown() };
+const key = (sk, pk = "p") => ({ kind, pk, sk });
 
 describe.each([
   ["dynalite, through the SDK", async () => created(await dynaliteOverHttp())],
@@ -25,15 +27,16 @@ describe.each([
 ])("%s", (_, open) => {
   const openTable = async () => new Table(await open(), tableName);
 
-  test("a swap needs the present tag, or no item, and a repeat of it succeeds", async () => {
+  test("a conditional put needs the current etag, or no item, and a repeat of it succeeds", async () => {
     const table = await openTable();
-    expect(await table.putIfMatch(key("a"), 1, "no such tag")).toBeUndefined();
-    const first = await table.putIfMatch(key("a"), 1, undefined);
-    expect(await table.putIfMatch(key("a"), 1, undefined)).toBe(first);
-    expect(await table.putIfMatch(key("a"), 2, undefined)).toBeUndefined();
-    const second = await table.putIfMatch(key("a"), 2, first);
-    expect(await table.putIfMatch(key("a"), 3, first)).toBeUndefined();
-    expect(await table.get(key("a"))).toEqual({ key: key("a"), etag: second, body: 2 });
+    expect(await table.putIfMatch(key("a"), 1, "no such tag")).toBe(false);
+    expect(await table.putIfMatch(key("a"), 1, undefined)).toBe(true);
+    const first = await table.get(key("a"));
+    expect(await table.putIfMatch(key("a"), 1, undefined)).toBe(true);
+    expect(await table.putIfMatch(key("a"), 2, undefined)).toBe(false);
+    expect(await table.putIfMatch(key("a"), 2, first.etag)).toBe(true);
+    expect(await table.putIfMatch(key("a"), 3, first.etag)).toBe(false);
+    expect(await table.get(key("a"))).toMatchObject({ key: key("a"), body: 2 });
   });
 
   test("a delete leaves an item that was written since it was read", async () => {
@@ -54,12 +57,15 @@ describe.each([
     const ranks = { none: undefined, below: 9, level: 10, above: 100 };
     for (const [sk, rank] of Object.entries(ranks)) await table.put(key(sk), sk, rank);
     for (const sk of [...Object.keys(ranks), "absent"]) await table.deleteUpTo(key(sk), 10);
-    expect((await table.all({ pk: "p", first: "a", last: "z" })).map(({ body }) => body)).toEqual(["above", "none"]);
+    expect((await table.all({ kind, pk: "p", first: "a", last: "z" })).map(({ body }) => body)).toEqual([
+      "above",
+      "none",
+    ]);
   });
 
   test("a read sees every write that ended before it began, whatever was read during that write", async () => {
     const table = await openTable();
-    const range = { pk: "p", first: "a", last: "c" };
+    const range = { kind, pk: "p", first: "a", last: "c" };
     const read = async () => [(await table.all(range)).map(({ body }) => body), (await table.get(key("c")))?.body];
     for (let turn = 0; turn < 20; turn++) {
       const writing = table.put(key("c"), turn);
@@ -75,7 +81,7 @@ describe.each([
     const table = await openTable();
     for (const sk of ["b#2", "a", "b#10", "c", "b#1", "b#Z", "d"]) await table.put(key(sk), sk);
     await table.put(key("b#3", "other"), "");
-    const range = { pk: "p", first: "b#1", last: "c" };
+    const range = { kind, pk: "p", first: "b#1", last: "c" };
     expect((await table.all(range)).map(({ body }) => body)).toEqual(["b#1", "b#10", "b#2", "b#Z", "c"]);
     expect(await table.page(range, 2, "b#2")).toMatchObject({ items: [{ body: "b#Z" }, { body: "c" }], last: "c" });
     expect(await table.page(range, 2, "b#Z")).toMatchObject({ items: [{ body: "c" }], last: undefined });
@@ -85,7 +91,7 @@ describe.each([
     const table = await openTable();
     const keys = Array.from({ length: 130 }, (_, i) => key(`k${i}`));
     for (const i of [0, 99, 129]) await table.put(keys[i], i);
-    const bodies = (await table.getMany(keys)).map((item) => item?.body);
+    const bodies = (await Promise.all(keys.map((each) => table.get(each)))).map((item) => item?.body);
     expect(bodies).toEqual(keys.map((_, i) => ([0, 99, 129].includes(i) ? i : undefined)));
   });
 

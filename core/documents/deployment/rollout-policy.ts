@@ -10,16 +10,16 @@ function percentIn(amount: Amount): number | undefined {
   return typeof amount === "string" && /^\d+(\.\d+)?%$/.test(amount) ? Number.parseFloat(amount) : undefined;
 }
 
-function checkAmount(amount: Amount, least: number): void {
+function checkAmount(amount: Amount, min: number): void {
   const percent = percentIn(amount);
   const isFine =
     percent === undefined
-      ? Number.isInteger(amount) && Number(amount) >= least
-      : percent <= 100 && (percent > 0 || least === 0);
-  if (!isFine) throw new ValidationError(`must be a count from ${least}, or a percentage such as 10%`);
+      ? Number.isInteger(amount) && Number(amount) >= min
+      : percent <= 100 && (percent > 0 || min === 0);
+  if (!isFine) throw new ValidationError(`must be a count from ${min}, or a percentage such as 10%`);
 }
 
-/** A wave that is neither a count nor a percentage. */
+/** Returns true for a wave that is a constraint, and not a count or a percentage. */
 export function isConstraint(wave: Amount): boolean {
   return typeof wave === "string" && !/^[\d.-]+%?$/.test(wave);
 }
@@ -43,7 +43,7 @@ export const RolloutPolicy = z.strictObject({
 });
 export type RolloutPolicy = z.infer<typeof RolloutPolicy>;
 
-/** Whatever the last wave leaves out comes after it. */
+/** Adds a final wave of 100%, unless the policy has one. */
 export function listWaves({ waves = [] }: RolloutPolicy): Amount[] {
   return waves.at(-1) === "100%" ? waves : [...waves, "100%"];
 }

@@ -1,6 +1,6 @@
 type Dependent = { dependsOn?: Readonly<Record<string, unknown>> };
 
-/** One dependency cycle among these workloads, as `[a, b, a]`. */
+/** Returns one dependency cycle among these workloads as `[a, b, a]`, or undefined if there is none. */
 export function findCycle(workloads: ReadonlyMap<string, Dependent>): string[] | undefined {
   const cleared = new Set<string>();
   const visit = (name: string, path: string[]): string[] | undefined => {

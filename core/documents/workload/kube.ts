@@ -33,13 +33,16 @@ const shapes: Record<string, z.ZodType> = {
   Deployment: z.looseObject({ spec: z.looseObject({ template: Template }) }),
 };
 
-/** Kubernetes reads YAML 1.1, so 0644 is octal; but to it 22:22 and dates are text. */
+/** Kubernetes reads YAML 1.1, so 0644 is octal. Unlike YAML 1.1, it reads 22:22 and dates as text. */
 const withoutTimes = (tags: Tags): Tags =>
   tags.filter((tag) => typeof tag === "string" || !(tag.tag.endsWith(":timestamp") || tag.format === "TIME"));
 
 const wordPlaces = /\/(command|args|env\/value|(labels|data)\/[^/]*)$/;
 
-/** Where only text can stand, a bare word is kept as written. Podman would make "false" of `no`, and "8" of `010`. */
+/**
+ * Keeps unquoted values as they are written in fields that must be text. Podman would turn `no` into "false" and `010`
+ * into "8".
+ */
 function keepWords(document: Document): void {
   visit(document, {
     Scalar(role, scalar, ancestors) {
@@ -57,7 +60,10 @@ function checked(value: unknown, number: number): KubeDocument {
   return value as KubeDocument;
 }
 
-/** Reads a manifest for `podman kube play` into data, so that its comments and layout restart nothing. */
+/**
+ * Parses a manifest for `podman kube play`. The parsed data is what is hashed, so reformatting the manifest restarts
+ * nothing.
+ */
 export function parseKube(text: string): KubeDocument[] {
   const values = parseAllDocuments(withoutDocumentBoms(text), { version: "1.1", customTags: withoutTimes }).map(
     (document) => {
@@ -71,6 +77,6 @@ export function parseKube(text: string): KubeDocument[] {
     },
   );
   const documents = values.flatMap((value, i) => (value === null ? [] : checked(value, i + 1)));
-  if (!documents.some(getPodTemplate)) throw new ValidationError(`holds no ${workloadKinds.join(" or ")}`);
+  if (!documents.some(getPodTemplate)) throw new ValidationError(`contains no ${workloadKinds.join(" or ")}`);
   return documents;
 }

@@ -10,10 +10,10 @@ export type PodTemplate = {
   spec: { containers: PodContainer[]; initContainers?: PodContainer[] | null; restartPolicy?: string };
 };
 
-/** One document of a kube manifest, of which Drover knows only what it needs. */
+/** One document of a kube manifest, typed only as far as Drover reads it. */
 export type KubeDocument = { kind: string; metadata: { name: string }; spec?: unknown };
 
-/** The part that describes a pod, if the document makes one. */
+/** Returns the part of the document that describes a pod, if it has one. */
 export function getPodTemplate(document: KubeDocument): PodTemplate | undefined {
   if (document.kind === "Pod") return document as PodTemplate;
   return document.kind === "Deployment" ? (document.spec as { template: PodTemplate }).template : undefined;

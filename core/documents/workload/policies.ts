@@ -4,7 +4,7 @@ export const defaultRestart = "unless-stopped";
 export const defaultStopTimeout = 10;
 export const defaultHandOverTimeout = 60;
 
-/** Docker's, in milliseconds. */
+/** These are Docker's defaults. Times are in milliseconds. */
 export const defaultHealthcheck = { interval: 30_000, timeout: 30_000, retries: 3, startPeriod: 0 };
 
 const restartChoices = "must be no, always, unless-stopped, on-failure or on-failure:N";
@@ -25,5 +25,5 @@ export function isJob(drain: DrainPolicy | undefined): boolean {
   return drain === "wait-exit" || drain === "wait-success";
 }
 
-/** Names that podman takes for a kind of networking, and not for a network to make. */
+/** Podman treats these names as network modes, so the agent must not create networks for them. */
 export const networkModes = ["host", "none", "bridge", "private", "slirp4netns", "pasta"];

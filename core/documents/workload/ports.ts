@@ -1,6 +1,6 @@
 import { ValidationError } from "../../util/errors.ts";
 
-/** Ports of the host that a container binds. An empty address is every address. */
+/** A range of host ports that a container binds. An empty address means all addresses. */
 export type HostPorts = { address: string; first: number; last: number; protocol: string };
 
 const mapping = /^(?:(?:(\[[\da-f:.]+\]|\d+\.\d+\.\d+\.\d+):)?(\d+(?:-\d+)?)?:)?(\d+(?:-\d+)?)(?:\/(tcp|udp|sctp))?$/i;
@@ -12,7 +12,7 @@ function portRange(text: string): { first: number; last: number } {
   return { first, last };
 }
 
-/** Checks `[[address:]host:]container[/protocol]`. Gives nothing where podman picks the host's port. */
+/** Parses `[[address:]host:]container[/protocol]`. Returns undefined if the mapping leaves the host port to podman. */
 export function parseHostPorts(text: string): HostPorts | undefined {
   const match = mapping.exec(text);
   if (!match)

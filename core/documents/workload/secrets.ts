@@ -10,18 +10,18 @@ export const SecretEntry = z.object({
 export type SecretEntry = z.infer<typeof SecretEntry>;
 export type Secrets = Readonly<Record<string, SecretEntry>>;
 
-/** A secret among a workload's inputs. The version is random, so it says nothing of the value. */
+/** A reference to one version of a secret. Versions are random, so they reveal nothing about the value. */
 export const SecretUse = z.object({ secret: z.string(), version: z.string() });
 export type SecretUse = z.infer<typeof SecretUse>;
 
-/** Among a template's references, and so among the values that a target stores. */
+/** A secret's version is looked up like a template reference, under this prefix, and so is stored with the target. */
 export const secretPrefix = "secret.";
 
 export const RegistryHost = z
   .string()
   .regex(/^[a-z0-9][a-z0-9.-]{0,252}(:\d{1,5})?$/, "must be a host such as ghcr.io");
 
-/** A name without a host is taken for Docker Hub's. */
+/** An image name without a host refers to Docker Hub. */
 export function parseRegistryHost(image: string): string {
   const [first = "", ...rest] = image.split("/");
   return rest.length > 0 && (/[.:]/.test(first) || first === "localhost") ? first.toLowerCase() : "docker.io";
@@ -37,5 +37,5 @@ export function parseEcrRegion(host: string): string | undefined {
   return ecrHosts.map((pattern) => pattern.exec(host)?.[1]).find(Boolean);
 }
 
-/** In place of a secret's version, for a login that the control plane gets from ECR. */
+/** Stands in for a secret's version when the control plane gets the login from ECR. */
 export const ecrLogin = "ecr";

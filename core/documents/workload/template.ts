@@ -2,7 +2,7 @@ import { ValidationError } from "../../util/errors.ts";
 
 const placeholder = /\$\$\{\{|\$\{\{(?:([^{}]*)\}\})?/g;
 
-/** Replaces each `${{ reference }}` with its value, once: a value is never read as a template. */
+/** Replaces each `${{ reference }}` with its value. Values are not expanded again, so they cannot inject templates. */
 export function renderTemplate(text: string, lookUp: (reference: string) => string): string {
   return text.replace(placeholder, (match: string, inside: string | undefined) => {
     if (match === "$${{") return "${{";

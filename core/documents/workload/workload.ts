@@ -23,7 +23,7 @@ export function checkImage(image: string): void {
   }
 }
 
-/** A command in one string is split as a shell would split it, but never run by one. */
+/** A command that is given as one string is split with shell quoting rules, but no shell runs it. */
 function splitCommand(command: unknown): unknown {
   if (typeof command !== "string") return command;
   try {
@@ -68,7 +68,10 @@ const textOrSecretJsonSchema = {
   ],
 };
 
-/** Not a union, whose error would hide what is wrong with the form that was meant. */
+/**
+ * Accepts text or `{secret: NAME}`. A zod union is not used, because its error would not say what is wrong with the
+ * form that the user meant.
+ */
 function orSecret(text: z.ZodType<string>): z.ZodType<string | z.infer<typeof SecretName>> {
   return z
     .unknown()
@@ -109,7 +112,7 @@ function checkFilePath(path: string): void {
   }
 }
 
-/** Not an argument, so neither NUL nor Linux's limit on one concern it. */
+/** File contents are not passed as arguments, so they may contain NUL and exceed Linux's limit on an argument. */
 const FileText = z.preprocess(
   (value) => (typeof value === "number" || typeof value === "boolean" ? String(value) : value),
   z.string().transform(checkedBy(templateReferences)),
@@ -136,7 +139,7 @@ const Healthcheck = z.strictObject({
   startPeriod: Duration.optional(),
 });
 
-/** A kube manifest says these for itself. */
+/** These fields cannot be used with `kube`, because the manifest sets them. */
 const containerFields = {
   image: Text.transform(checkedBy((image: string) => checkImage(renderTemplate(image, () => "x")))).optional(),
   command: Command.optional(),
@@ -170,7 +173,7 @@ const Fields = z.strictObject({
 });
 export type Workload = z.infer<typeof Fields>;
 
-/** True if its restart policy lets it come to an end. */
+/** Returns true if the workload's restart policy lets it finish. */
 export function canEnd({ kube, restart }: Workload): boolean {
   if (kube === undefined) return restart === "no";
   return listPodTemplates(parseKube(kube)).every(({ spec }) =>
@@ -178,7 +181,7 @@ export function canEnd({ kube, restart }: Workload): boolean {
   );
 }
 
-/** Fields that are each well formed, and do not go together. */
+/** Yields the fields that are valid by themselves, but not in this combination. */
 function* mismatches(workload: Workload): Generator<[field: string, message: string]> {
   const { image, kube, drain, update } = workload;
   if (kube === undefined) {
@@ -195,13 +198,13 @@ function* mismatches(workload: Workload): Generator<[field: string, message: str
   for (const field of ["env", "files"] as const) {
     const [key] =
       Object.entries(workload[field] ?? {}).find(([key, value]) => isRecord(value) && key.includes(",")) ?? [];
-    if (key) yield [field, `podman cannot put a secret at ${key}, as it holds a comma`];
+    if (key) yield [field, `podman cannot put a secret at ${key}, because that contains a comma`];
   }
   if (workload.handOverTimeout && update !== "hand-over") yield ["handOverTimeout", "needs update: hand-over"];
   const networks = Object.entries(workload.networks ?? {});
   for (const [name, network] of networks.filter(([name]) => networkModes.includes(name))) {
     if (networks.length > 1 || network?.aliases?.length)
-      yield ["networks", `${name} takes no aliases and no other network`];
+      yield ["networks", `${name} cannot be combined with aliases or another network`];
   }
 }
 

@@ -7,20 +7,23 @@ import { compareText, withoutEmpty } from "../../util/records.ts";
 
 export type DrainOverride = Pick<Workload, "drain" | "stopOrder">;
 
-/** Gives what the first rule, by name, says of a workload on this device. A workload's own `drain` goes before all. */
+/**
+ * Returns a function that finds the first matching drain rule, by name, for a workload on this device. A workload's own
+ * `drain` field takes precedence over every rule.
+ */
 export function drainOverridesFor(
   device: Device,
   rules: Readonly<Record<string, DrainRule>>,
 ): (workload: Workload) => DrainOverride | undefined {
-  const applying = Object.values(rules)
+  const matchingRules = Object.values(rules)
     .filter(({ where }) => where === undefined || compileConstraint(where)(allProperties(device)))
     .sort((a, b) => compareText(a.name, b.name));
   return (workload) => {
-    if (workload.drain || applying.length === 0) return undefined;
-    // A drain would wait for ever for a service.
+    if (workload.drain || matchingRules.length === 0) return undefined;
+    // A rule cannot make a drain wait for a service, because a service never ends.
     const fits = ({ labels, drain }: DrainRule): boolean =>
       (labels === undefined || compileConstraint(labels)(workload.labels ?? {})) && (!isJob(drain) || canEnd(workload));
-    const rule = applying.find(fits);
+    const rule = matchingRules.find(fits);
     return rule && withoutEmpty({ drain: rule.drain, stopOrder: workload.stopOrder ?? rule.stopOrder });
   };
 }

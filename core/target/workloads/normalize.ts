@@ -35,8 +35,8 @@ function normalizeHealthcheck(check: NonNullable<Workload["healthcheck"]>): Cont
 }
 
 /**
- * One spelling for each meaning, with absent, empty and default values left out.
- * A change to what this gives for an existing workload restarts containers in every fleet.
+ * Puts a workload's inputs into canonical form, without absent, empty and default values. The result is hashed, so
+ * changing it for an existing workload would restart containers in every fleet.
  */
 export function normalizeInputs(
   workload: Omit<Workload, "env" | "files"> & Pick<ContainerInputs, "env" | "files">,

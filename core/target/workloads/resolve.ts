@@ -16,13 +16,13 @@ export type Resolved = {
   /** The input hash: a container is replaced when this changes, and only then. */
   hash: string;
   settingsHash: string;
-  /** What each template reference stood for. With the deployment and `env`, it gives this again. */
+  /** The value of each template reference. With these, the deployment and `env`, the workload can be resolved again. */
   values: Record<string, string>;
   /** The device's own variables for this workload. */
   env?: Env;
-  /** What a drain rule said of it. */
+  /** The settings that a drain rule gave this workload. */
   drainOverride?: DrainOverride;
-  /** These three follow from the rest, and are asked for once for each device. */
+  /** These three are derived from the inputs. They are kept because they are needed for every device. */
   bytes: number;
   secrets: readonly SecretUse[];
   registries: readonly string[];
@@ -32,9 +32,9 @@ export class MissingSecretError extends ValidationError {}
 
 export type LookUp = (reference: string) => string | undefined;
 
-/** What a workload has resolved to lately, by the values of its template references. Most devices share theirs. */
-const remembered = new WeakMap<Workload, { references: string[]; results: Map<string | undefined, Resolved> }>();
-const mostRemembered = 2000;
+/** Caches each workload's results by the values of its template references, which most devices have in common. */
+const cache = new WeakMap<Workload, { references: string[]; results: Map<string | undefined, Resolved> }>();
+const maxCached = 2000;
 
 const ownSettings = memoize((workload: Workload) => {
   const settings = normalizeSettings(workload);
@@ -51,7 +51,7 @@ export function withDrainOverride(
   return { ...resolved, settings, settingsHash: digestValue(settings), drainOverride };
 }
 
-function resolveAnew(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {
+function resolveUncached(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {
   const values: Record<string, string> = {};
   let substituted = 0;
   const substitute = (reference: string): string => {
@@ -73,7 +73,7 @@ function resolveAnew(workload: Workload, env: Env | undefined, lookUp: LookUp): 
     return rendered;
   };
 
-  const versionOf = (use: { secret: string }): SecretUse => {
+  const resolveSecret = (use: { secret: string }): SecretUse => {
     const secret = renderTemplate(use.secret, substitute);
     const version = lookUp(secretPrefix + secret);
     if (version === undefined) throw new MissingSecretError(`the secret ${secret} is not set`);
@@ -85,12 +85,12 @@ function resolveAnew(workload: Workload, env: Env | undefined, lookUp: LookUp): 
     ...workload,
     image: workload.image && render("image", workload.image),
     files: mapValues(workload.files ?? {}, (text) =>
-      typeof text === "string" ? renderTemplate(text, substitute) : versionOf(text),
+      typeof text === "string" ? renderTemplate(text, substitute) : resolveSecret(text),
     ),
     command: workload.command?.map((word) => render("command", word)),
     entrypoint: workload.entrypoint?.map((word) => render("entrypoint", word)),
     env: mapValues({ ...workload.env, ...env }, (value, key) =>
-      typeof value === "string" ? render(`env.${key}`, value, `${key}=`) : versionOf(value),
+      typeof value === "string" ? render(`env.${key}`, value, `${key}=`) : resolveSecret(value),
     ),
   });
   if ("image" in inputs) checkImage(inputs.image);
@@ -101,25 +101,28 @@ function resolveAnew(workload: Workload, env: Env | undefined, lookUp: LookUp): 
   return { inputs, settings, hash: digestValue(inputs), settingsHash, values, env, bytes, secrets, registries };
 }
 
-function keyBy(references: readonly string[], lookUp: LookUp): string | undefined {
+function cacheKey(references: readonly string[], lookUp: LookUp): string | undefined {
   if (references.length > 1) return JSON.stringify(references.map(lookUp));
   return references[0] && lookUp(references[0]);
 }
 
-/** Throws a Refusal if the workload cannot be resolved for this device. */
+/**
+ * Renders a workload's templates for one device. Throws a ValidationError if a value is missing or the result is
+ * invalid.
+ */
 export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {
-  if (env) return resolveAnew(workload, env, lookUp);
-  let memo = remembered.get(workload);
-  const known = memo?.results.get(keyBy(memo.references, lookUp));
+  if (env) return resolveUncached(workload, env, lookUp);
+  let memo = cache.get(workload);
+  const known = memo?.results.get(cacheKey(memo.references, lookUp));
   if (known) return known;
 
-  const resolved = resolveAnew(workload, env, lookUp);
+  const resolved = resolveUncached(workload, env, lookUp);
   const references = Object.keys(resolved.values);
-  // A secret's name can be a template, so even which references there are may differ between devices.
-  if (!memo || memo.results.size >= mostRemembered || String(memo.references) !== String(references)) {
+  // A secret's name can be a template, so devices can differ even in which references they have.
+  if (!memo || memo.results.size >= maxCached || String(memo.references) !== String(references)) {
     memo = { references, results: new Map() };
-    remembered.set(workload, memo);
+    cache.set(workload, memo);
   }
-  if (resolved.bytes <= 10_000 || references.length === 0) memo.results.set(keyBy(references, lookUp), resolved);
+  if (resolved.bytes <= 10_000 || references.length === 0) memo.results.set(cacheKey(references, lookUp), resolved);
   return resolved;
 }

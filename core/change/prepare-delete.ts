@@ -1,0 +1,60 @@
+import { requireDevice } from "../catalog/device.ts";
+import type { DeviceEdit } from "../catalog/device-edit.ts";
+import { deploymentKind } from "../documents/deployment/deployment.ts";
+import { catalogKinds } from "../documents/kinds.ts";
+import type { DrainSpec } from "../protocol/spec.ts";
+import { NotFoundError, ValidationError } from "../util/errors.ts";
+import { sortedUnique } from "../util/records.ts";
+import { notFoundHint } from "../util/text.ts";
+import type { ChangeRequest } from "./change-request.ts";
+import type { PendingChange, Snapshot } from "./pending-change.ts";
+import { prepareEdits, withDocumentEdits } from "./pending-change.ts";
+
+type DeleteRequest = Extract<ChangeRequest, { type: "delete" }>;
+
+const asDeletions = (names: readonly string[]): Map<string, undefined> =>
+  new Map(names.map((name) => [name, undefined]));
+
+/** The id tells the agent when a new countdown starts. */
+export function drainDeadline(afterMs: number | undefined, { now }: Snapshot): DrainSpec["force"] {
+  return afterMs === undefined ? undefined : { id: now, afterMs };
+}
+
+function deviceDeletion(
+  snapshot: Snapshot,
+  name: string,
+  { force, forceAfterMs, ignoreMissing }: DeleteRequest,
+): DeviceEdit {
+  const { enrollment } = ignoreMissing ? snapshot.device(name) : requireDevice(snapshot.device(name));
+  if (snapshot.isDamaged(name) && !force) {
+    const message = `the record of ${name} is damaged, so it cannot be drained; --force deletes it and leaves its containers running`;
+    throw new ValidationError(message, { code: "DeviceDamaged" });
+  }
+  if (!enrollment || force) return { name, type: "forget" };
+  return { name, type: "retire", force: drainDeadline(forceAfterMs, snapshot) };
+}
+
+export function prepareDelete(snapshot: Snapshot, request: DeleteRequest): PendingChange {
+  const { catalog } = snapshot;
+  const requireAll = (
+    names: readonly string[],
+    known: readonly string[],
+    { kind, noun }: { kind: string; noun: string },
+  ): void => {
+    const missing = request.ignoreMissing ? undefined : names.find((name) => !known.includes(name));
+    if (missing !== undefined)
+      throw new NotFoundError(
+        `there is no ${noun} "${missing}"${notFoundHint(`get ${kind.toLowerCase()}s`, missing, known)}`,
+      );
+  };
+  const deployments = catalog.revisions.map(({ deployment }) => deployment.name);
+  requireAll(request.deployments, deployments, deploymentKind);
+  const deviceEdits = sortedUnique(request.devices).map((name) => deviceDeletion(snapshot, name, request));
+  let pending = prepareEdits(snapshot, deviceEdits, asDeletions(request.deployments));
+  for (const kind of catalogKinds) {
+    const names = request[kind.collection] ?? [];
+    requireAll(names, Object.keys(catalog[kind.collection]), kind);
+    pending = withDocumentEdits(pending, kind.collection, asDeletions(names));
+  }
+  return pending;
+}

@@ -1,0 +1,54 @@
+import { isJob } from "../documents/workload/policies.ts";
+import { parseHostPorts, portsOverlap } from "../documents/workload/ports.ts";
+import type { DeviceRecord } from "../status/device-record.ts";
+import { lastStatus } from "../status/device-record.ts";
+import type { WorkloadChange } from "../target/diff.ts";
+import type { Target } from "../target/target.ts";
+import { findPlacement } from "../target/target.ts";
+
+function portClashes({ placements }: Target): string[] {
+  const bound = placements.flatMap(({ name, resolved: { inputs } }) =>
+    ("ports" in inputs ? (inputs.ports ?? []) : []).flatMap((mapping) => {
+      const ports = parseHostPorts(mapping);
+      return ports ? { name, ports } : [];
+    }),
+  );
+  return bound.flatMap((one, i) =>
+    bound
+      .slice(i + 1)
+      .filter((other) => other.name !== one.name && portsOverlap(one.ports, other.ports))
+      .map(
+        (other) => `${one.name} and ${other.name} both need host port ${Math.max(one.ports.first, other.ports.first)}`,
+      ),
+  );
+}
+
+function missingDependencies({ placements }: Target): string[] {
+  const inputsByName = new Map(placements.map(({ name, resolved }) => [name, resolved.inputs]));
+  return placements.flatMap(({ name, resolved }) =>
+    Object.entries(resolved.settings.dependsOn ?? {}).flatMap(([dependency, condition]) => {
+      if (dependency.includes("/")) return [];
+      const inputs = inputsByName.get(dependency);
+      if (!inputs) return `${name} depends on ${dependency}, which no deployment puts there`;
+      if (condition !== "healthy" || "healthcheck" in inputs) return [];
+      return `${name} waits for ${dependency} to be healthy, which has no healthcheck and so only has to run`;
+    }),
+  );
+}
+
+/** Returns the likely mistakes in a target that do not keep it from being applied. */
+export function targetWarnings(target: Target): string[] {
+  return [...missingDependencies(target), ...portClashes(target)];
+}
+
+/** Only a drain waits for a job to finish. An update or a deletion stops it. */
+export function interruptedJobs(record: DeviceRecord, changes: readonly WorkloadChange[]): string[] {
+  return changes
+    .filter(({ workload, action }) => {
+      const isRunningJob =
+        isJob(findPlacement(record.target, workload)?.resolved.settings.drain) &&
+        lastStatus(record, workload)?.state === "running";
+      return isRunningJob && (action === "remove" || action === "replace");
+    })
+    .map(({ workload }) => `the job ${workload} is running, and would be stopped`);
+}

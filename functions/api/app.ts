@@ -1,0 +1,74 @@
+import { randomUUID } from "node:crypto";
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import type { ErrorReply } from "../../core/api/schemas.ts";
+import { ValidationError } from "../../core/util/errors.ts";
+import { inputLimit, limits } from "../../core/util/limits.ts";
+import { parseOrThrow } from "../../core/validation/check.ts";
+import type { Services } from "../services.ts";
+import { HttpError, toHttpError } from "./errors.ts";
+import type { Permission, RouteDefinition } from "./route.ts";
+import { routes } from "./routes.ts";
+
+export type AuthOptions = {
+  /** Returns the caller's name, or undefined if the request is not authenticated. */
+  caller(c: Context): string | undefined;
+  /** The certificate authority of the API's certificate, if that is not a public one. */
+  ca?: string;
+  /** Returns where devices reach the API, given the origin that the operator used. By default it is that origin. */
+  deviceUrl?(origin: string): string;
+};
+
+type AppOptions = AuthOptions & { serves(permission: Permission): boolean; limit: { bytes: number; name: string } };
+
+function errorResponse({ log }: Services, error: Error, c: Context): Response {
+  let known = toHttpError(error);
+  if (!known) {
+    const errorId = randomUUID();
+    log.error("a request failed", { path: c.req.path, errorId, error });
+    known = new HttpError(500, "Internal", `internal error; search the control plane's log for ${errorId}`);
+  }
+  return c.json({ error: known.message, code: known.code } satisfies ErrorReply, known.status);
+}
+
+function createApp(services: Services, { serves, limit, caller, ca, deviceUrl }: AppOptions): Hono {
+  const tooLarge = (): never => {
+    throw new HttpError(413, "RequestTooLarge", `the request is over the limit of ${limit.name}`);
+  };
+  const app = new Hono()
+    .notFound((c) =>
+      errorResponse(services, new HttpError(404, "NotFound", `there is no route ${c.req.method} ${c.req.path}`), c),
+    )
+    .onError((error, c) => errorResponse(services, error, c))
+    .post("*", bodyLimit({ maxSize: limit.bytes, onError: tooLarge }), (_, next) => next());
+
+  for (const [name, definition] of Object.entries<RouteDefinition<unknown, object>>(routes)) {
+    if (!serves(definition.permission)) continue;
+    app.post(`/v1/${name}`, async (c) => {
+      const callerName = caller(c);
+      if (callerName === undefined) throw new HttpError(401, "Unauthenticated", "the credentials are missing or wrong");
+      const body: unknown = await c.req.json().catch((error) => {
+        throw error instanceof SyntaxError ? new ValidationError("the body is not JSON") : error;
+      });
+      const { origin } = new URL(c.req.url);
+      const context = {
+        principal: { name: callerName },
+        deviceEndpoint: () => ({ url: deviceUrl?.(origin) ?? origin, ca }),
+      };
+      return c.json(await definition.handle(services, parseOrThrow(definition.request, body), context));
+    });
+  }
+  return app;
+}
+
+export function operatorApp(services: Services, auth: AuthOptions): Hono {
+  // JSON can be somewhat longer than the YAML that the limit is stated for.
+  const limit = { bytes: limits.inputBytes * 1.25, name: inputLimit };
+  return createApp(services, { ...auth, limit, serves: (permission) => permission !== "enroll" });
+}
+
+/** Enrollment needs no IAM credentials, because the token in the request is the credential. */
+export function enrollApp(services: Services): Hono {
+  const limit = { bytes: 32_768, name: "32 KiB" };
+  return createApp(services, { caller: () => "anonymous", limit, serves: (permission) => permission === "enroll" });
+}

@@ -1,0 +1,209 @@
+/**
+ * Every route of the API. Each is a POST to `/v1/NAME`. `docs/openapi.json` and the client's types come from this table.
+ *
+ * On AWS, IAM enforces the permissions by path: the viewer policy allows `query/*`, so exactly the routes with the
+ * permission `read` or `logs` have that prefix.
+ */
+import * as z from "zod";
+import type { Page } from "../../core/api/schemas.ts";
+import {
+  CommitChangeRequest,
+  DeviceSelection,
+  HistoryRequest,
+  LogsRequest,
+  PlanReply,
+  PlanRequest,
+  ProgressReply,
+  ProgressRequest,
+  pageSchema,
+  paging,
+  SecretView,
+  TokenRequest,
+  TokenView,
+  WaitTarget,
+} from "../../core/api/schemas.ts";
+import { Deployment } from "../../core/documents/deployment/deployment.ts";
+import type { CatalogDocument, Collection } from "../../core/documents/kinds.ts";
+import { catalogKinds } from "../../core/documents/kinds.ts";
+import { HistoryEntry } from "../../core/explain/history.ts";
+import { Why } from "../../core/explain/why.ts";
+import { EnrollReply, EnrollRequest, encodeToken } from "../../core/protocol/enrollment.ts";
+import { LogChunk } from "../../core/protocol/logs.ts";
+import { RolloutView } from "../../core/rollout/view.ts";
+import { Name } from "../../core/validation/scalars.ts";
+import { DeviceDetail, DeviceSummary, DeviceView } from "../../core/views/device-view.ts";
+import { WorkloadView } from "../../core/views/workload-view.ts";
+import { planChange } from "../changes/plan.ts";
+import { commitChange } from "../changes/submit.ts";
+import { enroll } from "../enrollment/enroll.ts";
+import { createToken, listTokens, revokeToken } from "../enrollment/tokens.ts";
+import { readLogs } from "../logs/logs.ts";
+import { listCollection, listDeployments, listSecrets } from "../queries/catalog.ts";
+import { describeDevice, explain, listDevices, listWorkloads, summarizeFleet } from "../queries/devices.ts";
+import { readHistory } from "../queries/history.ts";
+import { listRollouts } from "../rollouts/rollouts.ts";
+import { resync } from "../sweep/resync.ts";
+import { readProgress, waitSpecForChange } from "../waits/waits.ts";
+import type { RouteDefinition } from "./route.ts";
+import { route } from "./route.ts";
+
+const names = z.array(Name).optional();
+
+type CollectionRoute = RouteDefinition<{ page?: string }, Page<CatalogDocument>>;
+
+const collectionRoutes = Object.fromEntries(
+  catalogKinds.map(({ collection, noun, schema }): [string, CollectionRoute] => [
+    `query/${collection}`,
+    {
+      summary: `List ${noun}s`,
+      permission: "read",
+      request: z.strictObject(paging),
+      reply: pageSchema(schema),
+      handle: (services) => listCollection(services, collection),
+    },
+  ]),
+) as Record<`query/${Collection}`, CollectionRoute>;
+
+export const routes = {
+  ...collectionRoutes,
+  "query/devices": route({
+    summary: "List devices",
+    permission: "read",
+    request: DeviceSelection,
+    reply: pageSchema(DeviceView),
+    handle: listDevices,
+  }),
+  "query/workloads": route({
+    summary: "List the workloads of devices",
+    permission: "read",
+    request: DeviceSelection.extend({ deployment: Name.optional() }),
+    reply: pageSchema(WorkloadView),
+    handle: listWorkloads,
+  }),
+  "query/fleet": route({
+    summary: "List devices with the condition of each workload",
+    permission: "read",
+    request: DeviceSelection,
+    reply: pageSchema(DeviceSummary).extend({ head: z.number().describe("The latest change.") }),
+    handle: summarizeFleet,
+  }),
+  "query/device": route({
+    summary: "Describe one device",
+    permission: "read",
+    request: z.strictObject({ name: Name }),
+    reply: DeviceDetail,
+    handle: describeDevice,
+  }),
+  "query/why": route({
+    summary: "Explain why a workload is or is not on a device",
+    permission: "read",
+    request: z.strictObject({ device: Name, workload: Name }),
+    reply: Why,
+    handle: explain,
+  }),
+  "query/deployments": route({
+    summary: "List deployments",
+    permission: "read",
+    request: z.strictObject({ ...paging, names }),
+    reply: pageSchema(Deployment),
+    handle: listDeployments,
+  }),
+  "query/secrets": route({
+    summary: "List secrets, without their values",
+    permission: "read",
+    request: z.strictObject(paging),
+    reply: pageSchema(SecretView),
+    handle: listSecrets,
+  }),
+  "query/rollouts": route({
+    summary: "List rollouts",
+    permission: "read",
+    request: z.strictObject({ names }),
+    reply: z.object({ items: z.array(RolloutView) }),
+    handle: listRollouts,
+  }),
+  "query/history": route({
+    summary: "List changes, newest first",
+    permission: "read",
+    request: HistoryRequest,
+    reply: pageSchema(HistoryEntry),
+    handle: readHistory,
+  }),
+  "query/plan": route({
+    summary: "Show what a change would do, without committing it",
+    permission: "read",
+    request: PlanRequest,
+    reply: PlanReply,
+    handle: planChange,
+  }),
+  "query/change": route({
+    summary: "Get what to wait for after an earlier change",
+    permission: "read",
+    request: z.strictObject({ change: z.int().min(0) }),
+    reply: WaitTarget,
+    handle: waitSpecForChange,
+  }),
+  "query/progress": route({
+    summary: "Show how far devices are with a change",
+    permission: "read",
+    request: ProgressRequest,
+    reply: ProgressReply,
+    handle: readProgress,
+  }),
+  "query/tokens": route({
+    summary: "List enrollment tokens",
+    permission: "read",
+    request: z.strictObject(paging),
+    reply: pageSchema(TokenView),
+    handle: (services, { page }) => listTokens(services, page),
+  }),
+  "query/logs": route({
+    summary: "Start, continue or close a stream of a container's output",
+    permission: "logs",
+    request: LogsRequest,
+    reply: z.object({ chunks: z.array(LogChunk), offline: z.boolean() }),
+    handle: readLogs,
+  }),
+  changes: route({
+    summary: "Commit a change",
+    permission: "write",
+    request: CommitChangeRequest,
+    reply: WaitTarget,
+    handle: (services, request, { principal }) => commitChange(services, request, principal.name),
+  }),
+  resync: route({
+    summary: "Send devices their specs again so that each reports, and list those devices",
+    permission: "write",
+    request: DeviceSelection.omit({ where: true }),
+    reply: pageSchema(z.string()),
+    handle: resync,
+  }),
+  tokens: route({
+    summary: "Create an enrollment token",
+    permission: "write",
+    request: TokenRequest,
+    reply: TokenView.extend({ token: z.string() }),
+    handle: async (services, request, { principal, deviceEndpoint }) => {
+      const { secret, view } = await createToken(services, request, principal.name);
+      return { token: encodeToken({ ...deviceEndpoint(), secret }), ...view };
+    },
+  }),
+  "tokens/revoke": route({
+    summary: "Revoke an enrollment token",
+    permission: "write",
+    request: z.strictObject({ id: z.string().regex(/^[0-9a-f]{12}$/, 'must be an id from "drover token list"') }),
+    reply: TokenView,
+    handle: (services, { id }) => revokeToken(services, id),
+  }),
+  enroll: route({
+    summary: "Exchange an enrollment token for a device certificate",
+    permission: "enroll",
+    request: EnrollRequest,
+    reply: EnrollReply,
+    handle: enroll,
+  }),
+};
+
+export type Route = keyof typeof routes;
+export type RequestBody<R extends Route> = z.infer<(typeof routes)[R]["request"]>;
+export type Replies = { [R in Route]: z.infer<(typeof routes)[R]["reply"]> };

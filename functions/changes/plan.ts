@@ -1,0 +1,74 @@
+import type { PlanReply, PlanRequest } from "../../core/api/schemas.ts";
+import type { Scope } from "../../core/catalog/change.ts";
+import type { ChangeRequest } from "../../core/change/change-request.ts";
+import { appliedDeployments, devicesNamedBy } from "../../core/change/change-request.ts";
+import type { PendingChange } from "../../core/change/pending-change.ts";
+import { computeScope } from "../../core/change/pending-change.ts";
+import { prepareChange } from "../../core/change/prepare-change.ts";
+import { perCollection } from "../../core/documents/kinds.ts";
+import type { DevicePlan } from "../../core/plan/device-plan.ts";
+import { planDevice } from "../../core/plan/device-plan.ts";
+import type { DeviceRecord } from "../../core/status/device-record.ts";
+import { toPreparedChange } from "../../core/target/apply-change.ts";
+import { omit } from "../../core/util/records.ts";
+import type { Services } from "../services.ts";
+import type { Selection } from "../store/devices.ts";
+import { selectDevices } from "../store/devices.ts";
+import { Fleet } from "../store/fleet.ts";
+import { readSnapshot } from "./commit.ts";
+import { findRollback } from "./rollback-target.ts";
+
+/** This is wider than the change's own scope, because the operator also wants to hear about unchanged documents. */
+export function requestScope(request: ChangeRequest, changed: Scope): Scope {
+  return changed === "all"
+    ? changed
+    : computeScope(appliedDeployments(request), [...changed, ...devicesNamedBy(request)]);
+}
+
+function startedRollouts({ rollouts = [] }: PendingChange): string[] {
+  return rollouts.filter(({ event }) => event === "started").map(({ name }) => name);
+}
+
+type Planner = { selection: Selection; view(record: DeviceRecord): DevicePlan[] };
+
+/** Returns which devices to read, and how to plan the change for each. A device that is not affected gives no row. */
+export function createPlanner(fleet: Fleet, request: ChangeRequest, pending: PendingChange, now: number): Planner {
+  // A plan shows the state after the change's rollouts have completed, and not after their first wave.
+  const running = startedRollouts(pending).filter((name) => pending.catalog.rollouts[name]?.state === "running");
+  const catalog = { ...pending.catalog, rollouts: omit(pending.catalog.rollouts, running) };
+  // The number is above that of every real change, including one that was committed after the head was read.
+  const prepared = toPreparedChange(
+    { ...pending, origin: undefined, number: Number.MAX_SAFE_INTEGER, at: now },
+    catalog,
+  );
+  const applied = new Set(appliedDeployments(request).map(({ name }) => name));
+  const scope = requestScope(request, pending.scope);
+  return {
+    selection: scope === "all" ? { names: devicesNamedBy(request), only: false } : selectDevices(scope),
+    view(record) {
+      const plan = planDevice(record, fleet.catalog, prepared, applied);
+      const { device: _, ...findings } = plan;
+      return Object.values(findings).some((list) => list.length > 0) ? [plan] : [];
+    },
+  };
+}
+
+export async function planChange(
+  { store, now }: Services,
+  { proposal: request, page }: PlanRequest,
+): Promise<PlanReply> {
+  const fleet = await Fleet.read(store);
+  const rollback = await findRollback(store, fleet, request);
+  const pending = prepareChange(await readSnapshot(fleet, devicesNamedBy(request), now()), request, { rollback });
+  const { selection, view } = createPlanner(fleet, request, pending, now());
+  return {
+    ...(await fleet.page(selection, page, view)),
+    ...perCollection(({ collection }) => pending[collection]),
+    head: fleet.head.change.number,
+    deployments: pending.deployments,
+    devices: pending.devices.map(({ name, type }) => ({ name, type })),
+    secret: pending.secret,
+    staged: startedRollouts(pending),
+    capabilities: ["guards"],
+  };
+}

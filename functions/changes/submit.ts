@@ -1,0 +1,65 @@
+import type { CommitChangeRequest, WaitTarget } from "../../core/api/schemas.ts";
+import type { ChangeRequest } from "../../core/change/change-request.ts";
+import { appliedDeployments, devicesNamedBy } from "../../core/change/change-request.ts";
+import type { PendingChange, Snapshot } from "../../core/change/pending-change.ts";
+import { prepareChange } from "../../core/change/prepare-change.ts";
+import type { WaitSpec } from "../../core/wait/wait-spec.ts";
+import { eraseSecret, sealSecret } from "../secrets/secrets.ts";
+import type { Services } from "../services.ts";
+import type { Fleet } from "../store/fleet.ts";
+import { rolloutsToFollow } from "../waits/waits.ts";
+import { checkGuards } from "./check-guards.ts";
+import type { Committed } from "./commit.ts";
+import { commit } from "./commit.ts";
+import { requestScope } from "./plan.ts";
+import { findRollback } from "./rollback-target.ts";
+
+function waitSubject(request: ChangeRequest): WaitSpec["subject"] {
+  if (request.type === "command") return { type: "command", device: request.device, workload: request.workload };
+  return request.type === "drain" || request.type === "undrain"
+    ? { type: request.type, device: request.device }
+    : undefined;
+}
+
+async function waitTargetFor(
+  { store, now }: Services,
+  request: ChangeRequest,
+  { change, stored }: Committed,
+): Promise<WaitTarget> {
+  const named = devicesNamedBy(request);
+  const edited = new Set(stored ? change.devices.map(({ name }) => name) : []);
+  const deployments =
+    request.type === "rollback" ? [request.deployment] : appliedDeployments(request).map(({ name }) => name);
+  const rolledOut = (stored && change.rollouts?.map(({ name }) => name)) || [];
+  const watch: WaitSpec = {
+    change: change.number,
+    at: stored ? change.at : now(),
+    subject: waitSubject(request),
+    stored,
+    deployments,
+    rollouts: rolloutsToFollow(await store.catalogs.at(change.index), [...deployments, ...rolledOut]),
+    unchanged: named.filter((name) => !edited.has(name)),
+    leaving: request.type === "delete" ? named : [],
+  };
+  return { watch, scope: requestScope(request, stored ? change.scope : []) };
+}
+
+/** Commits an operator's request, and returns what to wait for. */
+export async function commitChange(services: Services, body: CommitChangeRequest, by: string): Promise<WaitTarget> {
+  const { proposal: request, id, after, exactly, guards = {}, value = "" } = body;
+  const prepare = async (snapshot: Snapshot, fleet: Fleet): Promise<PendingChange> => {
+    const sealed =
+      request.type === "set-secret"
+        ? { by, version: await sealSecret(services, snapshot, request.name, Buffer.from(value, "base64")) }
+        : undefined;
+    const pending = prepareChange(snapshot, request, {
+      sealed,
+      rollback: await findRollback(services.store, fleet, request),
+    });
+    await checkGuards(fleet, request, pending, guards, snapshot.now);
+    return pending;
+  };
+  const committed = await commit(services, { id, after, exactly, by, devices: devicesNamedBy(request), prepare });
+  if (request.type === "delete-secret") await eraseSecret(services, request.name, committed.change.number);
+  return waitTargetFor(services, request, committed);
+}

@@ -1,0 +1,37 @@
+import type { Page, SecretView } from "../../core/api/schemas.ts";
+import type { Deployment } from "../../core/documents/deployment/deployment.ts";
+import type { CatalogDocument, Collection } from "../../core/documents/kinds.ts";
+import { compareText } from "../../core/util/records.ts";
+import type { Services } from "../services.ts";
+import { readCatalog } from "../store/changes.ts";
+import { maxReplyBytes } from "../store/fleet.ts";
+
+const byName = (a: { name: string }, b: { name: string }): number => compareText(a.name, b.name);
+
+export async function listDeployments(
+  { store }: Services,
+  { names, page = "" }: { names?: string[]; page?: string },
+): Promise<Page<Deployment>> {
+  const items: Deployment[] = [];
+  let bytes = 0;
+  for (const { deployment } of (await readCatalog(store)).revisions) {
+    if (deployment.name <= page || (names && !names.includes(deployment.name))) continue;
+    bytes += Buffer.byteLength(JSON.stringify(deployment));
+    if (bytes > maxReplyBytes) return { items, next: items.at(-1)?.name };
+    items.push(deployment);
+  }
+  return { items };
+}
+
+export async function listSecrets({ store }: Services): Promise<Page<SecretView>> {
+  const items = Object.entries((await readCatalog(store)).secrets).map(
+    ([name, { version, at, by, registry = null }]) => {
+      return { name, version, updated: new Date(at).toISOString(), by, registry };
+    },
+  );
+  return { items: items.sort(byName) };
+}
+
+export async function listCollection({ store }: Services, collection: Collection): Promise<Page<CatalogDocument>> {
+  return { items: Object.values<CatalogDocument>((await readCatalog(store))[collection]).sort(byName) };
+}

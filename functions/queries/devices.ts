@@ -1,0 +1,68 @@
+import type { DeviceSelection, Page } from "../../core/api/schemas.ts";
+import { allProperties, requireDevice } from "../../core/catalog/device.ts";
+import { compileConstraint } from "../../core/constraint/compile.ts";
+import type { Why } from "../../core/explain/why.ts";
+import { explainWorkload } from "../../core/explain/why.ts";
+import type { DeviceRecord } from "../../core/status/device-record.ts";
+import { isOnline } from "../../core/status/device-record.ts";
+import type { DeviceDetail, DeviceSummary, DeviceView } from "../../core/views/device-view.ts";
+import { deviceDetail, deviceSummary, deviceView } from "../../core/views/device-view.ts";
+import type { WorkloadView } from "../../core/views/workload-view.ts";
+import { workloadViews } from "../../core/views/workload-view.ts";
+import type { Services } from "../services.ts";
+import { readHead, requireChange } from "../store/changes.ts";
+import { selectDevices } from "../store/devices.ts";
+import { Fleet } from "../store/fleet.ts";
+
+async function queryDevices<T>(
+  { store }: Services,
+  { devices, where, page }: DeviceSelection,
+  view: (record: DeviceRecord) => T[],
+): Promise<Page<T>> {
+  const matches = where === undefined ? undefined : compileConstraint(where);
+  return (await Fleet.read(store)).page(selectDevices(devices), page, (record) =>
+    record.device.phase !== "deleted" && (matches?.(allProperties(record.device)) ?? true) ? view(record) : [],
+  );
+}
+
+export function listDevices(services: Services, selection: DeviceSelection): Promise<Page<DeviceView>> {
+  return queryDevices(services, selection, (record) => [deviceView(record, services.now())]);
+}
+
+export function listWorkloads(
+  services: Services,
+  selection: DeviceSelection & { deployment?: string },
+): Promise<Page<WorkloadView>> {
+  return queryDevices(services, selection, (record) =>
+    workloadViews(record).filter(({ deployment }) => deployment === (selection.deployment ?? deployment)),
+  );
+}
+
+export async function summarizeFleet(
+  services: Services,
+  selection: DeviceSelection,
+): Promise<Page<DeviceSummary> & { head: number }> {
+  const head = (await readHead(services.store)).change.number;
+  return { ...(await queryDevices(services, selection, (record) => [deviceSummary(record, services.now())])), head };
+}
+
+export async function describeDevice({ store, now }: Services, { name }: { name: string }): Promise<DeviceDetail> {
+  const record = await (await Fleet.read(store)).device(name);
+  requireDevice(record.device);
+  return deviceDetail(record, now());
+}
+
+export async function explain(
+  { store }: Services,
+  { device, workload }: { device: string; workload: string },
+): Promise<Why> {
+  const fleet = await Fleet.read(store);
+  const record = await fleet.device(device);
+  requireDevice(record.device);
+  const why = explainWorkload(record, fleet.catalog, workload, isOnline(record));
+  const { lastRestart } = why;
+  if (lastRestart?.cause !== "change" || lastRestart.change === null) return why;
+  // The device may include a change that was committed after the fleet's head was read.
+  const { by } = await requireChange(store, await readHead(store), lastRestart.change);
+  return { ...why, lastRestart: { ...lastRestart, by } };
+}

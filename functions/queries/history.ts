@@ -1,0 +1,32 @@
+import type { HistoryRequest, Page } from "../../core/api/schemas.ts";
+import type { HistoryEntry } from "../../core/explain/history.ts";
+import { historyEntry } from "../../core/explain/history.ts";
+import type { Services } from "../services.ts";
+import { readChanges, readHead } from "../store/changes.ts";
+
+const changesPerPage = 50;
+
+/** Returns the newest changes first. */
+export async function readHistory(
+  { store }: Services,
+  { name, kind, page }: HistoryRequest,
+): Promise<Page<HistoryEntry>> {
+  const head = await readHead(store);
+  const last = Math.min(Number(page ?? head.change.number) || 0, head.change.number);
+  const after = Math.max(last - changesPerPage, 0);
+  const items: HistoryEntry[] = [];
+  for (const change of (await readChanges(store, head, after, last)).reverse()) {
+    const edits = change.deployments.filter((edit) => edit.name === (name ?? edit.name));
+    const digests = edits.flatMap((edit) => [edit.before ?? [], edit.after ?? []].flat());
+    const revisions = await Promise.all(digests.map((digest) => store.catalogs.revision(digest)));
+    const entry = historyEntry(
+      { ...change, deployments: edits },
+      new Map(revisions.map((one) => [one.revisionDigest, one])),
+    );
+    const acts = entry.acts.filter(
+      (action) => action.name === (name ?? action.name) && action.kind === (kind ?? action.kind),
+    );
+    if (acts.length > 0 || (!name && !kind)) items.push({ ...entry, acts });
+  }
+  return { items, next: after > 0 ? String(after) : undefined };
+}

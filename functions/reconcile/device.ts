@@ -1,0 +1,152 @@
+/**
+ * Reconciles one device. An error that concerns only this device is recorded on it, and its shard goes on. The record
+ * says which change the device has reached, and `sweep` requests retries, which replay the changes after that one.
+ */
+
+import type { Catalog } from "../../core/catalog/catalog.ts";
+import type { Enrollment } from "../../core/catalog/device.ts";
+import { DeviceError } from "../../core/catalog/device-error.ts";
+import type { RecordedError } from "../../core/status/device-record.ts";
+import { isDamaged } from "../../core/status/device-record.ts";
+import type { DeviceState, PreparedChange } from "../../core/target/apply-change.ts";
+import { applyChange, stateAfterDeletion } from "../../core/target/apply-change.ts";
+import { computeTarget } from "../../core/target/sections.ts";
+import { updateTargetState } from "../../core/target/target-state.ts";
+import { sameValue } from "../../core/util/digest.ts";
+import { findLastEnrollment } from "../enrollment/revocations.ts";
+import type { Services } from "../services.ts";
+import type { Head } from "../store/changes.ts";
+import { catalogAt, readMissedChanges } from "../store/changes.ts";
+import type { StoredRecord } from "../store/device-record.ts";
+import type { RecomputeRequest } from "../store/items.ts";
+import { keys } from "../store/keys.ts";
+import type { Delivery } from "./deliver.ts";
+import { deliver, firstResendMs } from "./deliver.ts";
+
+/** The changes after `after`, up to and including `upTo`. */
+export type Batch = { head: Head; after: number; upTo: number; changes: readonly PreparedChange[] };
+
+async function recordFailure(
+  services: Services,
+  stored: StoredRecord,
+  { reason, message }: RecordedError,
+  after: number,
+): Promise<void> {
+  const { table } = services.store;
+  const { name } = stored.device;
+  const known = stored.failure?.body;
+  if (known?.message !== message)
+    services.log.error("could not reconcile a device", { device: name, reason, error: new Error(message) });
+  if (!known) await table.put(keys.reconcileRetry(name), { resends: 0, dueAt: services.now() + firstResendMs });
+  const failure = { reason, message, after, since: known?.since ?? services.now() };
+  if (!sameValue(failure, known)) await table.put(keys.failure(name), failure);
+}
+
+type Compute = typeof computeTarget;
+
+function applyChanges(
+  start: DeviceState,
+  changes: readonly PreparedChange[],
+  compute: Compute,
+): Pick<Delivery, "next" | "endedEnrollments"> {
+  let next = start;
+  const endedEnrollments: Enrollment[] = [];
+  for (const change of changes) {
+    const { enrollment } = next.device;
+    next = applyChange(next, change, compute);
+    if (enrollment && enrollment.certificateId !== next.device.enrollment?.certificateId)
+      endedEnrollments.push(enrollment);
+  }
+  return { next, endedEnrollments };
+}
+
+function recompute(
+  state: DeviceState,
+  catalog: Catalog,
+  request: RecomputeRequest,
+  compute: Compute,
+  now: number,
+): DeviceState {
+  const { facts = state.device.facts, divergedRevision = -1 } = request;
+  const device = sameValue(facts, state.device.facts) ? state.device : { ...state.device, facts };
+  const target = updateTargetState(state.target, compute(device, catalog, state.target), { at: now });
+  return {
+    ...state,
+    device,
+    target: target.revision > divergedRevision ? target : { ...target, revision: divergedRevision + 1 },
+  };
+}
+
+/** Returns an error that did not keep the device's state from being stored. Throws a DeviceError that did. */
+async function update(
+  services: Services,
+  stored: StoredRecord,
+  batch: Batch,
+  request?: RecomputeRequest,
+): Promise<DeviceError | undefined> {
+  const { store, now } = services;
+  let computeError: DeviceError | undefined;
+  // If the target cannot be computed, the device keeps the one that it has. Edits and stops still apply.
+  const compute: Compute = (device, catalog, previous) => {
+    try {
+      computeError = undefined;
+      return computeTarget(device, catalog, previous);
+    } catch (error) {
+      computeError = error as DeviceError;
+      return previous;
+    }
+  };
+  const missed = await readMissedChanges(store, batch.head, stored, batch.after);
+  let { next, endedEnrollments } = applyChanges(stored, [...missed, ...batch.changes], compute);
+  // A worker that has fallen behind another must not recompute against its older catalog.
+  const isAtBatch = Math.max(next.deviceAt, next.targetAt) <= batch.upTo;
+  const needsRecompute =
+    stored.failure !== undefined || (request !== undefined && next.device.enrollment !== undefined);
+  if (needsRecompute && isAtBatch)
+    next = recompute(next, await catalogAt(store, batch.head, batch.upTo), request ?? {}, compute, now());
+  const mayBeRetry = (needsRecompute && isAtBatch) || (!request && stored.targetAt > batch.after);
+  return (await deliver(services, { stored, next, endedEnrollments, mayBeRetry })) ?? computeError;
+}
+
+/** A damaged device can only be deleted. Returns false if the batch does not do that. */
+async function deleteDamaged(services: Services, stored: StoredRecord, batch: Batch): Promise<boolean> {
+  const { name } = stored.device;
+  const deleted = stateAfterDeletion(name, batch.changes);
+  if (!deleted) return false;
+  const enrollment =
+    stored.device.enrollment ?? (await findLastEnrollment(services.store, batch.head, name, deleted.deviceAt));
+  const { next, endedEnrollments } = applyChanges(deleted, batch.changes, computeTarget);
+  // The placeholder's revision may equal the new one by chance, so it is replaced with one that cannot.
+  const placeholder = { ...stored, target: { ...stored.target, revision: -1 } };
+  await deliver(services, {
+    stored: placeholder,
+    next,
+    endedEnrollments: [enrollment ?? [], endedEnrollments].flat(),
+    mayBeRetry: true,
+  });
+  return true;
+}
+
+export async function reconcileDevice(
+  services: Services,
+  stored: StoredRecord,
+  batch: Batch,
+  request?: RecomputeRequest,
+): Promise<void> {
+  const { failure, error: damage } = stored;
+  const reached = failure?.body.after ?? batch.after;
+  if (reached > batch.upTo) return;
+  try {
+    if (damage && isDamaged(stored)) {
+      if (!(await deleteDamaged(services, stored, batch)))
+        return await recordFailure(services, stored, damage, reached);
+    } else {
+      const error = await update(services, stored, batch, request);
+      if (error) return await recordFailure(services, stored, error, batch.upTo);
+    }
+  } catch (error) {
+    if (!(error instanceof DeviceError)) throw error;
+    return recordFailure(services, stored, error, reached);
+  }
+  if (failure) await services.store.table.delete(failure);
+}

@@ -1,0 +1,199 @@
+/** Every kind of item in the table. `keys.ts` says where each is stored. */
+
+import * as z from "zod";
+import { Change } from "../../core/catalog/change.ts";
+import { Device, StoredEnv } from "../../core/catalog/device.ts";
+import { Rollout } from "../../core/catalog/rollout-state.ts";
+import { Properties } from "../../core/constraint/values.ts";
+import type { Deployment } from "../../core/documents/deployment/deployment.ts";
+import type { CatalogDocument } from "../../core/documents/kinds.ts";
+import { perCollection } from "../../core/documents/kinds.ts";
+import { SecretEntry, SecretUse } from "../../core/documents/workload/secrets.ts";
+import { listProblems, withExitReason } from "../../core/protocol/legacy-status.ts";
+import { LogChunk } from "../../core/protocol/logs.ts";
+import { OperatorOverride } from "../../core/protocol/overrides.ts";
+import { ReasonCode } from "../../core/protocol/reasons.ts";
+import { DrainSpec } from "../../core/protocol/spec.ts";
+import type { WorkloadReport } from "../../core/protocol/status.ts";
+import { WorkloadSettings } from "../../core/protocol/workload-spec.ts";
+import { StoredStatus } from "../../core/status/device-status.ts";
+import { Block } from "../../core/target/target.ts";
+import { WorkloadChangeRecord } from "../../core/target/target-state.ts";
+import { isRecord } from "../../core/util/records.ts";
+import type { ItemKind } from "./item-kind.ts";
+import type { Translation } from "./stored-names.ts";
+import { each, fields, translated, unchanged, values } from "./stored-names.ts";
+
+const StoredDevice = Device.extend({ change: z.int() });
+export type StoredDevice = z.infer<typeof StoredDevice>;
+
+/** A placement is stored as the inputs from which it is resolved again, which are far smaller than the result. */
+const StoredPlacement = z.object({
+  name: z.string(),
+  revisionDigest: z.string(),
+  hash: z.string(),
+  values: z.record(z.string(), z.string()).optional(),
+  env: StoredEnv.optional(),
+  override: OperatorOverride.optional(),
+  drainOverride: WorkloadSettings.pick({ drain: true, stopOrder: true }).optional(),
+});
+
+const StoredTarget = z.object({
+  change: z.int(),
+  revision: z.int(),
+  digest: z.string(),
+  placements: z.array(StoredPlacement),
+  blocks: z.array(Block.extend({ change: z.int().optional() })).readonly(),
+  workloadChanges: z.array(WorkloadChangeRecord).readonly(),
+  logins: z.record(z.string(), SecretUse).optional(),
+  drain: DrainSpec.optional(),
+});
+export type StoredTarget = z.infer<typeof StoredTarget>;
+
+/** Release 0.1.0 stored reports without reason codes. */
+const statusWithReasonCodes: Translation = {
+  ...unchanged,
+  toCode(report) {
+    const legacy = z
+      .looseObject({
+        at: z.number(),
+        workloads: z.array(z.custom<WorkloadReport>(isRecord)),
+        problems: z.array(z.string()).optional(),
+        conditions: z.undefined().optional(),
+      })
+      .safeParse(report).data;
+    if (!legacy) return report;
+    const conditions = listProblems({ problems: legacy.problems }).map((problem) => ({ ...problem, since: legacy.at }));
+    return { ...legacy, conditions, workloads: legacy.workloads.map(withExitReason) };
+  },
+};
+
+/** `after` is the last change that the device is known to include. Later ones are replayed until that succeeds. */
+const DeviceFailureItem = z.object({
+  reason: ReasonCode.catch("Unknown"),
+  message: z.string(),
+  since: z.number(),
+  after: z.int(),
+});
+export type DeviceFailureItem = z.infer<typeof DeviceFailureItem>;
+
+/** `change` is the last change that a shard has finished. `partial` says how far it is with the batch that ends at `upTo`. */
+const Cursor = z.object({ change: z.int(), partial: z.object({ upTo: z.int(), after: z.string() }).optional() });
+export type Cursor = z.infer<typeof Cursor>;
+
+/** Something that `sweep` does for a device when it is due, and repeats with backoff. */
+const DueTask = z.object({ resends: z.int(), dueAt: z.number() });
+export type DueTask = z.infer<typeof DueTask>;
+
+/** An outbox entry: a revision of the spec that the device has not acknowledged yet. */
+const PendingDelivery = DueTask.extend({ revision: z.int() });
+export type PendingDelivery = z.infer<typeof PendingDelivery>;
+
+/** Asks `reconcile` to compute a device's target again, although no change concerns it. */
+const RecomputeRequest = z.object({
+  /** The device has reported these new facts. */
+  facts: Properties.optional(),
+  /** The device has diverged at this revision, so the next one must be higher. */
+  divergedRevision: z.int().optional(),
+  /** The device is being deleted, and has reported that its last container is gone. */
+  emptied: z.boolean().optional(),
+});
+export type RecomputeRequest = z.infer<typeof RecomputeRequest>;
+
+/** A certificate that no longer belongs to a device. */
+const Revocation = z.object({ certificateId: z.string(), thing: z.string() });
+export type Revocation = z.infer<typeof Revocation>;
+
+/** Documents were validated when they were applied. A later release with stricter rules must still read them. */
+const storedDocument = <T>(shape: z.ZodRawShape): z.ZodType<T> =>
+  z.custom<T>((value) => z.looseObject({ name: z.string(), ...shape }).safeParse(value).success);
+
+/** A catalog, with each deployment as its name and the digest of its revision. */
+const CatalogIndex = z.object({
+  deployments: z.array(z.tuple([z.string(), z.string()])),
+  secrets: z.record(z.string(), SecretEntry),
+  ...perCollection(() => z.record(z.string(), storedDocument<CatalogDocument>({})).default({})),
+  rollouts: z.record(z.string(), Rollout),
+  rejected: z.record(z.string(), z.array(z.string()).readonly()),
+  owners: z.record(z.string(), z.string()),
+});
+export type CatalogIndex = z.infer<typeof CatalogIndex>;
+
+/** An enrollment token, which is stored under the hash of its secret. */
+const StoredToken = z.object({
+  by: z.string(),
+  expiresAt: z.number(),
+  uses: z.int(),
+  used: z.int(),
+  /** The enrollments in progress. Each has reserved one use, so that its retries do not take another. */
+  claims: z.array(z.object({ name: z.string(), key: z.string(), at: z.number() })),
+  device: z.string().optional(),
+  replace: z.boolean(),
+  properties: Properties,
+});
+export type StoredToken = z.infer<typeof StoredToken>;
+
+/** One version of a secret. KMS encrypts at most 4 KB, so it wraps a data key, which encrypts the value. */
+const SecretEnvelope = z.object({
+  key: z.base64(),
+  nonce: z.base64(),
+  tag: z.base64(),
+  data: z.base64(),
+  /** The only change that can commit this version. Release 0.1.0 did not record it. */
+  change: z.int().optional(),
+});
+
+/** A log stream has a header at sequence number 0, and its unread chunks after that. */
+const LogItem = z.union([z.object({ at: z.number(), after: z.int() }), LogChunk.extend({ at: z.number() })]);
+
+const dueNow = { resends: 0, dueAt: 0 };
+
+const kind = <T>(itemKind: ItemKind<T>): ItemKind<T> => itemKind;
+
+export const itemKinds = {
+  change: translated(Change, fields({ devices: ["devices", each(fields({ enrollment: ["enrolment"] }))] })),
+  catalog: translated(
+    CatalogIndex,
+    fields({
+      rollouts: ["rollouts", each(fields({ rollbackTarget: ["back", fields({ revisionDigest: ["source"] })] }))],
+    }),
+  ),
+  deployment: kind({ schema: storedDocument<Deployment>({ workloads: z.record(z.string(), z.looseObject({})) }) }),
+  device: translated(
+    StoredDevice,
+    fields({ enrollment: ["enrolment"], phase: ["life", values({ deleting: "retiring", deleted: "gone" })] }),
+  ),
+  target: translated(
+    StoredTarget,
+    fields({
+      workloadChanges: ["moves"],
+      placements: [
+        "placements",
+        each(fields({ revisionDigest: ["source"], override: ["order"], drainOverride: ["ruling"] })),
+      ],
+    }),
+  ),
+  status: translated(
+    StoredStatus,
+    fields({
+      report: ["report", statusWithReasonCodes],
+      machineBinding: ["holder", fields({ lastSeenAt: ["heardAt"], clones: ["twins"] })],
+    }),
+  ),
+  failure: kind<DeviceFailureItem>({
+    schema: DeviceFailureItem,
+    fallback: { reason: "Unknown", message: "its last update failed", since: 0, after: 0 },
+  }),
+  // Applying a change twice does nothing, so a shard can safely start again from the first.
+  cursor: kind({ schema: Cursor, fallback: { change: 0 } }),
+  pendingDelivery: kind({ schema: PendingDelivery, fallback: { ...dueNow, revision: 0 } }),
+  dueTask: kind({ schema: DueTask, fallback: dueNow }),
+  recomputeRequest: kind({ ...translated(RecomputeRequest, fields({ divergedRevision: ["above"] })), fallback: {} }),
+  revocation: kind({ schema: Revocation, fallback: { certificateId: "", thing: "" } }),
+  token: kind({
+    schema: StoredToken,
+    fallback: { by: "", expiresAt: 0, uses: 0, used: 0, claims: [], replace: false, properties: {} },
+  }),
+  secret: kind({ schema: SecretEnvelope }),
+  log: kind({ schema: LogItem, fallback: { at: 0, after: 0 } }),
+};

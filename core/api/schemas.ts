@@ -1,4 +1,5 @@
 /** The parts that several routes share. `functions/api/routes.ts` has the routes themselves. */
+
 import * as z from "zod";
 import { DeploymentEdit, EntryEdit, Scope } from "../catalog/change.ts";
 import { ChangeRequest } from "../change/change-request.ts";

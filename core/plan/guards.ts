@@ -1,4 +1,5 @@
 /** The checks of a plan as a whole. The server runs them as it commits, and the CLI runs them to explain a plan. */
+
 import * as z from "zod";
 import type { DeploymentEdit } from "../catalog/change.ts";
 import type { ErrorCode } from "../util/errors.ts";

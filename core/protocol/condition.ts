@@ -9,6 +9,7 @@
  * | `Failed`      | It has ended badly, is unhealthy, or has failed `failureThreshold` times running. |
  * | `Blocked`     | Nothing will change until a person acts, as when it has been stopped.           |
  */
+
 import * as z from "zod";
 import type { DependencyCondition } from "../documents/workload/policies.ts";
 import type { ReasonCode } from "./reasons.ts";

@@ -1,4 +1,5 @@
 /** The agent of release 0.1.0 sends no capabilities and no reason codes. This module supplies them as a status is read. */
+
 import type { DeviceProblem, DeviceStatus, WorkloadReport } from "./status.ts";
 
 export const legacyCapabilities = ["workloads", "drain"];

@@ -4,6 +4,7 @@
  *
  * On the wire each section is a top-level field, which is where the agent of release 0.1.0 looks for it.
  */
+
 import * as z from "zod";
 import { Count, ShortText, Version } from "./envelope.ts";
 

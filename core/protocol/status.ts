@@ -1,4 +1,5 @@
 /** A device's status is the actual state that its agent reports. As in the spec, each section is a top-level field. */
+
 import * as z from "zod";
 import { Count, ShortText, Version } from "./envelope.ts";
 import { ExitReason, ReasonCode } from "./reasons.ts";

@@ -11,6 +11,7 @@
  * | `failed`   | Yes      | A changed workload has failed, or cannot be applied.                             |
  * | `silent`   | Yes      | It counts as neither, because it is offline, draining, stopped or was excused.   |
  */
+
 import * as z from "zod";
 import type { Catalog } from "../catalog/catalog.ts";
 import { allProperties } from "../catalog/device.ts";

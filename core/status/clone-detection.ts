@@ -6,6 +6,7 @@
  * repair. If the previous machine comes back soon afterwards, both exist. The previous one then gets the identity back,
  * and the other is marked as a clone and told to stay away.
  */
+
 import * as z from "zod";
 
 export const MachineBinding = z.object({

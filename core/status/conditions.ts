@@ -1,4 +1,5 @@
 /** Turns a device's target and status into conditions. Waits, rollouts and views all read these. */
+
 import type { Classification } from "../protocol/condition.ts";
 import { classifyWorkload } from "../protocol/condition.ts";
 import { legacyCapabilities } from "../protocol/legacy-status.ts";

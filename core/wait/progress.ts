@@ -11,6 +11,7 @@
  * | `done`              | The workload has been `Ready` for the settle time, or has been removed.           |
  * | `pending`           | None of the above applies yet.                                                    |
  */
+
 import * as z from "zod";
 import type { Catalog, DeploymentRevision } from "../catalog/catalog.ts";
 import { keepsFailing } from "../protocol/condition.ts";

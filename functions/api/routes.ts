@@ -4,6 +4,7 @@
  * On AWS, IAM enforces the permissions by path: the viewer policy allows `query/*`, so exactly the routes with the
  * permission `read` or `logs` have that prefix.
  */
+
 import * as z from "zod";
 import type { Page } from "../../core/api/schemas.ts";
 import {

@@ -2,6 +2,7 @@
  * Brings one shard up to the latest change. It replays the change log from the shard's cursor, and so is not
  * level-triggered: a device is read only if a change or a recompute request concerns it. Every step may run twice.
  */
+
 import pLimit from "p-limit";
 import type { Change } from "../../core/catalog/change.ts";
 import type { DeviceEdit } from "../../core/catalog/device-edit.ts";

@@ -25,7 +25,6 @@ import type { Translation } from "./stored-names.ts";
 import { each, fields, translated, unchanged, values } from "./stored-names.ts";
 
 const StoredDevice = Device.extend({ change: z.int() });
-export type StoredDevice = z.infer<typeof StoredDevice>;
 
 /** A placement is stored as the inputs from which it is resolved again, which are far smaller than the result. */
 const StoredPlacement = z.object({

@@ -3,6 +3,7 @@
  * and the highest priority wins. Where there is no clear answer, such as after a conflict or a missing secret, the
  * workload is blocked and the device keeps what it has.
  */
+
 import type { Catalog, DeploymentRevision } from "../../catalog/catalog.ts";
 import type { Device } from "../../catalog/device.ts";
 import { getProperty } from "../../catalog/device.ts";

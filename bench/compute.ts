@@ -10,7 +10,7 @@ const devices = 100_000;
 const deployments = 200;
 const regions = ["eu", "us", "ap", "sa"];
 
-/** Two deployments are for every device, and the rest for a model, a region or some sites. */
+/** Two deployments select every device, and the rest select by model, region or site. */
 function makeRevision(index: number, tag: number): DeploymentRevision {
   const constraints = [
     `model == m${index % 66} && memory >= 512`,
@@ -30,35 +30,38 @@ function makeRevision(index: number, tag: number): DeploymentRevision {
   return { revisionDigest: digestValue(deployment), deployment };
 }
 
-function catalogOf(tag: number): Catalog {
+function makeCatalog(tag: number): Catalog {
   return { ...emptyCatalog, revisions: Array.from({ length: deployments }, (_, index) => makeRevision(index, tag)) };
 }
 
-function deviceOf(i: number): DeviceState {
+function makeDevice(i: number): DeviceState {
   const properties = { site: `s${i % 1000}`, region: regions[i % 4] ?? "", model: `m${i % 66}`, tier: i % 10 };
   const facts = { memory: 256 * (1 + (i % 7)), camera: i % 3 === 0, firmware: `1.${i % 5}.0` };
   const device = { ...unknownDevice(`gw-${i}`), phase: "active", properties: { ...properties, ...facts } } as const;
   return { device, deviceAt: 0, target: initialTargetState, targetAt: 0 };
 }
 
-/** The fold that `reconcile` and `plan` run, for a change that gives every deployment a new image. */
+/**
+ * Measures `applyChange`, which `reconcile` and `plan` both run, for a change that updates every deployment's image.
+ */
 export async function computeAndDiff(): Promise<void> {
   const stepTo = (number: number): ReturnType<typeof toPreparedChange> =>
-    toPreparedChange({ number, at: 0, devices: [], scope: "all" }, catalogOf(number));
+    toPreparedChange({ number, at: 0, devices: [], scope: "all" }, makeCatalog(number));
   const first = stepTo(1);
-  const fleet = Array.from({ length: devices }, (_, i) => applyChange(deviceOf(i), first));
+  const fleet = Array.from({ length: devices }, (_, i) => applyChange(makeDevice(i), first));
   const samples: number[] = [];
-  let moves = 0;
+  let replaced = 0;
   for (let round = 0; round < 5; round++) {
     const step = stepTo(2 + round);
-    moves = 0;
+    replaced = 0;
     samples.push(
       await timed(() => {
-        for (const state of fleet) moves += applyChange(state, step).target.moves.length - state.target.moves.length;
+        for (const state of fleet)
+          replaced += applyChange(state, step).target.workloadChanges.length - state.target.workloadChanges.length;
       }),
     );
   }
   report("100,000 devices, 200 deployments", samples, "ms");
-  print("containers that it found to replace", moves.toLocaleString("en"));
-  print("peak memory, with the whole fleet held (RSS)", `${Math.round(process.resourceUsage().maxRSS / 1024)} MB`);
+  print("containers to replace", replaced.toLocaleString("en"));
+  print("peak memory, with the whole fleet loaded (RSS)", `${Math.round(process.resourceUsage().maxRSS / 1024)} MB`);
 }

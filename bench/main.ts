@@ -1,10 +1,12 @@
-import { join } from "node:path";
+import { mkdir, rm } from "node:fs/promises";
+import { join, resolve } from "node:path";
 import { build } from "esbuild";
 import { execa } from "execa";
 import { ValidationError } from "../core/util/errors.ts";
 import { condaPrefix } from "../scripts/machine/conda-tools.ts";
 import { inOwnNetwork } from "../scripts/machine/own-network.ts";
 import { ensurePrograms, findProgram } from "../scripts/machine/packages.ts";
+import { installFromTarball } from "../scripts/machine/trial-installs.ts";
 import { runScript } from "../scripts/run-script.ts";
 
 const parts: Record<string, [title: string, file: string, name: string]> = {
@@ -19,7 +21,9 @@ const parts: Record<string, [title: string, file: string, name: string]> = {
 
 const built = "node_modules/.cache/drover/bench";
 
-/** As the product is. A loader that compiles on the fly also adds to every function that is made. */
+/**
+ * Bundles the benchmarks like the product, because a TypeScript loader adds overhead to every function that is created.
+ */
 async function bundle(): Promise<void> {
   const entryPoints = ["run-part.ts", "fleet/devices.ts", ...Object.values(parts).map(([, file]) => `${file}.ts`)];
   await build({
@@ -27,6 +31,16 @@ async function bundle(): Promise<void> {
     ...{ outdir: built, outExtension: { ".js": ".mjs" }, bundle: true, packages: "external" },
     ...({ platform: "node", format: "esm" } as const),
   });
+}
+
+/** Builds, packs and installs Drover, so that the benchmarks measure what users get. Returns the installed `dist`. */
+async function installPackage(): Promise<string> {
+  const folder = resolve("node_modules/.cache/drover/bench-install");
+  await execa("npm", ["run", "--silent", "build"], { stdio: "inherit" });
+  await rm(folder, { recursive: true, force: true });
+  await mkdir(folder, { recursive: true });
+  await installFromTarball(folder);
+  return join(folder, "tarball/node_modules/drover/dist");
 }
 
 runScript(async () => {
@@ -37,16 +51,17 @@ runScript(async () => {
   await ensurePrograms(["podman", "busybox", "ip", "podman-compose", "chromium"]);
   const isolation = await inOwnNetwork();
   if (isolation.length === 0)
-    throw new ValidationError("the benchmarks make a network namespace of their own, so run them as root");
+    throw new ValidationError("the benchmarks create a network namespace, so run them as root");
   const needsNomad = chosen.includes("one") && !findProgram("nomad");
   const nomad = needsNomad ? await condaPrefix("nomad", ["nomad"]) : undefined;
   if (needsNomad && !nomad) throw new ValidationError("put nomad or micromamba on PATH");
-  await execa("npm", ["run", "--silent", "build"], { stdio: "inherit" });
+  const installed = await installPackage();
   await bundle();
 
-  // Further authorities would double the time that Node takes to start, and so flatter every ratio to it.
+  // Extra CA certificates would double Node's startup time, which would flatter every ratio to it.
   const env = {
     NODE_EXTRA_CA_CERTS: undefined,
+    DROVER_BENCH_DIST: installed,
     AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
     PATH: [process.env.PATH, nomad ? join(nomad, "bin") : []].flat().join(":"),
   };

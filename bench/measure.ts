@@ -6,14 +6,14 @@ export function median(samples: Samples): number {
   return ((sorted[Math.floor(middle)] ?? 0) + (sorted[Math.ceil(middle)] ?? 0)) / 2;
 }
 
-/** In milliseconds. */
+/** Returns the duration of `task` in milliseconds. */
 export async function timed(task: () => unknown): Promise<number> {
   const began = performance.now();
   await task();
   return performance.now() - began;
 }
 
-/** Takes one sample of each in turn, so that a noisy moment falls on all alike. */
+/** Samples the contenders in turn, so that noise on the machine affects them all equally. */
 export async function interleaved<Name extends string>(
   rounds: number,
   contenders: Record<Name, () => Promise<number>>,
@@ -30,7 +30,7 @@ export function print(what: string, value: string): void {
   console.log(`  ${what.padEnd(58)} ${value}`);
 }
 
-/** A median with its least and greatest sample, and its ratio to each baseline. */
+/** Prints the median with its minimum and maximum, and its ratio to each baseline. */
 export function report(what: string, samples: Samples, unit: string, baselines: Record<string, Samples> = {}): void {
   const spread = `${show(median(samples))} ${unit} (${show(Math.min(...samples))} to ${show(Math.max(...samples))})`;
   const ratios = Object.entries(baselines).map(

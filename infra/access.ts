@@ -3,9 +3,9 @@ import { ManagedPolicy, PolicyStatement } from "aws-cdk-lib/aws-iam";
 import { Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
 import { acknowledge } from "./acknowledge.ts";
-import { kept } from "./storage.ts";
+import { retainUnlessUnused } from "./storage.ts";
 
-/** Policies to attach to people's roles. */
+/** The managed policies to attach to the IAM roles of viewers and operators. */
 export class Access extends Construct {
   readonly viewer: ManagedPolicy;
   readonly operator: ManagedPolicy;
@@ -25,15 +25,12 @@ export class Access extends Construct {
       ];
       const managed = new ManagedPolicy(this, name, { description, statements });
       // IAM refuses to delete a policy that is attached to a role, which would make `cdk destroy` fail half-way.
-      managed.applyRemovalPolicy(kept);
+      managed.applyRemovalPolicy(retainUnlessUnused);
       return managed;
     };
+    // Rewording a description would make CloudFormation replace the policy.
     this.viewer = policy("Viewer", "Look at a Drover fleet, and plan changes", "/v1/query/*");
     this.operator = policy("Operator", "Look at and change a Drover fleet", "/v1/*");
-    acknowledge(
-      this,
-      "IAM5",
-      "The wildcard is over this API's routes, which are sorted by path into reading and changing",
-    );
+    acknowledge(this, "IAM5", "The wildcard covers only this API's routes, whose paths separate reads from changes");
   }
 }

@@ -12,15 +12,15 @@ import { HttpLambdaIntegration } from "aws-cdk-lib/aws-apigatewayv2-integrations
 import { LogGroup } from "aws-cdk-lib/aws-logs";
 import { Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
-import { requests } from "../core/api/schemas.ts";
 import { enrollPath } from "../core/protocol/enrollment.ts";
 import { thingName } from "../core/protocol/topics.ts";
+import { routes } from "../functions/api/routes.ts";
 import type { Environment } from "../functions/aws/environment.ts";
 import { acknowledge } from "./acknowledge.ts";
-import { DroverFunction, type Shared } from "./drover-function.ts";
+import { DroverFunction, type SharedResources } from "./drover-function.ts";
 import { iotArn } from "./iot-arn.ts";
 
-const logged = {
+const accessLogFields = {
   id: "$context.requestId",
   time: "$context.requestTime",
   route: "$context.routeKey",
@@ -29,11 +29,11 @@ const logged = {
   address: "$context.identity.sourceIp",
 };
 
-/** Operators' routes behind IAM, and the one route where a token is the credential. */
+/** The HTTP API. Operator routes require IAM authorization, and the enrollment route takes a token instead. */
 export class Api extends Construct {
   readonly http: HttpApi;
 
-  constructor(scope: Construct, id: string, shared: Shared) {
+  constructor(scope: Construct, id: string, shared: SharedResources) {
     super(scope, id);
     const { stackName } = Stack.of(this);
     const http = new HttpApi(this, "Http", {
@@ -48,9 +48,10 @@ export class Api extends Construct {
     api.allowServingDevices();
     api.allow(["kms:GenerateDataKey"], shared.key.keyArn);
     api.addEnvironment("DROVER_API_URL" satisfies keyof Environment, http.apiEndpoint);
-    // One permission for all routes, because Lambda can refuse many that are added at once.
+    // All routes share one permission, because Lambda can reject many permissions that are added at once.
     const integration = new HttpLambdaIntegration("Operators", api, { scopePermissionToRoute: false });
-    for (const route of Object.keys(requests)) http.addRoutes({ path: `/v1/${route}`, methods, integration });
+    for (const [route, { permission }] of Object.entries(routes))
+      if (permission !== "enroll") http.addRoutes({ path: `/v1/${route}`, methods, integration });
 
     const enroll = new DroverFunction(this, "enroll", shared);
     const [things, certificates] = [iotArn(this, "thing", thingName(stackName, "*")), iotArn(this, "cert", "*")];
@@ -58,14 +59,14 @@ export class Api extends Construct {
     enroll.allow(["iot:AttachThingPrincipal"], things, certificates);
     enroll.allow(["iot:AttachPolicy", "iot:UpdateCertificate", "iot:DescribeCertificate"], certificates);
     enroll.allow(["iot:CreateCertificateFromCsr", "iot:DescribeEndpoint"], "*");
-    const [open] = http.addRoutes({
+    const [enrollRoute] = http.addRoutes({
       path: enrollPath,
       methods,
       integration: new HttpLambdaIntegration("Devices", enroll),
       authorizer: new HttpNoneAuthorizer(),
     });
-    if (!open) return;
-    acknowledge(open, "APIG4", "A device has no IAM identity before it enrols; its token is the credential");
+    if (!enrollRoute) return;
+    acknowledge(enrollRoute, "APIG4", "A device has no IAM identity before it enrolls; its token is the credential");
 
     const accessLog = new LogGroup(this, "AccessLog", { retention: shared.logRetention });
     const stage = new HttpStage(this, "Stage", {
@@ -74,12 +75,13 @@ export class Api extends Construct {
       throttle: { rateLimit: 100, burstLimit: 200 },
       accessLogSettings: {
         destination: new LogGroupLogDestination(accessLog),
-        format: AccessLogFormat.custom(JSON.stringify(logged)),
+        format: AccessLogFormat.custom(JSON.stringify(accessLogFields)),
       },
     });
-    // Under IoT Core's ten certificate updates a second, and too few for the open route to take every Lambda.
+    // This stays under IoT Core's limit of ten certificate updates per second, and keeps the unauthenticated route from
+    // using up the account's Lambda concurrency.
     const routeSettings = { [`POST ${enrollPath}`]: { ThrottlingRateLimit: 4, ThrottlingBurstLimit: 4 } };
     (stage.node.defaultChild as CfnStage).routeSettings = routeSettings;
-    stage.node.addDependency(open);
+    stage.node.addDependency(enrollRoute);
   }
 }

@@ -8,20 +8,20 @@ import { Drover } from "./drover.ts";
 
 const app = new App();
 
-// The CDK accepts any context key, so a misspelled one would be ignored without a word.
-const givenKeys = Object.keys(app.node.getAllContext());
+// The CDK accepts any context key, so a misspelled one would be silently ignored.
+const contextKeys = Object.keys(app.node.getAllContext());
 
-/** From `cdk deploy -c NAME=VALUE`, or from `context` in cdk.json. */
-function given<T>(name: string, read: (value: string) => T): T | undefined {
-  const typo = givenKeys.find((key) => key !== name && key.toLowerCase().replace(/[-_]/g, "") === name.toLowerCase());
+/** Reads a value from `cdk deploy -c NAME=VALUE`, or from `context` in cdk.json. */
+function readContext<T>(name: string, read: (value: string) => T): T | undefined {
+  const typo = contextKeys.find((key) => key !== name && key.toLowerCase().replace(/[-_]/g, "") === name.toLowerCase());
   if (typo) throw new Error(`the context key ${typo} is unknown; did you mean ${name}?`);
   const value: unknown = app.node.tryGetContext(name);
   return value === undefined || value === "" ? undefined : read(String(value));
 }
 
-const stack = new Stack(app, given("stackName", String) ?? "Drover", {
+const stack = new Stack(app, readContext("stackName", String) ?? "Drover", {
   description: "Drover: runs containers on fleets of Linux gateways",
-  terminationProtection: given("terminationProtection", (value) => {
+  terminationProtection: readContext("terminationProtection", (value) => {
     if (value !== "true" && value !== "false") throw new Error("terminationProtection must be true or false");
     return value === "true";
   }),
@@ -29,21 +29,21 @@ const stack = new Stack(app, given("stackName", String) ?? "Drover", {
 
 // CloudFormation does not remember these, and a deploy without them would switch to a new, empty table or key.
 const { context: saved = {} } = JSON.parse(await readFile("cdk.json", "utf8"));
-for (const name of ["table", "key"].filter((option) => given(option, String) && !saved[option])) {
+for (const name of ["table", "key"].filter((option) => readContext(option, String) && !saved[option])) {
   Annotations.of(stack).addWarningV2(
     `drover:unsaved-${name}`,
-    `Add "${name}": "${given(name, String)}" to "context" in cdk.json. A later deploy without it would switch the stack to a new, empty ${name}.`,
+    `Add "${name}": "${readContext(name, String)}" to "context" in cdk.json. A later deploy without it would switch the stack to a new, empty ${name}.`,
   );
 }
 
 await bundleFunctions();
 
 new Drover(stack, "Drover", {
-  table: given("table", (name) => Table.fromTableName(stack, "Table", name)),
-  key: given("key", (arn) => Key.fromKeyArn(stack, "Key", arn)),
-  alarmTopic: given("alarmTopic", (arn) => Topic.fromTopicArn(stack, "Alarms", arn)),
-  ecrRepositories: given("ecr", (names) => names.split(",")),
-  reconcileConcurrency: given("reconcileConcurrency", Number),
-  ingestConcurrency: given("ingestConcurrency", Number),
-  memorySize: given("memorySize", Number),
+  table: readContext("table", (name) => Table.fromTableName(stack, "Table", name)),
+  key: readContext("key", (arn) => Key.fromKeyArn(stack, "Key", arn)),
+  alarmTopic: readContext("alarmTopic", (arn) => Topic.fromTopicArn(stack, "Alarms", arn)),
+  ecrRepositories: readContext("ecr", (names) => names.split(",")),
+  reconcileConcurrency: readContext("reconcileConcurrency", Number),
+  ingestConcurrency: readContext("ingestConcurrency", Number),
+  memorySize: readContext("memorySize", Number),
 });

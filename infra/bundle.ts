@@ -10,7 +10,7 @@ export async function bundleFunctions(): Promise<void> {
     entryPoints: handlers.map((name) => `functions/handlers/${name}.ts`),
     outdir: "dist/functions",
     outExtension: { ".js": ".mjs" },
-    // With the AWS SDK, as the runtime's own is of no fixed version.
+    // The AWS SDK is bundled too, because the version in the Lambda runtime is not fixed.
     bundle: true,
     platform: "node",
     target: "node20",

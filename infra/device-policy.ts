@@ -3,7 +3,7 @@ import { Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
 import { devicePolicy } from "../core/protocol/device-policy.ts";
 import { iotArn } from "./iot-arn.ts";
-import { kept } from "./storage.ts";
+import { retainUnlessUnused } from "./storage.ts";
 
 export class DevicePolicy extends Construct {
   readonly policyName: string;
@@ -12,8 +12,9 @@ export class DevicePolicy extends Construct {
     super(scope, id);
     const Statement = devicePolicy(Stack.of(this).stackName, (resource, name) => iotArn(this, resource, name));
     const policy = new CfnPolicy(this, "Policy", { policyDocument: { Version: "2012-10-17", Statement } });
-    // Every certificate has it attached, so it cannot be deleted; and with it they work for a stack of the same name.
-    policy.applyRemovalPolicy(kept);
+    // The policy cannot be deleted while certificates are attached to it. Retaining it also lets those certificates
+    // work with a new stack of the same name.
+    policy.applyRemovalPolicy(retainUnlessUnused);
     this.policyName = policy.ref;
   }
 }

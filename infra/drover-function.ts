@@ -13,8 +13,8 @@ import type { handlers } from "./bundle.ts";
 import { iotArn } from "./iot-arn.ts";
 import type { WorkQueue } from "./work-queue.ts";
 
-/** What every function works on. */
-export type Shared = {
+/** The resources and settings that all functions share. */
+export type SharedResources = {
   table: ITable;
   key: IKey;
   reconcileQueue: WorkQueue;
@@ -24,12 +24,12 @@ export type Shared = {
   memorySize: number;
 };
 
-/** One handler of `functions/handlers`, which may read and write the table and ask for a reconcile. */
+/** Runs one handler of `functions/handlers`. It may read and write the table, and enqueue a reconcile. */
 export class DroverFunction extends LambdaFunction {
   constructor(
     scope: Construct,
     handler: (typeof handlers)[number],
-    private readonly shared: Shared,
+    private readonly shared: SharedResources,
     options: Pick<FunctionOptions, "recursiveLoop"> = {},
   ) {
     const environment: Environment = {
@@ -41,10 +41,10 @@ export class DroverFunction extends LambdaFunction {
       DROVER_ECR: shared.ecrRepositories.length > 0 ? "on" : "off",
     };
     const logGroup = new LogGroup(scope, `${handler}Logs`, { retention: shared.logRetention });
-    // Its own role, as the default one may write to every log group of the account.
+    // Each function gets its own role, because the default role may write to every log group in the account.
     const role = new Role(scope, `${handler}Role`, { assumedBy: new ServicePrincipal("lambda.amazonaws.com") });
     super(scope, handler, {
-      // Right from this folder, and from the built construct in `dist`.
+      // This path resolves both from this folder and from the built construct in `dist`.
       code: Code.fromAsset(fileURLToPath(new URL("../dist/functions", import.meta.url))),
       handler: `${handler}.handler`,
       runtime: Runtime.NODEJS_24_X,
@@ -62,7 +62,7 @@ export class DroverFunction extends LambdaFunction {
     acknowledge(
       role,
       "IAM5",
-      "Things, topics and certificates are made at run time; their names start with the stack's where IoT lets them",
+      "Things, topics and certificates are created at run time; their names start with the stack name where IoT Core allows it",
     );
     acknowledge(this, "L1", "The runtime is pinned, so that an upgrade of the CDK does not change it");
   }
@@ -71,7 +71,9 @@ export class DroverFunction extends LambdaFunction {
     this.addToRolePolicy(new PolicyStatement({ actions, resources }));
   }
 
-  /** All but `enroll` do: they send targets with their secrets, and delete what is no longer open. */
+  /**
+   * Allows publishing targets with their secrets, and deleting acknowledged deliveries. Only `enroll` needs neither.
+   */
   allowServingDevices(): void {
     const { stackName } = Stack.of(this);
     const topics = possibleThingNames(stackName, "*").map((thing) => deviceTopics(stackName, thing).target);

@@ -8,7 +8,7 @@ import { Construct } from "constructs";
 import { Access } from "./access.ts";
 import { Api } from "./api.ts";
 import { DevicePolicy } from "./device-policy.ts";
-import type { Shared } from "./drover-function.ts";
+import type { SharedResources } from "./drover-function.ts";
 import { Ingestion } from "./ingestion.ts";
 import { Monitoring } from "./monitoring.ts";
 import { Reconciliation } from "./reconciliation.ts";
@@ -18,13 +18,13 @@ import { WorkQueue } from "./work-queue.ts";
 export type DroverProps = {
   /** A table to use in place of the stack's own, such as a restored backup. */
   table?: ITable;
-  /** The key under which that table's secrets were stored, if it is from another stack. */
+  /** The KMS key that encrypted the secrets in `table`, if that table comes from another stack. */
   key?: IKey;
-  /** Is told when an alarm goes off. */
+  /** An SNS topic to notify when an alarm fires. */
   alarmTopic?: ITopic;
-  /** Names or ARNs, with `*`, of the ECR repositories that devices may pull from. By default none. */
+  /** Names or ARNs of the ECR repositories that devices may pull from. `*` is a wildcard. The default is none. */
   ecrRepositories?: readonly string[];
-  /** By default one month. */
+  /** How long logs are kept. The default is one month. */
   logRetention?: RetentionDays;
   /** How many instances of `reconcile` may run at once, from 2 to 16. By default 4. */
   reconcileConcurrency?: number;
@@ -34,29 +34,29 @@ export type DroverProps = {
   memorySize?: number;
 };
 
-/** A thing's name has 128 characters, for the stack's name, an underscore and the device's name. */
-const longestStackName = 64;
+/** A thing name is limited to 128 characters, which must fit the stack name, an underscore and the device name. */
+const maxStackNameLength = 64;
 
-function checked(name: string, value: number, least: number, most: number): number {
-  if (Token.isUnresolved(value) || (Number.isInteger(value) && value >= least && value <= most)) return value;
-  throw new Error(`${name} must be a whole number from ${least} to ${most}, but is ${value}`);
+function requireInRange(name: string, value: number, min: number, max: number): number {
+  if (Token.isUnresolved(value) || (Number.isInteger(value) && value >= min && value <= max)) return value;
+  throw new Error(`${name} must be a whole number from ${min} to ${max}, but is ${value}`);
 }
 
-/** Drover's control plane. A stack holds one, as its name starts every thing name and topic. */
+/** Drover's control plane. A stack can contain only one, because the stack name prefixes every thing name and topic. */
 export class Drover extends Construct {
   readonly apiUrl: string;
   readonly table: ITable;
   readonly key: IKey;
-  /** For those who may look, and for those who may also change. */
+  /** Grants read access. `operatorPolicy` also allows changes. */
   readonly viewerPolicy: IManagedPolicy;
   readonly operatorPolicy: IManagedPolicy;
 
   constructor(scope: Construct, id: string, props: DroverProps = {}) {
     super(scope, id);
     const stack = Stack.of(this);
-    if (!Token.isUnresolved(stack.stackName) && stack.stackName.length > longestStackName) {
+    if (!Token.isUnresolved(stack.stackName) && stack.stackName.length > maxStackNameLength) {
       throw new Error(
-        `the stack's name starts every thing name, so it can have ${longestStackName} characters at most`,
+        `the stack name prefixes every thing name, so it can have ${maxStackNameLength} characters at most`,
       );
     }
     if (stack.node.findAll().some((other) => other !== this && other instanceof Drover && Stack.of(other) === stack)) {
@@ -64,12 +64,12 @@ export class Drover extends Construct {
     }
 
     // The defaults fit a new account, which often allows only ten concurrent Lambdas. There are 16 shards.
-    const reconcileConcurrency = checked("reconcileConcurrency", props.reconcileConcurrency ?? 4, 2, 16);
-    const ingestConcurrency = checked("ingestConcurrency", props.ingestConcurrency ?? 2, 2, 1000);
-    const memorySize = checked("memorySize", props.memorySize ?? 1024, 256, 10_240);
+    const reconcileConcurrency = requireInRange("reconcileConcurrency", props.reconcileConcurrency ?? 4, 2, 16);
+    const ingestConcurrency = requireInRange("ingestConcurrency", props.ingestConcurrency ?? 2, 2, 1000);
+    const memorySize = requireInRange("memorySize", props.memorySize ?? 1024, 256, 10_240);
 
     const { table, key } = new Storage(this, "Storage", props);
-    const shared: Shared = {
+    const shared: SharedResources = {
       table,
       key,
       reconcileQueue: new WorkQueue(this, "ReconcileQueue", { fifo: true }),
@@ -97,7 +97,7 @@ export class Drover extends Construct {
       DroverViewerPolicy: viewer.managedPolicyArn,
       DroverOperatorPolicy: operator.managedPolicyArn,
     };
-    // `drover connect` finds them by name, wherever the construct stands.
+    // `drover connect` looks these up by key, so the keys must not depend on the construct's path.
     for (const [key, value] of Object.entries(outputs)) new CfnOutput(this, key, { key, value });
   }
 }

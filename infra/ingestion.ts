@@ -5,14 +5,14 @@ import { Duration, Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
 import { deviceTopics, possibleThingNames } from "../core/protocol/topics.ts";
 import { acknowledge } from "./acknowledge.ts";
-import { DroverFunction, type Shared } from "./drover-function.ts";
+import { DroverFunction, type SharedResources } from "./drover-function.ts";
 import { WorkQueue } from "./work-queue.ts";
 
-/** Brings reports and presence events from IoT Core to `ingest`. */
+/** Routes status reports and presence events from IoT Core to the `ingest` function. */
 export class Ingestion extends Construct {
   readonly ruleErrors: Queue;
 
-  constructor(scope: Construct, id: string, shared: Shared, concurrency: number) {
+  constructor(scope: Construct, id: string, shared: SharedResources, concurrency: number) {
     super(scope, id);
     const { stackName, account } = Stack.of(this);
     const queue = new WorkQueue(this, "IngestQueue");
@@ -20,18 +20,18 @@ export class Ingestion extends Construct {
     const conditions = { StringEquals: { "aws:SourceAccount": account } };
     const role = new Role(this, "RuleRole", { assumedBy: new ServicePrincipal("iot.amazonaws.com", { conditions }) });
     this.ruleErrors = new Queue(this, "RuleErrors", { enforceSSL: true, retentionPeriod: Duration.days(14) });
-    acknowledge(this.ruleErrors, "SQS3", "It is itself where the rules put what they could not deliver");
+    acknowledge(this.ruleErrors, "SQS3", "This queue is itself the dead-letter queue of the topic rules");
     for (const destination of [queue, this.ruleErrors]) destination.grant(role, "sqs:SendMessage");
     const errorAction = { sqs: { queueUrl: this.ruleErrors.queueUrl, roleArn: role.roleArn } };
 
     const statements = {
-      // The payload stays wrapped, so that nothing in it can pose as the topic.
+      // The payload stays encoded, so that a device cannot spoof the `topic` field.
       Reports: `SELECT 'report' AS kind, topic() AS topic, encode(*, 'base64') AS payload FROM '${deviceTopics(stackName, "+").report}'`,
       Presence: [
         "SELECT 'presence' AS kind, clientId, eventType, versionNumber, timestamp",
         "FROM '$aws/events/presence/+/+'",
         `WHERE regexp_matches(clientId, '^(${possibleThingNames(stackName, "").join("|")})')`,
-        // A gateway that is refused keeps trying, and each try would be queued and billed.
+        // A rejected gateway keeps retrying, and each attempt would be queued and billed.
         "AND eventType <> 'connect_failed'",
       ].join(" "),
     };
@@ -44,10 +44,10 @@ export class Ingestion extends Construct {
     }
 
     const ingest = new DroverFunction(this, "ingest", shared);
-    queue.feed(ingest, concurrency);
+    queue.addConsumer(ingest, concurrency);
     ingest.allowServingDevices();
 
-    // A device pulls with a token of this function's, and so with these rights.
+    // Devices pull with an ECR token that this function requests, so they have this function's ECR permissions.
     const repositories = shared.ecrRepositories.map((name) =>
       name.startsWith("arn:")
         ? name

@@ -18,11 +18,11 @@ import type { MetricName } from "../functions/services.ts";
 import { DroverFunction } from "./drover-function.ts";
 import { WorkQueue } from "./work-queue.ts";
 
-type Watched = { http: HttpApi; ruleErrors: IQueue; topic: ITopic | undefined };
+type MonitoringProps = { http: HttpApi; ruleErrors: IQueue; topic: ITopic | undefined };
 
-/** Alarms and a dashboard for the functions and queues of the construct around it. */
+/** Creates alarms and a dashboard for every function and queue in the parent construct. */
 export class Monitoring extends Construct {
-  constructor(scope: Construct, id: string, { http, ruleErrors, topic }: Watched) {
+  constructor(scope: Construct, id: string, { http, ruleErrors, topic }: MonitoringProps) {
     super(scope, id);
     const functions = scope.node.findAll().filter((child) => child instanceof DroverFunction);
     const queues = scope.node.findAll().filter((child) => child instanceof WorkQueue);
@@ -39,7 +39,7 @@ export class Monitoring extends Construct {
       if (topic) alarms.at(-1)?.addAlarmAction(new SnsAction(topic));
     };
 
-    const own = (metricName: MetricName, statistic: string): Metric =>
+    const droverMetric = (metricName: MetricName, statistic: string): Metric =>
       new Metric({
         namespace: metricNamespace(Stack.of(this).stackName),
         dimensionsMap: { service: metricService },
@@ -48,17 +48,23 @@ export class Monitoring extends Construct {
         period: Duration.minutes(5),
       });
     // The functions count the failures that they catch, and Lambda counts crashes and timeouts.
-    const caught = own("Errors", "Sum");
+    const caught = droverMetric("Errors", "Sum");
     alarm("Errors", "Drover's functions have been failing for 15 minutes", caught, 1, 3);
     for (const one of functions) {
       const description = `Drover's ${one.node.id} has been crashing or timing out for 15 minutes`;
       alarm(`${one.node.id}Crashes`, description, one.metricErrors(), 1, 3);
     }
-    alarm("ShardLag", "Drover has had changes left to reconcile for 15 minutes", own("ShardLag", "Minimum"), 1, 3);
+    alarm(
+      "ShardLag",
+      "Drover has had changes left to reconcile for 15 minutes",
+      droverMetric("ShardLag", "Minimum"),
+      1,
+      3,
+    );
     alarm(
       "UnknownDevices",
       "Devices that Drover's table does not know have been reporting for 15 minutes. Is it the right table?",
-      own("UnknownDeviceReports", "Sum"),
+      droverMetric("UnknownDeviceReports", "Sum"),
       1,
       3,
     );
@@ -97,9 +103,9 @@ export class Monitoring extends Construct {
           graph("Errors", [caught, ...each("metricErrors")]),
         ],
         [
-          graph("Changes left to reconcile", [own("ShardLag", "Maximum")]),
-          graph("Targets not yet acknowledged", [own("PendingDeliveries", "Maximum")]),
-          graph("Reports from unknown devices", [own("UnknownDeviceReports", "Sum")]),
+          graph("Changes left to reconcile", [droverMetric("ShardLag", "Maximum")]),
+          graph("Targets not yet acknowledged", [droverMetric("PendingDeliveries", "Maximum")]),
+          graph("Reports from unknown devices", [droverMetric("UnknownDeviceReports", "Sum")]),
         ],
         [
           graph("Invocations", each("metricInvocations")),

@@ -4,16 +4,17 @@ import { RecursiveLoop } from "aws-cdk-lib/aws-lambda";
 import { Duration, Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
 import { possibleThingNames } from "../core/protocol/topics.ts";
-import { DroverFunction, type Shared } from "./drover-function.ts";
+import { DroverFunction, type SharedResources } from "./drover-function.ts";
 import { deviceClientArns, iotArn } from "./iot-arn.ts";
 
-/** Turns changes into targets and sends them, with a sweep each minute for whatever was dropped. */
+/** Computes and publishes targets for committed changes. A sweep runs every minute and retries whatever was lost. */
 export class Reconciliation extends Construct {
-  constructor(scope: Construct, id: string, shared: Shared, concurrency: number) {
+  constructor(scope: Construct, id: string, shared: SharedResources, concurrency: number) {
     super(scope, id);
-    // It queues the rest of a long shard for itself, which loop detection would end after 16 turns.
+    // The function re-enqueues a shard that it has not finished. Lambda's loop detection would stop that after 16
+    // invocations.
     const reconcile = new DroverFunction(this, "reconcile", shared, { recursiveLoop: RecursiveLoop.ALLOW });
-    shared.reconcileQueue.feed(reconcile, concurrency);
+    shared.reconcileQueue.addConsumer(reconcile, concurrency);
 
     const sweep = new DroverFunction(this, "sweep", shared);
     new Rule(this, "EachMinute", {

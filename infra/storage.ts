@@ -3,8 +3,8 @@ import { type IKey, Key } from "aws-cdk-lib/aws-kms";
 import { RemovalPolicy } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
 
-/** Kept when the stack goes, but not when its first deployment fails, which would leave empty ones behind. */
-export const kept = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE;
+/** Retains a resource when the stack is deleted, but not when its first deployment fails and the resource is unused. */
+export const retainUnlessUnused = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE;
 
 export class Storage extends Construct {
   readonly table: ITable;
@@ -20,11 +20,16 @@ export class Storage extends Construct {
         billingMode: BillingMode.PAY_PER_REQUEST,
         pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
         deletionProtection: true,
-        // Also when the first deployment fails, because its rollback could not delete a protected table.
+        // The table is retained even if the first deployment fails, because the rollback could not delete a protected
+        // table.
         removalPolicy: RemovalPolicy.RETAIN,
       });
     this.key =
       existing.key ??
-      new Key(this, "Key", { description: "Drover's secrets", enableKeyRotation: true, removalPolicy: kept });
+      new Key(this, "Key", {
+        description: "Drover's secrets",
+        enableKeyRotation: true,
+        removalPolicy: retainUnlessUnused,
+      });
   }
 }

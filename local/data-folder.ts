@@ -11,13 +11,16 @@ const Credential = z.object({ cert: z.string(), key: z.string() });
 
 const LocalSettings = z.object({
   format: z.literal(folderFormat),
-  /** False until the table exists. A database that was cut off before then holds nothing, and is made again. */
+  /**
+   * False until the table exists; a database whose setup was interrupted is empty, and is created again. The spelling
+   * is that of the stored file.
+   */
   initialised: z.boolean(),
   ports: z.object({ api: z.int(), broker: z.int() }),
   operatorToken: z.string(),
   authority: Credential,
   server: Credential,
-  /** All that it has been reached at, and so all that the server's certificate names. */
+  /** Every host that has ever been advertised. The server's certificate names them all. */
   hosts: z.array(z.string()),
 });
 export type LocalSettings = z.infer<typeof LocalSettings>;
@@ -38,9 +41,10 @@ export class DataFolder {
     this.#settings = join(path, "control-plane.json");
   }
 
-  /** Gives nothing for a folder that has not been used yet. */
+  /** Returns undefined for a folder that has not been used yet. */
   async readSettings(): Promise<LocalSettings | undefined> {
     await mkdir(this.path, { recursive: true, mode: 0o700 }).catch((error: NodeJS.ErrnoException) => {
+      if (error.code === "ENOSPC") throw error;
       throw new ValidationError(`${this.path} cannot be used as a folder: ${error.code}`);
     });
     const files = await readdir(this.path);

@@ -8,8 +8,7 @@ import type { Context } from "hono";
 import { type ContextFile, contextFormat } from "../core/api/context.ts";
 import { enrollPath } from "../core/protocol/enrollment.ts";
 import { hasBearerToken } from "../core/util/bearer.ts";
-import { enrollApp } from "../functions/api/enroll-app.ts";
-import { operatorApp } from "../functions/api/operator-app.ts";
+import { enrollApp, operatorApp } from "../functions/api/app.ts";
 import { advanceRollouts } from "../functions/rollouts/rollouts.ts";
 import type { Log } from "../functions/services.ts";
 import { openStore, type Store } from "../functions/store/store.ts";
@@ -19,14 +18,14 @@ import { createTable, openDatabase, tableClientFor, tableName } from "./emulator
 import { type Address, formatUrl, loopback } from "./network/address.ts";
 import { listen } from "./network/listen.ts";
 import { makeAuthority, makeServerCredential } from "./pki/authority.ts";
-import { endLostConnections, localServices } from "./services.ts";
+import { localServices, markLostDevicesOffline } from "./services.ts";
 
 const sweepEveryMs = 60_000;
-/** Here a look costs nothing, so waves need not wait for the sweep. */
+/** Reads are free locally, so rollouts advance without waiting for the sweep. */
 const rolloutsEveryMs = 500;
-const reconnectMs = 10_000;
+const reconnectGraceMs = 10_000;
 
-async function settingsFor(
+async function updateSettings(
   stored: LocalSettings | undefined,
   host: string,
   ports: LocalSettings["ports"],
@@ -55,7 +54,7 @@ function userName(): string {
   try {
     return userInfo().username;
   } catch {
-    // A container may run it under an id that has no account.
+    // In a container, the user ID may have no account.
     return String(process.getuid?.());
   }
 }
@@ -65,7 +64,7 @@ function bearerAuthenticator(token: string): (c: Context) => string | undefined 
   return (c) => (hasBearerToken(c.req.header("authorization"), token) ? operator : undefined);
 }
 
-/** Runs until the process ends. It needs no shutdown: all that it acknowledges is written first. */
+/** Runs until the process exits. No graceful shutdown is needed, as every write is stored before it is acknowledged. */
 export async function startControlPlane(
   path: string,
   { bind, host }: Address,
@@ -74,10 +73,10 @@ export async function startControlPlane(
 ): Promise<{ url: string; context: string }> {
   const folder = new DataFolder(path);
   const stored = await folder.readSettings();
-  // The ports first: they keep a second instance away from the database.
+  // Binding the ports first keeps a second instance from opening the database.
   const mqtt = await listen(stored?.ports.broker ?? 0, bind);
   const api = await listen(port || (stored?.ports.api ?? 0), bind);
-  const settings = await settingsFor(stored, host, { api: api.port, broker: mqtt.port });
+  const settings = await updateSettings(stored, host, { api: api.port, broker: mqtt.port });
   const url = formatUrl(host, api.port);
   const services = await localServices(await openTable(folder, settings), folder, settings, host, log);
   await folder.writeSettings({ ...settings, initialised: true });
@@ -99,11 +98,12 @@ export async function startControlPlane(
   const apiTls = createHttpsServer({ ...settings.server, noDelay: true }, route);
   api.server.on("connection", (socket) => apiTls.emit("connection", socket.setNoDelay()));
 
-  const failed = (error: unknown): void => log.error("a timed task failed", { error });
+  const failed = (error: unknown): void => log.error("a scheduled task failed", { error });
   setInterval(() => sweep(services).catch(failed), sweepEveryMs);
-  const pace = (): unknown => setTimeout(() => advanceRollouts(services).catch(failed).finally(pace), rolloutsEveryMs);
-  pace();
-  setTimeout(() => endLostConnections(services).catch(failed), reconnectMs);
+  const scheduleRollouts = (): unknown =>
+    setTimeout(() => advanceRollouts(services).catch(failed).finally(scheduleRollouts), rolloutsEveryMs);
+  scheduleRollouts();
+  setTimeout(() => markLostDevicesOffline(services).catch(failed), reconnectGraceMs);
 
   const context: ContextFile = { format: contextFormat, kind: "local", url, ca, token: settings.operatorToken };
   await writePrivate(folder.context, context);

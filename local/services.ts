@@ -1,10 +1,10 @@
-import { listDevices } from "../functions/api/queries.ts";
 import { requestConnectionCheck } from "../functions/ingest/presence.ts";
 import { type IngestEvent, ingest } from "../functions/ingest/router.ts";
-import { sweepConnectionChecks } from "../functions/reconcile/resend.ts";
+import { listDevices } from "../functions/queries/devices.ts";
 import { reconcile } from "../functions/reconcile/shard.ts";
 import type { Log, Services } from "../functions/services.ts";
 import { shards } from "../functions/store/keys.ts";
+import { sweepConnectionChecks } from "../functions/sweep/due-tasks.ts";
 import type { DataFolder, LocalSettings } from "./data-folder.ts";
 import { type LocalBroker, startBroker } from "./emulators/iot-broker.ts";
 import { Certificates } from "./emulators/iot-certificates.ts";
@@ -20,7 +20,9 @@ export async function localServices(
   host: string,
   log: Log,
 ): Promise<Services & { broker: LocalBroker }> {
-  const enqueued = new OrderedQueue<number>(shards.length, log, (shard) => reconcile(services, shard, () => true));
+  const reconcileQueue = new OrderedQueue<number>(shards.length, log, (shard) =>
+    reconcile(services, shard, () => true),
+  );
   const events = new OrderedQueue<IngestEvent>(16, log, (event) => ingest(services, event));
   const certificates = new Certificates(folder.certificates, authority);
   const broker = await startBroker(stack, certificates, (thing, event) => events.send(thing, event));
@@ -35,10 +37,10 @@ export async function localServices(
     ecrLogin: async () => undefined,
     queue: {
       async enqueue(numbers) {
-        for (const shard of numbers) enqueued.send(String(shard), shard);
+        for (const shard of numbers) reconcileQueue.send(String(shard), shard);
       },
     },
-    registry: {
+    identities: {
       issue: (thing, csr) => certificates.issue(thing, csr),
       activate: (id) => certificates.activate(id),
       revoke: (id) => certificates.revoke(id),
@@ -51,8 +53,10 @@ export async function localServices(
   return services;
 }
 
-/** The broker's last run ended without publishing any last will, so devices that have not returned are marked offline. */
-export async function endLostConnections(services: Services): Promise<void> {
+/**
+ * Marks devices offline that have not reconnected, as the broker's previous run published no last wills when it ended.
+ */
+export async function markLostDevicesOffline(services: Services): Promise<void> {
   let page: string | undefined;
   do {
     const { items, next } = await listDevices(services, { page });

@@ -11,7 +11,7 @@ const common = {
 
 const banner = { js: "#!/usr/bin/env node" };
 
-/** One CommonJS file, to be copied to a gateway or packed with a Node. */
+/** Builds the agent as one CommonJS file, which can be copied to a gateway or packaged with Node. */
 export async function buildAgent(outfile: string): Promise<void> {
   await build({
     ...common,

@@ -5,7 +5,7 @@ import { bundleFunctions } from "../infra/bundle.ts";
 import { buildConsole } from "./build-console.ts";
 import { buildAgent, buildCli } from "./build-programs.ts";
 
-/** It uses the CDK of the app that it is in. */
+/** Builds the CDK construct. The CDK is not bundled, so that the construct uses the version of the user's app. */
 async function buildConstruct(): Promise<void> {
   await build({
     entryPoints: ["infra/drover.ts"],
@@ -16,10 +16,10 @@ async function buildConstruct(): Promise<void> {
     format: "esm",
     minifyWhitespace: true,
     external: ["aws-cdk-lib", "constructs"],
-    // The CommonJS packages in the bundle expect it.
+    // The CommonJS packages in the bundle use `require`.
     banner: { js: 'const require = process.getBuiltinModule("module").createRequire(import.meta.url);' },
   });
-  // Its public types name nothing of Drover's own, so this one file has them all.
+  // The construct's public types refer to no other file of Drover, so one declaration file is enough.
   const { outputText } = ts.transpileDeclaration(await readFile("infra/drover.ts", "utf8"), {});
   await writeFile("dist/construct.d.mts", outputText);
 }

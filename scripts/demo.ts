@@ -41,8 +41,8 @@ Or try this in another terminal:
   alias drover='node dist/drover.js'
 
   drover get devices
-  drover set demo-3 camera=true        # a detector starts there, and nothing else moves
-  podman stop drover.demo-1.sensor     # what a person stops stays stopped
+  drover set demo-3 camera=true        # a detector starts there, and nothing else changes
+  podman stop drover.demo-1.sensor     # a container that you stop stays stopped
   drover plan -f ${deployments}   # after an edit of that file; then apply it
 
 Ctrl-C removes it all.`);
@@ -50,7 +50,7 @@ Ctrl-C removes it all.`);
 
 runScript(async () => {
   await ensurePrograms(["podman"]);
-  // Two demos would take each other's containers for their own. This also keeps the process alive.
+  // The socket is a lock, as two demos would manage each other's containers. It also keeps the process alive.
   await once(createServer().listen("\0drover-demo"), "listening").catch(() => {
     throw new ValidationError("the demo is running already");
   });

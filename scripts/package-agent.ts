@@ -9,24 +9,24 @@ import { runScript } from "./run-script.ts";
 
 const fuse = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";
 
-/** The program is packed by the running Node, in a form that only the same version can read. */
+/** Reads the Node binary to embed the agent in. Only the Node version that generated the blob can run it. */
 async function readNode(path: string): Promise<Buffer> {
   const binary = await readFile(path).catch((error: NodeJS.ErrnoException) => {
     throw new ValidationError(`${path} cannot be read: ${error.code}`);
   });
   if (!binary.includes(`${fuse}:0`)) {
     throw new ValidationError(
-      `${path} is not a whole Node in one file; give --node the bin/node of an official Linux release`,
+      `${path} is not a self-contained Node binary; set --node to the bin/node of an official Linux release`,
     );
   }
   if (!binary.includes(`${process.version}\0`))
-    throw new ValidationError(`${path} must be Node ${process.version}, as this is`);
+    throw new ValidationError(`${path} must be Node ${process.version}, the version that runs this script`);
   return binary;
 }
 
 runScript(async () => {
   const { node, out } = new Command("npm run package:agent --")
-    .description("Makes drover-agent one executable that needs no Node on the gateway")
+    .description("Packages drover-agent as a single executable that needs no Node on the gateway")
     .option("--node <file>", "the Node to build on, for another architecture", process.execPath)
     .option("--out <file>", "where to write it", "dist/drover-agent")
     .parse()

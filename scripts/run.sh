@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the npm packages if they are missing or stale, then becomes the given script.
+# Installs the npm packages if they are missing or stale, then runs the given script.
 set -eu
 cd "$(dirname "$0")/.."
 if [ ! -f node_modules/.package-lock.json ] || [ package-lock.json -nt node_modules/.package-lock.json ]; then

@@ -37,18 +37,18 @@ async function failingChecks(): Promise<string[]> {
   return failing;
 }
 
-/** Installs all that needs the network, which the tests will not have. Returns the variables that say where it is. */
+/** Installs everything that needs the network, which the tests cannot reach. Returns variables with the locations. */
 async function prepare(
   scratch: string,
-  triesPackage: boolean,
+  testsPackage: boolean,
   isAll: boolean,
 ): Promise<Record<string, string | undefined>> {
   const variables: CondaVariable[] = ["DROVER_TEST_PODMAN5", "DROVER_TEST_NODE24", "DROVER_TEST_TOOLS"];
   if (isAll) variables.push("DROVER_TEST_PODMAN55");
   const build = async (): Promise<void> => {
     if (!(await passes("build"))) throw new ValidationError("the build failed");
-    if (triesPackage) await installFromTarball(scratch);
-    if (triesPackage && isAll) await installFromGit(scratch);
+    if (testsPackage) await installFromTarball(scratch);
+    if (testsPackage && isAll) await installFromGit(scratch);
   };
   const [tools, DROVER_TEST_MINISTACK, DROVER_TEST_RELEASE] = await Promise.all([
     condaTools(variables),
@@ -60,17 +60,17 @@ async function prepare(
     ...tools,
     DROVER_TEST_MINISTACK,
     DROVER_TEST_RELEASE,
-    DROVER_TEST_INSTALLS: triesPackage ? scratch : undefined,
+    DROVER_TEST_INSTALLS: testsPackage ? scratch : undefined,
   };
 }
 
-/** Arguments go to vitest, and leave out the static checks. */
+/** Arguments are passed to vitest. With any argument, the static checks are skipped. */
 runScript(async () => {
   const filters = process.argv.slice(2);
   const isAll = Boolean(process.env.DROVER_TEST_ALL);
   await ensurePrograms(programs);
   const scratch = await mkdtemp(join(tmpdir(), "drover-test-"));
-  // Beside the rest, as the installs and the last tests leave a core idle.
+  // The static checks run in parallel, because the installs and the last tests leave a core idle.
   const checking = filters.length > 0 ? [] : failingChecks();
   const env = await prepare(scratch, filters.length === 0 || filters.includes("package"), isAll || filters.length > 0);
   if (filters.length > 0) env.DROVER_TEST_ALL = "1";
@@ -78,7 +78,7 @@ runScript(async () => {
   const paths: Record<string, string | undefined> = { tests: process.env.PATH };
   if (isAll && env.DROVER_TEST_NODE24)
     paths["tests on Node 24"] = `${env.DROVER_TEST_NODE24}/bin${delimiter}${process.env.PATH}`;
-  // In a network of their own, the tests leave this machine's ports and firewall alone.
+  // In their own network namespace, the tests cannot affect this machine's ports or firewall.
   const prefix = await inOwnNetwork();
   const failing: string[] = [];
   for (const [name, PATH] of Object.entries(paths)) {

@@ -1,50 +1,50 @@
 /**
- * Faults for a fleet that has converged. Among other faults these go unnoticed, because the next message repairs what
- * they broke. An idle device sends no next message.
+ * Faults that are injected after the fleet has converged. Earlier in a run they would go unnoticed, because the next
+ * message repairs the damage. An idle device sends no next message.
  */
 import { isOnline } from "../core/status/device-record.ts";
 import { readDevice } from "../functions/store/devices.ts";
-import { befall } from "./acts/mishaps.ts";
+import { causeIncident } from "./actions/incidents.ts";
 import { lateWillMs } from "./cloud/broker.ts";
 import type { Cloud } from "./cloud/cloud.ts";
 import type { Gateway } from "./device/gateway.ts";
 import type { Simulation } from "./simulation.ts";
 
-export type Stage = { sim: Simulation; cloud: Cloud; gateway: Gateway; converge(): Promise<void> };
+export type EpilogueContext = { sim: Simulation; cloud: Cloud; gateway: Gateway; converge(): Promise<void> };
 
-async function seemsOnline({ cloud, gateway }: Stage): Promise<boolean> {
+async function isShownOnline({ cloud, gateway }: EpilogueContext): Promise<boolean> {
   return isOnline(await readDevice(cloud.direct.services.store, gateway.name));
 }
 
 export const epilogues = {
-  /** Either the last will or the broker's event is enough to show that a gateway has gone for good. */
-  async gatewayLost(stage: Stage): Promise<void> {
-    const { sim, cloud, gateway } = stage;
+  /** Either the last will or the presence event alone must be enough to mark a gateway offline. */
+  async gatewayLost(context: EpilogueContext): Promise<void> {
+    const { sim, cloud, gateway } = context;
     cloud.broker.forcedFault = sim.random.pick(["willsLost", "eventsLost"] as const);
     gateway.cutPower(86_400_000);
-    for (let minutes = 0; await seemsOnline(stage); minutes++) {
-      if (minutes === 5) return sim.fail("presence", `${gateway.name} is gone, and is taken to be online`);
+    for (let minutes = 0; await isShownOnline(context); minutes++) {
+      if (minutes === 5) return sim.fail("presence", `${gateway.name} has lost power, but is still shown as online`);
       await sim.scheduler.sleep(60_000);
     }
   },
 
   /** The will of the old connection arrives after the new connection has reported. */
-  async willLate(stage: Stage): Promise<void> {
-    const { sim, cloud, gateway } = stage;
+  async willLate(context: EpilogueContext): Promise<void> {
+    const { sim, cloud, gateway } = context;
     cloud.broker.forcedFault = "willsLate";
     cloud.broker.disconnect(gateway.name);
     await sim.scheduler.sleep(lateWillMs - 1000);
-    for (let looks = 0; looks < 10; looks++) {
-      if (!(await seemsOnline(stage)))
-        return sim.fail("presence", `${gateway.name} is back, and is taken to be offline`);
+    for (let checks = 0; checks < 10; checks++) {
+      if (!(await isShownOnline(context)))
+        return sim.fail("presence", `${gateway.name} has reconnected, but is shown as offline`);
       await sim.scheduler.sleep(500);
     }
   },
 
   /** A container is stopped by hand, and every report that says so is lost. */
-  async statusLost({ sim, cloud, gateway, converge }: Stage): Promise<void> {
+  async statusLost({ sim, cloud, gateway, converge }: EpilogueContext): Promise<void> {
     cloud.broker.forcedFault = "reportsLost";
-    befall(sim, gateway, "stop");
+    causeIncident(sim, gateway, "stop");
     await sim.scheduler.sleep(sim.random.between(10_000, 60_000));
     cloud.broker.forcedFault = undefined;
     await converge();

@@ -5,10 +5,10 @@ import { build, type Plugin } from "esbuild";
 import type { runSeed } from "./run-seed.ts";
 import type { Sabotage } from "./sabotage.ts";
 
-/** So that a few devices share shards, as many do, and no time goes into empty ones. */
+/** With two shards, the few simulated devices share shards as a real fleet does, and no time is spent on empty ones. */
 const fewShards = { file: "functions/store/keys.ts", from: "{ length: 16 }", to: "{ length: 2 }" };
 
-function editing({ file, from, to }: Pick<Sabotage, "file" | "from" | "to">): Plugin {
+function editPlugin({ file, from, to }: Pick<Sabotage, "file" | "from" | "to">): Plugin {
   return {
     name: file,
     setup(bundler) {
@@ -21,7 +21,7 @@ function editing({ file, from, to }: Pick<Sabotage, "file" | "from" | "to">): Pl
   };
 }
 
-/** Bundles the simulation with the product. That runs faster than through a loader, and a bug can be planted on the way. */
+/** Bundles the simulation with the product. A bundle runs faster than a loader, and bundling can plant a bug. */
 export async function loadSimulation(sabotage?: Sabotage): Promise<typeof runSeed> {
   const folder = await mkdtemp(join(tmpdir(), "drover-simulation-"));
   const outfile = join(folder, "simulation.mjs");
@@ -37,7 +37,7 @@ export async function loadSimulation(sabotage?: Sabotage): Promise<typeof runSee
       banner: {
         js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url), __filename = '';",
       },
-      plugins: [fewShards, sabotage ?? []].flat().map(editing),
+      plugins: [fewShards, sabotage ?? []].flat().map(editPlugin),
     });
     return (await import(outfile)).runSeed;
   } finally {

@@ -1,4 +1,4 @@
-/** A stream of choices that one seed fixes. */
+/** A deterministic random number generator. */
 export class Random {
   #state: number;
 
@@ -6,7 +6,7 @@ export class Random {
     this.#state = Math.imul(seed + 1, 0x9e3779b1);
   }
 
-  /** From 0 up to 1: a counter, put through an integer hash. */
+  /** Returns a number in [0, 1), by hashing a counter. */
   next(): number {
     this.#state = (this.#state + 0x9e3779b9) | 0;
     let bits = Math.imul(this.#state ^ (this.#state >>> 16), 0x21f0aaad);
@@ -14,14 +14,14 @@ export class Random {
     return ((bits ^ (bits >>> 15)) >>> 0) / 2 ** 32;
   }
 
-  /** Both ends included. */
-  between(least: number, most: number): number {
-    return least + Math.floor(this.next() * (most - least + 1));
+  /** Returns an integer from `min` to `max`, inclusive. */
+  between(min: number, max: number): number {
+    return min + Math.floor(this.next() * (max - min + 1));
   }
 
-  /** As likely in each order of magnitude, so that both near misses and long gaps come up. */
-  spread(least: number, most: number): number {
-    return Math.round(least * (most / least) ** this.next());
+  /** Returns a log-uniform integer, so that both near misses and long gaps are common. */
+  spread(min: number, max: number): number {
+    return Math.round(min * (max / min) ** this.next());
   }
 
   chance(probability: number): boolean {
@@ -39,7 +39,7 @@ export class Random {
       left -= weight;
       if (left < 0) return key;
     }
-    throw new Error("nothing has any weight");
+    throw new Error("all weights are zero");
   }
 
   hex(digits: number): string {

@@ -4,7 +4,7 @@ import { type Failure, Simulation } from "./simulation.ts";
 
 export type SeedResult = { seed: number; failure: Failure | undefined; virtualMs: number; counts: Map<string, number> };
 
-/** `lines` gets the trace. */
+/** Runs one seed. If `lines` is given, the trace is appended to it. */
 export async function runSeed(seed: number, lines?: string[]): Promise<SeedResult> {
   const sim = new Simulation(seed, lines);
   const { scheduler } = sim;

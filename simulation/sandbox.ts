@@ -12,7 +12,7 @@ function handle(): Handle {
   return made;
 }
 
-function timersOf({ scheduler }: Simulation): object {
+function createTimers({ scheduler }: Simulation): object {
   const clear = (given: Handle | undefined): void => scheduler.cancel(given?.timer);
   const once = (callback: Callback, ms: number, args: unknown[]): Handle =>
     Object.assign(handle(), { timer: scheduler.after(ms, () => callback(...args)) });
@@ -33,7 +33,7 @@ function timersOf({ scheduler }: Simulation): object {
   };
 }
 
-function replacementsFor(sim: Simulation): [holder: object, fields: object][] {
+function listReplacements(sim: Simulation): [object: object, fields: object][] {
   const { scheduler, random } = sim;
   const delay = (ms: number, value?: unknown, { signal }: { signal?: AbortSignal } = {}): Promise<unknown> =>
     new Promise((resolve, reject) => {
@@ -52,7 +52,7 @@ function replacementsFor(sim: Simulation): [holder: object, fields: object][] {
   };
   const randomBytes = (size: number): Buffer => Buffer.from(random.hex(2 * size), "hex");
   return [
-    [globalThis, timersOf(sim)],
+    [globalThis, createTimers(sim)],
     [timers, { setTimeout: delay }],
     [AbortSignal, { timeout }],
     [performance, { now: () => scheduler.now }],
@@ -61,23 +61,23 @@ function replacementsFor(sim: Simulation): [holder: object, fields: object][] {
     [crypto, { randomUUID: () => random.hex(32), randomBytes }],
     [process.stdout, { isTTY: false, write: (text: string) => scheduler.current.print?.(text) }],
     [process.stderr, { write: (text: string) => sim.trace?.(text.trim()) }],
-    // A command listens for Ctrl-C, which is not meant for it here.
+    // CLI commands register a Ctrl-C handler, which must not be installed on the real process.
     [process, { once: () => process }],
   ];
 }
 
-/** Puts time, chance and output in the simulation's hands for as long as `task` runs, so the product needs no hooks. */
+/** Replaces timers, clocks, randomness and output while `task` runs, so that the product needs no test hooks. */
 export async function sandboxed(sim: Simulation, task: () => Promise<void>): Promise<void> {
-  const originals = replacementsFor(sim).map(([holder, fields]): [object, object] => {
-    const original = Object.fromEntries(Object.keys(fields).map((key) => [key, Reflect.get(holder, key)]));
-    Object.assign(holder, fields);
-    return [holder, original];
+  const originals = listReplacements(sim).map(([object, fields]): [object, object] => {
+    const original = Object.fromEntries(Object.keys(fields).map((key) => [key, Reflect.get(object, key)]));
+    Object.assign(object, fields);
+    return [object, original];
   });
   syncBuiltinESMExports();
   try {
     await task();
   } finally {
-    for (const [holder, original] of originals) Object.assign(holder, original);
+    for (const [object, original] of originals) Object.assign(object, original);
     syncBuiltinESMExports();
   }
 }

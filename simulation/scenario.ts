@@ -2,30 +2,33 @@ import type { Change } from "../core/catalog/change.ts";
 import type { ChangeRequest } from "../core/change/change-request.ts";
 import { readDevice } from "../functions/store/devices.ts";
 import { readPositions } from "../functions/store/fleet.ts";
-import { applying, randomChangeRequest, secretName } from "./acts/change-requests.ts";
-import { episodes } from "./acts/episodes.ts";
-import { befall, mishaps } from "./acts/mishaps.ts";
-import { type Command, clientOf, runCommand } from "./acts/operator.ts";
+import { randomApply, randomChangeRequest, secretName } from "./actions/change-requests.ts";
+import { causeIncident, incidents } from "./actions/incidents.ts";
+import { type Command, createClient, runCommand } from "./actions/operator.ts";
+import { sequences } from "./actions/sequences.ts";
 import { Cloud } from "./cloud/cloud.ts";
 import type { Backup } from "./cloud/fake-dynamodb.ts";
 import { Gateway } from "./device/gateway.ts";
 import { epilogues } from "./epilogues.ts";
-import { type Unsettled, unsettled } from "./oracles/convergence.ts";
-import { departure, emptyModel, type Model, record } from "./oracles/model.ts";
+import { findProblem, type Problem } from "./oracles/convergence.ts";
+import { compareWithModel, emptyModel, type Model, recordChange } from "./oracles/model.ts";
 import { PlanOracle } from "./oracles/plan-oracle.ts";
-import { checkOutcome, needlessWait } from "./oracles/wait-oracle.ts";
+import { checkOutcome, findNeedlessWait } from "./oracles/wait-oracle.ts";
 import type { Simulation } from "./simulation.ts";
 
-/** A queue tries a failed message again after three minutes, and back-offs after so few failures are shorter. */
+/**
+ * This allows for several SQS redeliveries, and for the agent's backoff after the few failures that a run can cause.
+ */
 const convergenceMs = 30 * 60_000;
 
-/** One run: a small fleet is set up, has a few bad minutes, and is then left in peace to converge. */
+/** One run: it sets up a small fleet, injects actions and faults for a few minutes, and then waits for convergence. */
 export class Scenario {
   readonly #cloud: Cloud;
   readonly #gateways: Gateway[];
   readonly #plans: PlanOracle;
   readonly #commands = new Set<Command>();
-  readonly #asked: Command[] = [];
+  readonly #allCommands: Command[] = [];
+  readonly #changes: Change[] = [];
   #model = emptyModel();
   #backup: { table: Backup; model: Model } | undefined;
   #restoredAt = -1;
@@ -48,39 +51,39 @@ export class Scenario {
     const { random, scheduler } = sim;
     for (const { name } of this.#gateways) await this.#cloud.enroll(name);
     await this.#command({ type: "set-secret", name: secretName }, false);
-    await this.#command(applying(random, this.#model), false);
-    sim.calm = false;
-    for (let acts = random.between(8, 24); acts > 0; acts--) {
+    await this.#command(randomApply(random, this.#model), false);
+    sim.faultsDisabled = false;
+    for (let actions = random.between(8, 24); actions > 0; actions--) {
       await scheduler.sleep(random.spread(20, 30_000));
-      this.#act();
+      this.#performAction();
       await this.#checkPlans();
     }
-    await this.#calmDown();
+    await this.#endFaults();
     await this.#converge();
     await this.#epilogue();
   }
 
-  #act(): void {
+  #performAction(): void {
     const { sim } = this;
     const { random } = sim;
     const gateway = random.pick(this.#gateways);
-    const act = random.weighted({
+    const action = random.weighted({
       command: 26,
-      ...mishaps,
-      secondThoughts: 1,
+      ...incidents,
+      deleteWhileQueued: 1,
       restartOnFullDisk: 1.5,
       backUp: 1,
       restore: this.#backup ? 2 : 0,
     });
-    sim.count(`act ${act}`);
-    if (act === "command")
+    sim.count(`action ${action}`);
+    if (action === "command")
       void this.#command(randomChangeRequest(random, this.#model, gateway.name), random.chance(0.4));
-    else if (act === "secondThoughts" || act === "restartOnFullDisk")
-      void episodes[act]({ sim, gateway, command: (proposal) => this.#command(proposal, false) });
-    else if (act === "backUp")
+    else if (action === "deleteWhileQueued" || action === "restartOnFullDisk")
+      void sequences[action]({ sim, gateway, command: (request) => this.#command(request, false) });
+    else if (action === "backUp")
       this.#backup = { table: this.#cloud.table.backup(), model: structuredClone(this.#model) };
-    else if (act === "restore") this.#restore();
-    else befall(sim, gateway, act);
+    else if (action === "restore") this.#restore();
+    else causeIncident(sim, gateway, action);
   }
 
   #restore(): void {
@@ -90,27 +93,28 @@ export class Scenario {
     this.#model = structuredClone(this.#backup.model);
     this.#restoredAt = this.sim.scheduler.now;
     this.#plans.restored();
-    // Their changes may be no more, and nobody waits through a restore.
+    // The restore may have erased the changes that these commands wait for, so the operator abandons them.
     for (const command of this.#commands) command.process.alive = false;
     this.#commands.clear();
   }
 
-  async #command(proposal: ChangeRequest, wait: boolean): Promise<void> {
+  async #command(request: ChangeRequest, wait: boolean): Promise<void> {
     const { sim } = this;
-    const [command, ended] = runCommand(sim, this.#cloud, proposal, wait);
+    const [command, ended] = runCommand(sim, this.#cloud, request, wait);
     this.#commands.add(command);
-    this.#asked.push(command);
+    this.#allCommands.push(command);
     await ended;
     this.#commands.delete(command);
-    // Until a device next reports, a restored table says what was true when it was backed up.
-    if (this.#restoredAt < 0) checkOutcome(sim, command, this.#gateways);
+    // Outcomes cannot be checked after a restore, as the table holds stale statuses until each device reports again.
+    if (this.#restoredAt < 0) checkOutcome(sim, command, this.#gateways, this.#changes);
   }
 
   #committed(change: Change): void {
-    const command = this.#asked.find(({ ids }) => ids.has(change.id));
-    this.sim.trace?.(`commits change ${change.number}, ${command?.proposal.type ?? `by ${change.by}`}`);
+    const command = this.#allCommands.find(({ ids }) => ids.has(change.id));
+    this.sim.trace?.(`commits change ${change.number}, ${command?.request.type ?? `by ${change.by}`}`);
     if (this.#model.committed.has(change.id)) this.sim.fail("targets", `change ${change.number} was committed before`);
-    record(this.#model, change, command?.proposal);
+    this.#changes.push(change);
+    recordChange(this.#model, change, command?.request);
     this.#plans.committed(change.number, command?.plan);
   }
 
@@ -118,13 +122,13 @@ export class Scenario {
     return this.#plans.check(this.#cloud.direct.services.store);
   }
 
-  async #calmDown(): Promise<void> {
+  async #endFaults(): Promise<void> {
     const { sim } = this;
     sim.trace?.("faults end");
-    sim.calm = true;
+    sim.faultsDisabled = true;
     for (const gateway of this.#gateways) gateway.clockErrorMs = 0;
-    // The last step of a restore, as the manual has it.
-    if (this.#restoredAt >= 0) await clientOf(sim, this.#cloud).all("resync", {});
+    // The documented restore procedure ends with `drover resync`.
+    if (this.#restoredAt >= 0) await createClient(sim, this.#cloud).all("resync", {});
   }
 
   async #epilogue(): Promise<void> {
@@ -132,12 +136,12 @@ export class Scenario {
     const gateway = sim.random.pick(this.#gateways);
     if (!this.#cloud.broker.isConnected(gateway.name) || !gateway.running?.uplink?.isConnected) return;
     const [name, epilogue] = sim.random.pick(Object.entries(epilogues));
-    sim.count(`act ${name}`);
+    sim.count(`action ${name}`);
     sim.trace?.(`${gateway.name}: ${name}`);
     await epilogue({ sim, cloud: this.#cloud, gateway, converge: () => this.#converge() });
   }
 
-  async #unsettled(): Promise<Unsettled | undefined> {
+  async #findProblem(): Promise<Problem | undefined> {
     const { store } = this.#cloud.direct.services;
     const { head, cursors } = await readPositions(store);
     if (Math.min(...cursors) < head.change.number) return ["convergence", "a shard is behind"];
@@ -145,25 +149,25 @@ export class Scenario {
     for (const gateway of this.#gateways) {
       if (this.#cloud.broker.revoked.has(gateway.name)) continue;
       const record = await readDevice(store, gateway.name);
-      const wrong = departure(this.#model, gateway.name, record.target);
+      const wrong = compareWithModel(this.#model, gateway.name, record.target);
       if (wrong) return ["targets", `the target of ${gateway.name} ${wrong}`];
-      const problem = unsettled(gateway, record);
+      const problem = findProblem(gateway, record);
       if (problem) return problem;
       someWorkloadWaits ||= record.status.report?.workloads.some(({ state }) => state === "waiting") ?? false;
     }
-    const waiting = [...this.#commands].map((command) => needlessWait(command, someWorkloadWaits)).find(Boolean);
+    const waiting = [...this.#commands].map((command) => findNeedlessWait(command, someWorkloadWaits)).find(Boolean);
     return waiting ? ["waits", waiting] : undefined;
   }
 
   async #converge(): Promise<void> {
     const { scheduler } = this.sim;
     const began = scheduler.now;
-    // Twice in a row, so that it is no moment between two moves.
-    for (let calmLooks = 0; calmLooks < 2; ) {
+    // Two checks in a row must pass, so that a pause between two operations is not mistaken for convergence.
+    for (let passes = 0; passes < 2; ) {
       await scheduler.sleep(10_000 + (scheduler.now - began) / 10);
       await this.#checkPlans();
-      const problem = await this.#unsettled();
-      calmLooks = problem ? 0 : calmLooks + 1;
+      const problem = await this.#findProblem();
+      passes = problem ? 0 : passes + 1;
       if (problem && scheduler.now - began > convergenceMs) return this.sim.fail(...problem);
     }
   }

@@ -1,6 +1,6 @@
 const nextTurn = setImmediate;
 
-/** A program that can die. Its timers then never fire, and no answer reaches it, so it stops where it stood. */
+/** A simulated process. Once it dies, its timers never fire and no reply reaches it, so its code never resumes. */
 export type Process = { name: string; alive: boolean; print?(text: string): void };
 
 export type Timer = { at: number; owner: Process; fire: (() => void) | undefined };
@@ -8,15 +8,15 @@ export type Timer = { at: number; owner: Process; fire: (() => void) | undefined
 export const processNamed = (name: string): Process => ({ name, alive: true });
 
 /**
- * The virtual clock. It fires one timer, lets every promise that this settles run on, and only then fires the next.
- * Processes reach each other through timers alone, so whatever runs belongs to the owner of the last one.
+ * The virtual clock. It fires one timer, lets all resulting promise callbacks run, and only then fires the next.
+ * Processes communicate only through timers, so running code always belongs to the owner of the last timer.
  */
 export class Scheduler {
   readonly world = processNamed("world");
   current = this.world;
   /** Milliseconds since the run began. */
   now = 0;
-  /** The next to fire is last. */
+  /** Sorted so that the next timer to fire is last. */
   readonly #timers: Timer[] = [];
   #stopped = false;
 
@@ -36,7 +36,7 @@ export class Scheduler {
     return new Promise((resolve) => this.after(ms, resolve));
   }
 
-  /** Runs `task` in another process, which carries on with it if the caller dies. */
+  /** Runs `task` in another process. The task continues even if the caller dies. */
   call<T>(callee: Process, ms: number, task: () => Promise<T>): Promise<T> {
     const caller = this.current;
     return new Promise((resolve, reject) => {
@@ -53,7 +53,7 @@ export class Scheduler {
     this.#stopped = true;
   }
 
-  /** Until it is stopped, or a timer throws. */
+  /** Fires timers until `stop` is called or a timer throws. */
   run(): Promise<void> {
     return new Promise((resolve, reject) => {
       const turn = (): void => {

@@ -17,8 +17,8 @@ export const checks = {
 export type Check = keyof typeof checks;
 export type Failure = { check: Check; at: number; message: string };
 
-/** How often each fault strikes, for each call or message that it could strike, at its worst. */
-const worstRates = {
+/** The highest probability of each fault, per call or message that it can affect. */
+export const maxFaultRates = {
   lost: 0.2,
   repeated: 0.2,
   late: 0.2,
@@ -30,27 +30,30 @@ const worstRates = {
   agentDies: 0.02,
   podmanFails: 0.05,
 };
-export type Fault = keyof typeof worstRates;
+export type Fault = keyof typeof maxFaultRates;
 
-const beginning = Date.UTC(2027, 0, 1);
+/** The keys in `Simulation.counts` from which the share of manual stops that are judged with certainty is computed. */
+export const manualStopCounters = { all: "manual stops", uncertain: "manual stops with an uncertain verdict" };
 
-/** What all the parts of one run share. */
+const startTime = Date.UTC(2027, 0, 1);
+
+/** The state that all parts of one run share. */
 export class Simulation {
   readonly scheduler = new Scheduler();
   readonly random: Random;
-  /** Absent unless the run is traced, so that no line is put together in vain. */
+  /** Undefined unless the run is traced, so that `trace?.(...)` does not even build its string. */
   readonly trace: ((text: string) => void) | undefined;
-  /** How often each fault, act and check has come up. */
+  /** How often each fault, action and check has occurred. */
   readonly counts = new Map<string, number>();
   failure: Failure | undefined;
-  calm = true;
+  faultsDisabled = true;
   readonly #rates: Map<string, number>;
 
   constructor(seed: number, lines?: string[]) {
     this.random = new Random(seed);
-    // Each run leaves some faults out, as one that strikes often can hide what another would show.
+    // Each run disables some faults, because a frequent fault can mask the effect of another.
     this.#rates = new Map(
-      Object.entries(worstRates).map(([fault, rate]) => [fault, rate * this.random.pick([0, 0, 0.2, 1])]),
+      Object.entries(maxFaultRates).map(([fault, rate]) => [fault, rate * this.random.pick([0, 0, 0.2, 1])]),
     );
     this.trace =
       lines &&
@@ -60,9 +63,9 @@ export class Simulation {
       });
   }
 
-  /** The true time of day. */
+  /** Returns the correct wall-clock time. A gateway's own clock can differ. */
   time(): number {
-    return beginning + this.scheduler.now;
+    return startTime + this.scheduler.now;
   }
 
   count(what: string): void {
@@ -70,12 +73,12 @@ export class Simulation {
   }
 
   strikes(fault: Fault): boolean {
-    if (this.calm || !this.random.chance(this.#rates.get(fault) ?? 0)) return false;
+    if (this.faultsDisabled || !this.random.chance(this.#rates.get(fault) ?? 0)) return false;
     this.count(`fault ${fault}`);
     return true;
   }
 
-  /** Ends the run. It throws nothing, as the code under test would catch that. */
+  /** Ends the run with a failure. It does not throw, because the code under test would catch the error. */
   fail(check: Check, message: string): void {
     if (this.failure) return;
     this.failure = { check, at: this.scheduler.now, message };

@@ -1,13 +1,14 @@
 import { chromium, type Page } from "playwright-core";
 import { findProgram } from "../../scripts/machine/packages.ts";
+import { installedPath } from "../installed.ts";
 import { interleaved, report, timed } from "../measure.ts";
 import { serveMadeUpFleet } from "./fleet.ts";
 
-/** As it is typed and deleted, it matches all, none and a part of the fleet in turn. */
+/** While this is typed and then deleted, it matches all, none and some of the fleet in turn. */
 const constraint = "memory >= 768 && site != faro";
 const keys = [...constraint, ...Array.from(constraint, () => "Backspace")];
 
-function typist(page: Page): () => Promise<number> {
+function timeKeystroke(page: Page): () => Promise<number> {
   let typed = 0;
   return () =>
     timed(async () => {
@@ -20,13 +21,13 @@ export async function typing(): Promise<void> {
   const browser = await chromium.launch({ executablePath: findProgram("chromium") });
   const open = async (count: number): Promise<Page> => {
     const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
-    await page.goto((await serveMadeUpFleet(count)).url);
+    await page.goto((await serveMadeUpFleet(count, installedPath("console"))).url);
     await page.getByLabel("Where").focus();
     return page;
   };
   const { few, many } = await interleaved(2 * keys.length, {
-    few: typist(await open(100)),
-    many: typist(await open(10_000)),
+    few: timeKeystroke(await open(100)),
+    many: timeKeystroke(await open(10_000)),
   });
   await browser.close();
   report("from a key to the next frame, 100 devices", few, "ms");

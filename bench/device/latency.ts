@@ -4,10 +4,10 @@ import { interleaved, report, timed } from "../measure.ts";
 import { startNomad } from "./nomad.ts";
 import { drover, image, Rig, run } from "./rig.ts";
 
-/** So that no contender pays for the clean-up of the one before it. */
+/** This pause keeps each contender from paying for the cleanup of the previous one. */
 const pauseMs = 700;
 
-function applying(file: string, ...flags: string[]): () => Promise<number> {
+function timeApply(file: string, ...flags: string[]): () => Promise<number> {
   return async () => {
     await delay(pauseMs);
     const ms = await timed(() => drover("apply", "-f", file, ...flags));
@@ -16,7 +16,7 @@ function applying(file: string, ...flags: string[]): () => Promise<number> {
   };
 }
 
-function byHand(rig: Rig, task: () => Promise<unknown>): () => Promise<number> {
+function timeBaseline(rig: Rig, task: () => Promise<unknown>): () => Promise<number> {
   return async () => {
     await delay(pauseMs);
     const ms = await timed(task);
@@ -44,10 +44,10 @@ export const oneWorkload = (): Promise<void> =>
     await rig.startAgent();
     const file = await rig.deployment(1);
     const { podman, nomad, apply, settled } = await interleaved(21, {
-      podman: byHand(rig, podmanRun),
+      podman: timeBaseline(rig, podmanRun),
       nomad: await startNomad(rig),
-      apply: applying(file, "--settle", "0s"),
-      settled: applying(file),
+      apply: timeApply(file, "--settle", "0s"),
+      settled: timeApply(file),
     });
     report("podman run -d", podman, "ms");
     report("nomad job run, until it is known to run", nomad, "ms", { podman });
@@ -62,14 +62,14 @@ export const twentyWorkloads = (): Promise<void> =>
     const services = Object.fromEntries(twenty.map((name) => [name, { image }]));
     const composeFile = await rig.file("compose.yaml", JSON.stringify({ services }));
     const { podman, compose, apply } = await interleaved(7, {
-      podman: byHand(rig, () => pLimit(4).map(twenty, podmanRun)),
-      compose: byHand(rig, async () => {
+      podman: timeBaseline(rig, () => pLimit(4).map(twenty, podmanRun)),
+      compose: timeBaseline(rig, async () => {
         await run("podman-compose", "-f", composeFile, "up", "-d");
-        // It exits 0 whatever podman says.
+        // podman-compose exits with 0 even if podman fails.
         const running = (await run("podman", "ps", "--quiet")).split("\n").length;
         if (running !== twenty.length) throw new Error(`podman-compose started ${running} containers`);
       }),
-      apply: applying(await rig.deployment(20), "--settle", "0s"),
+      apply: timeApply(await rig.deployment(20), "--settle", "0s"),
     });
     report("20 podman runs, four at a time", podman, "ms");
     report("podman-compose up -d", compose, "ms", { podman });

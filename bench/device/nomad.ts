@@ -5,7 +5,7 @@ import { image, type Rig, run } from "./rig.ts";
 
 const api = "http://127.0.0.1:4646/v1";
 
-/** It must look for nothing beyond this machine. */
+/** Discovery is turned off, so that Nomad contacts nothing outside this machine. */
 const settings = (folder: string, socket: string): string => `
 data_dir             = "${folder}"
 disable_update_check = true
@@ -45,15 +45,15 @@ job "${name}" {
   }
 }`;
 
-async function until(path: string, holds: (text: string) => boolean): Promise<void> {
+async function until(path: string, condition: (text: string) => boolean): Promise<void> {
   const deadline = performance.now() + 60_000;
-  for (let text = ""; !holds(text); text = await (await fetch(api + path)).text()) {
-    if (performance.now() > deadline) throw new Error(`Nomad stays at ${text}`);
+  for (let text = ""; !condition(text); text = await (await fetch(api + path)).text()) {
+    if (performance.now() > deadline) throw new Error(`timed out waiting for Nomad; its last reply was ${text}`);
     await delay(20);
   }
 }
 
-/** Starts Nomad on podman's Docker socket. Gives what times one job, from the command until Nomad knows that it runs. */
+/** Starts Nomad on podman's Docker socket. Returns a function that times one job, until Nomad reports it as running. */
 export async function startNomad(rig: Rig): Promise<() => Promise<number>> {
   const socket = join(rig.folder, "podman.sock");
   process.env.CHECKPOINT_DISABLE = "1";

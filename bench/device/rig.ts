@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { writeBusyboxArchive } from "../../scripts/machine/busybox-image.ts";
 import { adaptPodman, mergeSettings, toToml } from "../../scripts/machine/podman-settings.ts";
+import { installedPath } from "../installed.ts";
 
 export const image = "localhost/bench:1";
 
@@ -13,9 +14,13 @@ export async function run(file: string, ...args: string[]): Promise<string> {
   return (await execa(file, args)).stdout;
 }
 
-export const drover = (...args: string[]): Promise<string> => run(process.execPath, "dist/drover.js", ...args);
+export const drover = (...args: string[]): Promise<string> =>
+  run(process.execPath, installedPath("drover.js"), ...args);
 
-/** A podman with a store of its own, the built control plane and one built agent. It points this process at them. */
+/**
+ * A podman with its own storage, and the installed control plane and agent. It points this process's environment at
+ * them.
+ */
 export class Rig {
   readonly #children: ChildProcess[] = [];
 
@@ -37,7 +42,7 @@ export class Rig {
     return join(this.folder, name);
   }
 
-  /** Runs until the rig is removed. Resolves once it has printed `awaited`. */
+  /** Starts a process that runs until the rig is removed. Resolves once it has printed `awaited`. */
   async start([file = "", ...args]: string[], awaited?: string): Promise<ChildProcess> {
     const child = spawn(file, args, { stdio: ["ignore", "pipe", "pipe"] });
     this.#children.push(child);
@@ -59,7 +64,7 @@ export class Rig {
   }
 
   startAgent(node = process.execPath): Promise<ChildProcess> {
-    return this.start([node, "dist/drover-agent.js", "run", "--state", this.state], "connected to");
+    return this.start([node, installedPath("drover-agent.js"), "run", "--state", this.state], "connected to");
   }
 
   deployment(workloads: number): Promise<string> {
@@ -93,11 +98,11 @@ export class Rig {
   async #setUpControlPlane(): Promise<void> {
     const data = join(this.folder, "data");
     Object.assign(process.env, { XDG_CONFIG_HOME: this.folder, DROVER_CONTEXT: join(data, "context.json") });
-    await this.start([process.execPath, "dist/drover.js", "local", "--data", data, "--port", "0"], "ready");
+    await this.start([process.execPath, installedPath("drover.js"), "local", "--data", data, "--port", "0"], "ready");
     const token = await drover("token", "create", "--device", "gw");
     await run(
       process.execPath,
-      "dist/drover-agent.js",
+      installedPath("drover-agent.js"),
       "enroll",
       "--state",
       this.state,

@@ -3,7 +3,7 @@ import type { Usage } from "./meter.ts";
 
 export type Counted = { sweep: Usage; changeOfTen: Usage; changeOfThousand: Usage; reconnectOfTen: Usage };
 
-/** In US dollars for one of each, in us-east-1, with no free tier. */
+/** Unit prices in US dollars, in us-east-1, without the free tier. */
 const prices = {
   connectedMinute: 0.08e-6,
   message: 1e-6,
@@ -20,12 +20,12 @@ const prices = {
   loggedGb: 0.5,
 };
 
-/** What cannot be counted without AWS. */
+/** Assumptions for what cannot be measured without AWS. */
 const assumed = { callSeconds: 0.01, functionGb: 1, logBytesPerInvocation: 400, bytesPerDevice: 10_000, pollers: 5 };
 const [days, minutes] = [30, 30 * 24 * 60];
 
-/** Each event is taken to be an invocation of its own, and each call to come after the one before it. Both are the worst case. */
-function costOf(
+/** Assumes the worst case: each event is a separate invocation, and all calls are sequential. */
+function computeCost(
   { writes, writeUnits, reads, readUnits, down, up, presence, enqueued }: Usage,
   invocations = 0,
 ): number {
@@ -33,9 +33,9 @@ function costOf(
   const perInvocation = prices.invocation + (assumed.logBytesPerInvocation / 1e9) * prices.loggedGb;
   return [
     writeUnits * prices.writeUnit + readUnits * prices.readUnit,
-    // Down is a publish, its delivery and the device's acknowledgement of it.
+    // A message to a device is billed three times: the publish, the delivery, and the device's PUBACK.
     (3 * down + up) * prices.message + events * prices.rule,
-    // Sent, received and deleted.
+    // Each queue message takes three requests: send, receive and delete.
     3 * (events * prices.queueRequest + enqueued * prices.fifoRequest),
     (events + enqueued + invocations) * perInvocation,
     (writes + reads + down) * assumed.callSeconds * assumed.functionGb * prices.gbSecond,
@@ -44,13 +44,13 @@ function costOf(
 
 export function printBill({ sweep, changeOfTen, changeOfThousand, reconnectOfTen }: Counted): void {
   const emptyPolls = assumed.pollers * 3 * minutes * (prices.queueRequest + prices.fifoRequest);
-  const idle = prices.key + emptyPolls + minutes * costOf(sweep, 1);
-  const changePerDevice = (costOf(changeOfThousand) - costOf(changeOfTen)) / 990;
-  const changeItself = costOf(changeOfTen, 1) - 10 * changePerDevice + prices.apiRequest;
+  const idle = prices.key + emptyPolls + minutes * computeCost(sweep, 1);
+  const changePerDevice = (computeCost(changeOfThousand) - computeCost(changeOfTen)) / 990;
+  const changeItself = computeCost(changeOfTen, 1) - 10 * changePerDevice + prices.apiRequest;
   // A CONNECT and a SUBSCRIBE count as messages.
-  const reconnect = costOf(reconnectOfTen) / 10 + 2 * prices.message;
-  const syncState = minutes * prices.connectedMinute + (assumed.bytesPerDevice / 1e9) * prices.storedGb;
-  const perDevice = syncState + days * (changePerDevice + reconnect);
+  const reconnect = computeCost(reconnectOfTen) / 10 + 2 * prices.message;
+  const connectionAndStorage = minutes * prices.connectedMinute + (assumed.bytesPerDevice / 1e9) * prices.storedGb;
+  const perDevice = connectionAndStorage + days * (changePerDevice + reconnect);
 
   print("an idle stack, a month", `$${idle.toFixed(2)}`);
   for (const devices of [10, 1000, 100_000]) {

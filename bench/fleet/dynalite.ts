@@ -3,7 +3,9 @@ import type { AddressInfo } from "node:net";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import dynalite from "dynalite";
 
-/** An empty dynalite in memory, reached as a Lambda reaches DynamoDB. `drover local` has a short cut. */
+/**
+ * Starts an in-memory dynalite and connects over HTTP, as a Lambda connects to DynamoDB. `drover local` bypasses HTTP.
+ */
 export async function dynaliteOverHttp(): Promise<DynamoDBClient> {
   const server = dynalite({ createTableMs: 0 }).listen(0, "127.0.0.1").unref();
   server.keepAliveTimeout = 0;

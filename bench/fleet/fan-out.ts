@@ -1,20 +1,20 @@
 import { PutItemCommand } from "@aws-sdk/client-dynamodb";
 import pLimit from "p-limit";
-import type { Replies } from "../../core/api/schemas.ts";
 import { deviceTopics, thingName } from "../../core/protocol/topics.ts";
 import type { DeviceView } from "../../core/views/device-view.ts";
+import type { Replies } from "../../functions/api/routes.ts";
 import { sweep } from "../../functions/sweep/sweep.ts";
 import { tableName } from "../../local/emulators/dynamodb.ts";
 import { interleaved, print, report, timed } from "../measure.ts";
 import { printBill } from "./bill.ts";
 import type { Usage } from "./meter.ts";
 import { stack } from "./names.ts";
-import { Plant } from "./plant.ts";
+import { Testbed } from "./testbed.ts";
 
 let tag = 0;
 
-/** Gives one of three workloads a new image. */
-function submitChange(plant: Plant, devices?: string[]): Promise<void> {
+/** Updates the image of one of three workloads. */
+function submitChange(testbed: Testbed, devices?: string[]): Promise<void> {
   const name = devices ? "few" : "all";
   const images = { a: `app:${++tag}`, b: "store:1", c: "relay:1" };
   const entries = Object.entries(images).map(([key, image]) => [
@@ -27,66 +27,66 @@ function submitChange(plant: Plant, devices?: string[]): Promise<void> {
     name,
     workloads: Object.fromEntries(entries),
   } as const;
-  return plant.submitChange({
+  return testbed.submitChange({
     type: "apply",
     documents: [{ ...document, ...(devices ? { devices } : { all: true }) }],
   });
 }
 
-/** Until every device that it concerns has acknowledged it. */
-async function change(plant: Plant, devices?: string[]): Promise<void> {
-  const heard = plant.usage.up + (devices ?? plant.names).length;
-  await submitChange(plant, devices);
-  await plant.until(() => plant.usage.up >= heard);
+/** Commits a change, and waits until every affected device has acknowledged it. */
+async function change(testbed: Testbed, devices?: string[]): Promise<void> {
+  const expectedReports = testbed.usage.up + (devices ?? testbed.names).length;
+  await submitChange(testbed, devices);
+  await testbed.until(() => testbed.usage.up >= expectedReports);
 }
 
-/** The writes and publishes of a change, through the same clients and queue, with no reads and no logic between them. */
-async function bareChange(plant: Plant): Promise<void> {
-  const { ingest, usage, names } = plant;
+/** The baseline: the writes and publishes of a change, through the same clients and queue, without reads or logic. */
+async function bareChange(testbed: Testbed): Promise<void> {
+  const { ingest, usage, names } = testbed;
   const body = "x".repeat(500);
   const write = (pk: string, sk: string): Promise<unknown> =>
-    plant.client.send(
+    testbed.client.send(
       new PutItemCommand({ TableName: tableName, Item: { pk: { S: pk }, sk: { S: sk }, body: { S: body } } }),
     );
-  plant.ingest = async (event) => {
+  testbed.ingest = async (event) => {
     for (const pk of ["bare#3", "bare#4"]) await write(pk, event.kind === "report" ? event.topic : "");
   };
-  const heard = usage.up + names.length;
+  const expectedReports = usage.up + names.length;
   await pLimit(64).map(names, async (name) => {
     for (const pk of ["bare#1", "bare#2"]) await write(pk, name);
-    await plant.services.broker.publish(
+    await testbed.services.broker.publish(
       deviceTopics(stack, thingName(stack, name)).target,
       JSON.stringify({ type: "echo", body }),
     );
   });
-  await plant.until(() => usage.up >= heard);
-  plant.ingest = ingest;
+  await testbed.until(() => usage.up >= expectedReports);
+  testbed.ingest = ingest;
 }
 
-async function devicesOf(plant: Plant, page?: string): Promise<DeviceView[]> {
-  const { items, next } = await plant.ask<Replies["query/devices"]>("query/devices", { page });
-  return next ? [...items, ...(await devicesOf(plant, next))] : items;
+async function listAllDevices(testbed: Testbed, page?: string): Promise<DeviceView[]> {
+  const { items, next } = await testbed.request<Replies["query/devices"]>("query/devices", { page });
+  return next ? [...items, ...(await listAllDevices(testbed, next))] : items;
 }
 
-/** Until the control plane has told every device that it is current. */
-async function connect(plant: Plant, from = 0, to = plant.names.length): Promise<void> {
-  const { services } = plant;
+/** Connects devices, and waits until the control plane has told each that it is up to date. */
+async function connect(testbed: Testbed, from = 0, to = testbed.names.length): Promise<void> {
+  const { services } = testbed;
   const { publish } = services.broker;
   const current = new Set<string>();
   services.broker.publish = (topic, payload) => {
     if (payload.includes('"current":true')) current.add(topic);
     return publish(topic, payload);
   };
-  await plant.tellDevices({ order: "connect", from, to });
-  await plant.until(() => current.size === to - from);
+  await testbed.tellDevices({ action: "connect", from, to });
+  await testbed.until(() => current.size === to - from);
   services.broker.publish = publish;
 }
 
-async function reconnect(plant: Plant): Promise<void> {
-  const gone = plant.usage.presence + plant.names.length;
-  await plant.tellDevices({ order: "drop" });
-  await plant.until(() => plant.usage.presence >= gone);
-  await connect(plant);
+async function reconnect(testbed: Testbed): Promise<void> {
+  const gone = testbed.usage.presence + testbed.names.length;
+  await testbed.tellDevices({ action: "drop" });
+  await testbed.until(() => testbed.usage.presence >= gone);
+  await connect(testbed);
 }
 
 function perDevice(usage: Usage, devices: number): string {
@@ -94,15 +94,15 @@ function perDevice(usage: Usage, devices: number): string {
   return `${each(usage.writes)} writes, ${each(usage.reads)} reads, ${each(usage.down)} down, ${each(usage.up)} up`;
 }
 
-async function connected(count: number): Promise<Plant> {
-  const plant = await Plant.start(count);
-  await submitChange(plant);
+async function connected(count: number): Promise<Testbed> {
+  const testbed = await Testbed.start(count);
+  await submitChange(testbed);
   for (let from = 0; from < count; from += 50) {
     const to = Math.min(from + 50, count);
-    await plant.enroll(plant.names.slice(from, to));
-    await connect(plant, from, to);
+    await testbed.enroll(testbed.names.slice(from, to));
+    await connect(testbed, from, to);
   }
-  return plant;
+  return testbed;
 }
 
 export async function fanOut(): Promise<void> {
@@ -129,20 +129,20 @@ export async function fanOut(): Promise<void> {
   const storm = await large.metered(async () => {
     stormMs = await timed(() => reconnect(large));
   });
-  const inSync = (await devicesOf(large)).filter(({ online, inSync }) => online && inSync).length;
+  const inSync = (await listAllDevices(large)).filter(({ online, inSync }) => online && inSync).length;
   print(
     "10,000 devices reconnecting",
     `${inSync} online and in sync in ${Math.round(stormMs / 1000)} s, ${storm.targets} targets sent`,
   );
   print("per device in that storm", perDevice(storm, 10_000));
 
-  const lone = await connected(10);
-  const reconnected = await lone.metered(() => reconnect(lone));
-  print("per device that reconnects in peace", perDevice(reconnected, 10));
-  const idle = await lone.metered(() => sweep(lone.services));
+  const tiny = await connected(10);
+  const reconnected = await tiny.metered(() => reconnect(tiny));
+  print("per device that reconnects under no load", perDevice(reconnected, 10));
+  const idle = await tiny.metered(() => sweep(tiny.services));
   printBill({
     sweep: idle,
-    changeOfTen: await lone.metered(() => change(lone)),
+    changeOfTen: await tiny.metered(() => change(tiny)),
     changeOfThousand: changed,
     reconnectOfTen: reconnected,
   });

@@ -17,24 +17,26 @@ export const noUsage = {
 };
 export type Usage = typeof noUsage;
 
-const bytesOf = (item: Item = {}): number =>
+const itemBytes = (item: Item = {}): number =>
   Object.entries(item).reduce((sum, [name, { S, N }]) => sum + Buffer.byteLength(name + (S ?? N)), 0);
 const units = (bytes: number, step: number): number => Math.max(Math.ceil(bytes / step), 1);
 
-/** Counts items written, calls that read, and the units that DynamoDB would bill. Every read is consistent. */
+/**
+ * Counts written items, read calls, and the capacity units that DynamoDB would bill. Every read is strongly consistent.
+ */
 export function meter(client: DynamoDBClient, usage: Usage): void {
   client.middlewareStack.add(
     (next) => async (args) => {
       const input = args.input as Input;
       const written = [input.Item ?? input.Key ?? []].flat();
       usage.writes += written.length;
-      for (const item of written) usage.writeUnits += units(bytesOf(item), 1024);
+      for (const item of written) usage.writeUnits += units(itemBytes(item), 1024);
       if (written.length > 0) return next(args);
       const result = await next(args);
       const { Items, Responses = {} } = result.output as Output;
       const found = Object.values(Responses).flat();
       const missing = (Object.values(input.RequestItems ?? {})[0]?.Keys.length ?? 0) - found.length;
-      const sizes = Items ? [Items.reduce((sum, item) => sum + bytesOf(item), 0)] : found.map(bytesOf);
+      const sizes = Items ? [Items.reduce((sum, item) => sum + itemBytes(item), 0)] : found.map(itemBytes);
       usage.reads++;
       usage.readUnits += sizes.reduce((sum, bytes) => sum + units(bytes, 4096), missing);
       return result;

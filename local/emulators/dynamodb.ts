@@ -13,10 +13,10 @@ import type { TableClient } from "../../functions/store/attributes.ts";
 
 export const tableName = "drover";
 
-/** One call of DynamoDB's JSON protocol. */
+/** Makes one call in DynamoDB's JSON protocol. */
 export type Database = (action: string, input: object) => Promise<object>;
 
-/** Dynalite wants these to be there, and checks no credentials. */
+/** Dynalite requires these headers, but does not check the credentials. */
 const headers = {
   authorization: "AWS4-HMAC-SHA256 Credential=local, SignedHeaders=host, Signature=none",
   date: "none",
@@ -24,8 +24,8 @@ const headers = {
 };
 
 /**
- * Hands requests straight to dynalite's server. It gets no port, which any user of the machine could reach, and
- * signing and HTTP would take longer than its own work. Without `path`, the table is in memory.
+ * Passes requests directly to dynalite's request handler. Dynalite gets no port, because any user of the machine could
+ * reach one without authentication. Without `path`, the table is in memory.
  */
 export function openDatabase(path?: string): Database {
   const server = dynalite({ path, createTableMs: 0 });
@@ -62,12 +62,12 @@ const commands = {
   DescribeTable: DescribeTableCommand,
 };
 
-/** The SDK's inputs and outputs are the protocol's own JSON, as the store has no binary attribute. */
+/** Needs no serializer: without binary attributes, the SDK's inputs and outputs are the protocol's own JSON. */
 export function tableClientFor(database: Database): TableClient {
   return {
     async send(command: { input: object }) {
       const [action] = Object.entries(commands).find(([, type]) => command instanceof type) ?? [];
-      if (!action) throw new Error(`the embedded table does not know ${command.constructor.name}`);
+      if (!action) throw new Error(`the embedded table does not support ${command.constructor.name}`);
       return database(action, command.input);
     },
   };

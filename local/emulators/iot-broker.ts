@@ -13,9 +13,9 @@ export type LocalBroker = Broker & {
   isConnected(thing: string): boolean;
 };
 
-const payloadBytes = 128 * 1024;
+const maxPayloadBytes = 128 * 1024;
 
-/** Stands in for IoT Core: its device policy, its limit on payloads, and the two rules that feed `ingest`. */
+/** Emulates IoT Core: the device policy, the payload limit, and the two topic rules that feed `ingest`. */
 export async function startBroker(
   stack: string,
   certificates: Certificates,
@@ -26,45 +26,47 @@ export async function startBroker(
   let latestVersion = 0;
 
   const policy = devicePolicy(stack, (resource, name) => `${resource}/${name}`);
-  // A connection that was let in stays attached until it is dropped, as on AWS.
-  const may = ({ id }: Client, action: string, resource: string, attached = true): boolean =>
+  // As on AWS, an accepted connection stays authorized until it closes, even if its certificate is revoked.
+  const isPermitted = ({ id }: Client, action: string, resource: string, attached = true): boolean =>
     isAllowed(policy, { clientId: id, attached }, `iot:${action}`, resource);
 
   const aedes = await Aedes.createBroker({
     authenticate(client, _user, _password, done) {
       const id = certificateId((client.conn as TLSSocket).getPeerCertificate().raw);
       certificates.isAttached(id, client.id).then(
-        (attached) => done(null, may(client, "Connect", `client/${client.id}`, attached)),
+        (attached) => done(null, isPermitted(client, "Connect", `client/${client.id}`, attached)),
         () => done(null, false),
       );
     },
     authorizeSubscribe(client, subscription, done) {
-      if (may(client, "Subscribe", `topicfilter/${subscription.topic}`)) done(null, subscription);
-      else done(new Error("not this device's topic"));
+      if (isPermitted(client, "Subscribe", `topicfilter/${subscription.topic}`)) done(null, subscription);
+      else done(new Error("the device policy denies this topic"));
     },
-    authorizeForward: (client, packet) => (may(client, "Receive", `topic/${packet.topic}`) ? packet : null),
+    authorizeForward: (client, packet) => (isPermitted(client, "Receive", `topic/${packet.topic}`) ? packet : null),
     authorizePublish(client, { topic, payload, retain }, done) {
-      if (!client || !may(client, "Publish", `topic/${topic}`)) return done(new Error("not this device's topic"));
-      if (retain || payload.length > payloadBytes) return done(new Error("retained, or over 128 KB"));
+      if (!client || !isPermitted(client, "Publish", `topic/${topic}`))
+        return done(new Error("the device policy denies this topic"));
+      if (retain || payload.length > maxPayloadBytes)
+        return done(new Error("the message is retained, or is over 128 KB"));
       emit(client.id, { kind: "report", topic, payload: Buffer.from(payload).toString("base64") });
       done(null);
     },
   });
 
-  const announce = (client: Client, eventType: string): void => {
+  const emitPresence = (client: Client, eventType: string): void => {
     const versionNumber = versions.get(client) ?? 0;
     emit(client.id, { kind: "presence", clientId: client.id, eventType, versionNumber, timestamp: Date.now() });
   };
   aedes.on("client", (client) => {
-    // From the clock, so that versions also rise across restarts.
+    // Versions are based on the clock, so that they keep increasing across restarts.
     latestVersion = Math.max(latestVersion + 1, Date.now());
     versions.set(client, latestVersion);
     connections.set(client.id, client);
-    announce(client, "connected");
+    emitPresence(client, "connected");
   });
   aedes.on("clientDisconnect", (client) => {
     if (connections.get(client.id) === client) connections.delete(client.id);
-    announce(client, "disconnected");
+    emitPresence(client, "disconnected");
   });
 
   return {
@@ -72,8 +74,9 @@ export async function startBroker(
       aedes.handle(socket.setNoDelay());
     },
     async publish(topic, payload) {
-      if (Buffer.byteLength(payload) > payloadBytes) throw new Error("the payload is over 128 KB");
-      // Not awaited, as aedes calls back only when a stalled device has taken it.
+      if (Buffer.byteLength(payload) > maxPayloadBytes) throw new Error("the payload is over 128 KB");
+      // This is not awaited, because aedes calls back only after the device has read the message, and a device can
+      // stall.
       aedes.publish({ cmd: "publish", topic, payload, qos: 1, dup: false, retain: false }, () => {});
     },
     isConnected: (thing) => connections.has(thing),

@@ -7,12 +7,12 @@ import { type Credential, signRequest } from "../pki/authority.ts";
 
 type Issued = { thing: string; pem: string; status: "inactive" | "active" | "revoked" };
 
-/** As IoT Core's ids are. */
+/** Computes the ID in the same way as IoT Core. */
 export function certificateId(der: Buffer): string {
   return createHash("sha256").update(der).digest("hex");
 }
 
-/** Stands in for IoT Core's registry: a file for each certificate, naming the thing that it may connect as. */
+/** Emulates IoT Core's registry with one file per certificate, which names the thing that it may connect as. */
 export class Certificates {
   constructor(
     private readonly folder: string,

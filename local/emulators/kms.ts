@@ -5,10 +5,10 @@ import { canonicalJson } from "../../core/util/digest.ts";
 import { ValidationError } from "../../core/util/errors.ts";
 import type { Vault } from "../../functions/services.ts";
 
-/** RFC 3394's key wrap, and its fixed initial value. */
+/** The AES key wrap algorithm of RFC 3394, and its default initial value. */
 const [wrap, initialValue] = ["aes256-wrap", Buffer.alloc(8, 0xa6)];
 
-/** Stands in for KMS, with a key in a file of its own. */
+/** Emulates KMS with a master key that is stored in a file. */
 export async function fileVault(path: string, isNew: boolean): Promise<Vault> {
   if (isNew) await writeFileAtomic(path, `${randomBytes(32).toString("hex")}\n`, { mode: 0o600 });
   const master = Buffer.from((await readFile(path, "utf8").catch(() => "")).trim(), "hex");

@@ -2,9 +2,9 @@ import pLimit, { type LimitFunction } from "p-limit";
 import { retry } from "../../core/util/retry.ts";
 import type { Log } from "../../functions/services.ts";
 
-const deliveries = 5;
+const maxDeliveries = 5;
 
-/** Stands in for SQS and its Lambda: in order within a group, a few groups at once, and again after a failure. */
+/** Emulates an SQS FIFO queue and its Lambda: ordered within a group, concurrent across groups, retried on failure. */
 export class OrderedQueue<Message> {
   readonly #waiting = new Map<string, Message[]>();
   readonly #limit: LimitFunction;
@@ -17,7 +17,7 @@ export class OrderedQueue<Message> {
     this.#limit = pLimit(concurrency);
   }
 
-  /** A message that is waiting already is not added again. */
+  /** Skips a message that is already waiting in the group. */
   send(group: string, message: Message): void {
     const waiting = this.#waiting.get(group);
     if (!waiting) void this.#serve(group, [message]);
@@ -35,7 +35,7 @@ export class OrderedQueue<Message> {
   async #deliver(group: string, message: Message): Promise<void> {
     const onFailure = (error: Error, delivery: number): void =>
       this.log.error("a queued task failed", { group, delivery, error });
-    const policy = { attempts: deliveries, minDelayMs: 100, maxDelayMs: 2000, onFailure };
+    const policy = { attempts: maxDeliveries, minDelayMs: 100, maxDelayMs: 2000, onFailure };
     // Like SQS, it drops a message after the last delivery. Each failure has been logged by then.
     await retry(() => this.#limit(this.handle, message), policy).catch(() => {});
   }

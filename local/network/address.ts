@@ -4,10 +4,10 @@ import { ValidationError } from "../../core/util/errors.ts";
 
 export const loopback = "127.0.0.1";
 
-/** `bind` is where the control plane listens, and `host` where tokens tell devices to find it. */
+/** `bind` is the address to listen on, and `host` is the address that enrollment tokens give to devices. */
 export type Address = { bind: string; host: string };
 
-function firstOnLan(): string {
+function findLanAddress(): string {
   const own = Object.values(networkInterfaces()).flatMap((addresses) => addresses ?? []);
   return own.find(({ family, internal }) => family === "IPv4" && !internal)?.address ?? loopback;
 }
@@ -16,11 +16,11 @@ export function resolveAddress(bind = loopback, advertise?: string): Address {
   for (const text of [bind, advertise ?? bind]) {
     if (!isIP(text) && !/^[a-z0-9][a-z0-9.-]*$/i.test(text)) {
       throw new ValidationError(
-        `${JSON.stringify(text)} is neither an IP address nor a host name; the port goes in --port`,
+        `${JSON.stringify(text)} is neither an IP address nor a host name; set the port with --port`,
       );
     }
   }
-  return { bind, host: advertise ?? (bind === "0.0.0.0" || bind === "::" ? firstOnLan() : bind) };
+  return { bind, host: advertise ?? (bind === "0.0.0.0" || bind === "::" ? findLanAddress() : bind) };
 }
 
 export function formatUrl(host: string, port: number): string {

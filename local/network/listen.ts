@@ -4,15 +4,15 @@ import { type AddressInfo, createServer, type Server } from "node:net";
 import { ValidationError } from "../../core/util/errors.ts";
 import { loopback } from "./address.ts";
 
-/** Below the kernel's range for outgoing connections, so that the port is still free at the next start. */
-const anyPort = (): number => randomInt(20_000, 32_000);
+/** Stays below the kernel's ephemeral port range, so that the port is still free at the next start. */
+const randomPort = (): number => randomInt(20_000, 32_000);
 
-/** Takes the port, or for 0 a free one. Connections are dropped until `connection` has another listener. */
+/** Binds `port`, or a free one if it is 0. Connections are dropped until the caller adds a `connection` listener. */
 export async function listen(port: number, address = loopback): Promise<{ server: Server; port: number }> {
   for (let attempt = 1; ; attempt++) {
     const server = createServer((socket) => server.listenerCount("connection") === 1 && socket.destroy());
     try {
-      await once(server.listen(port || anyPort(), address), "listening");
+      await once(server.listen(port || randomPort(), address), "listening");
       return { server, port: (server.address() as AddressInfo).port };
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;

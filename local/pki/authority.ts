@@ -9,7 +9,7 @@ export type Credential = { cert: string; key: string };
 const algorithm = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const authorityName = "CN=Drover local authority";
 
-/** From 1970, for gateways that boot without a clock. Certificates end by revocation. */
+/** Certificates are valid from 1970, for gateways that boot without a clock. They are revoked instead of expiring. */
 const validity = { notBefore: new Date(0), notAfter: new Date("2099-12-31") };
 
 async function newKeys(): Promise<{ keys: CryptoKeyPair; key: string }> {
@@ -64,7 +64,7 @@ export async function makeServerCredential(authority: Credential, ...hosts: stri
   return { cert, key };
 }
 
-/** Good for a client only, so that a device cannot pose as the control plane. */
+/** Signs a certificate for client authentication only, so that a device cannot impersonate the control plane. */
 export function signRequest(authority: Credential, csr: string): Promise<string> {
   return sign(authority, "Drover device", new x509.Pkcs10CertificateRequest(csr).publicKey, [
     new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),

@@ -6,7 +6,10 @@ import { deviceFilter } from "../../device-agent/podman/labels.ts";
 
 export const devices = ["demo-1", "demo-2", "demo-3"];
 
-/** The demo's control plane and agents. Each is in a process group of its own, so that Ctrl-C ends them in order. */
+/**
+ * The demo's control plane and agents. Each has its own process group, so that Ctrl-C reaches only the demo, which then
+ * shuts them down.
+ */
 export class DemoFleet {
   readonly context: string;
   readonly #running: { process: Pick<Subprocess, "kill">; ended: Promise<unknown> }[] = [];
@@ -24,9 +27,9 @@ export class DemoFleet {
     return String((await execa(process.execPath, ["dist/drover.js", ...args], options)).stdout);
   }
 
-  /** Starts a command that stays, and gives the first that it prints. */
+  /** Starts a long-running command, and returns its first output. */
   async #serve(what: string, args: string[]): Promise<string> {
-    // Its own configuration folder, so that the user's saved context stays.
+    // A separate configuration folder keeps the user's saved context from being overwritten.
     const env = { XDG_CONFIG_HOME: this.folder, DROVER_CONTEXT: this.context };
     const options = { env, detached: true, reject: false, stderr: "inherit" } as const;
     const server = execa(process.execPath, ["dist/drover.js", ...args], options);
@@ -40,7 +43,7 @@ export class DemoFleet {
     await this.#serve("the control plane", ["local", "--data", join(this.folder, "control-plane")]);
   }
 
-  /** Gives its address. */
+  /** Returns the console's URL. */
   async startConsole(): Promise<string> {
     return (await this.#serve("the console", ["ui", "--no-open"])).replace(/^ready at /, "").trim();
   }
@@ -58,7 +61,7 @@ export class DemoFleet {
     }
   }
 
-  /** Names by id. */
+  /** Returns container names by container ID. */
   async containers(): Promise<Map<string, string>> {
     const format = "--format={{.ID}} {{.Names}}";
     const listings = devices.map((name) =>

@@ -8,14 +8,14 @@ export type Emulator = {
   endpoint: string;
   /** Where MiniStack listens for MQTT. */
   mqttPort: number;
-  /** The authority behind the endpoint's certificate, if it has one that is not public. */
+  /** The CA of the endpoint's certificate, if that is a private CA. */
   ca?: string;
 };
 
-/** Where each emulator serves the authority behind its broker's certificate. */
+/** The path at which each emulator serves its broker's CA certificate. */
 const brokerAuthorities = { ministack: "/_ministack/iot/ca.pem", localstack: "/_aws/iot/LocalStackIoTRootCA.pem" };
 
-/** In a child process, because only a new process takes on another authority. Returns undefined if the request fails. */
+/** Fetches in a child process, because Node reads extra CAs only at startup. Returns undefined if the request fails. */
 async function get(url: URL, caFile: string): Promise<string | undefined> {
   const script =
     "fetch(process.argv[1]).then(async (reply) => reply.ok ? console.log(await reply.text()) : process.exit(1))";
@@ -37,7 +37,7 @@ export async function clientEnvironment(
   await writeFile(caFile, `${ca}\n${brokerCa}\n`);
   await copyFile(resolve("test/localstack/shim.ts"), shim);
   return {
-    // These credentials are made up, so that nothing can touch a real account.
+    // These credentials are fake, so that nothing can reach a real account.
     AWS_ACCESS_KEY_ID: "test",
     AWS_SECRET_ACCESS_KEY: "test",
     AWS_SESSION_TOKEN: "",

@@ -28,12 +28,12 @@ export async function installMiniStack(): Promise<string> {
 
 export type MiniStackOptions = {
   python: string;
-  /** Takes its temporary files. It keeps the stack itself in memory. */
+  /** The folder for temporary files. MiniStack keeps the stack itself in memory. */
   folder: string;
   ports: { http: number; mqtt: number };
   /** The prefix of the Node that runs the Lambda functions. By default they run on the Node on PATH. */
   lambdaNode?: string;
-  /** Further settings of MiniStack's. */
+  /** Additional environment variables for MiniStack. */
   env?: Record<string, string>;
 };
 
@@ -67,7 +67,7 @@ export async function startMiniStack({ python, folder, ports, lambdaNode, env }:
     void child.then(() =>
       reject(
         new ValidationError(
-          `MiniStack did not start. Are ports ${ports.http} and ${ports.mqtt} free, or does "npm run emulator" run already?\n${output.slice(-600)}`,
+          `MiniStack did not start. Are ports ${ports.http} and ${ports.mqtt} free, or is "npm run emulator" already running?\n${output.slice(-600)}`,
         ),
       ),
     );

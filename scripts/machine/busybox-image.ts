@@ -13,7 +13,7 @@ export async function writeBusyboxArchive(archive: string): Promise<void> {
     await cp(busybox, join(root, "bin/busybox"), { dereference: true });
     const applets = (await execa(busybox, ["--list"], { lines: true })).stdout.filter((name) => name !== "busybox");
     await Promise.all(applets.map((name) => symlink("busybox", join(root, "bin", name))));
-    // Nothing for a static build.
+    // The list is empty for a statically linked busybox.
     const libraries = (await execa("ldd", [busybox], { reject: false })).stdout?.match(/\/\S+/g) ?? [];
     for (const library of libraries) await cp(library, join(root, library), { dereference: true });
     await execa("tar", ["-cf", archive, "--owner=0", "--group=0", "--mode=a+rX", "-C", root, "."]);

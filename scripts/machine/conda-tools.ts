@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { execa } from "execa";
 import { findProgram } from "./packages.ts";
 
-/** Each podman has a prefix of its own, as its `bin` goes on the agent's PATH. */
+/** Each podman version has its own prefix, because its `bin` is put on the agent's PATH. */
 const prefixes = {
   DROVER_TEST_PODMAN5: ["podman=5"],
   DROVER_TEST_PODMAN55: ["podman=5.5"],
@@ -14,7 +14,7 @@ const prefixes = {
 
 export type CondaVariable = keyof typeof prefixes;
 
-/** Installs packages from conda-forge, once, and gives their prefix. Nothing, with no micromamba. */
+/** Installs packages from conda-forge, once. Returns their prefix, or undefined if micromamba is missing. */
 export async function condaPrefix(name: string, packages: readonly string[]): Promise<string | undefined> {
   const prefix = resolve("node_modules/.cache/drover", name);
   const done = join(prefix, "installed");
@@ -28,7 +28,7 @@ export async function condaPrefix(name: string, packages: readonly string[]): Pr
   return prefix;
 }
 
-/** Installs the programs that some tests need, and gives the variables that tell the tests where they are. */
+/** Installs the programs that some tests need, and returns the variables that tell the tests where they are. */
 export async function condaTools(variables: readonly CondaVariable[]): Promise<Record<string, string>> {
   const found: Record<string, string> = {};
   for (const variable of variables) {

@@ -4,7 +4,7 @@ import { createInterface } from "node:readline/promises";
 import { execa } from "execa";
 import { ValidationError } from "../../core/util/errors.ts";
 
-/** For each program, the packages that bring it and what it needs. */
+/** The system packages that provide each program and its dependencies. */
 const packages = {
   podman: {
     "apt-get": ["podman", "runc", "catatonit", "netavark", "aardvark-dns", "iptables", "uidmap", "slirp4netns"],
@@ -31,14 +31,14 @@ export function findProgram(name: string): string | undefined {
   return names.flatMap((file) => folders.map((folder) => join(folder, file))).find(existsSync);
 }
 
-async function agrees(command: string): Promise<boolean> {
+async function confirmInstall(command: string): Promise<boolean> {
   const terminal = createInterface(process.stdin, process.stderr);
   const answer = await terminal.question(`This needs system packages. Run "${command}"? [Y/n] `).catch(() => "no");
   terminal.close();
   return !/^n/i.test(answer.trim());
 }
 
-/** Installs what is missing where it can, and otherwise refuses with the command that would. */
+/** Installs missing programs if it can. Otherwise it throws an error that shows the command to run. */
 export async function ensurePrograms(programs: readonly Program[]): Promise<void> {
   if (process.platform !== "linux") throw new ValidationError("this needs Linux, as it runs containers with podman");
   const missing = programs.filter((program) => !findProgram(program));
@@ -53,13 +53,13 @@ export async function ensurePrograms(programs: readonly Program[]): Promise<void
       : `apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends ${names}`;
   const isRoot = process.getuid?.() === 0;
   const command = isRoot ? script : `sudo sh -c '${script}'`;
-  const byHand = new ValidationError(`${missing.join(", ")} must be installed first:\n  ${command}`);
+  const manualInstallError = new ValidationError(`${missing.join(", ")} must be installed first:\n  ${command}`);
 
   const interactive = process.stdin.isTTY && process.stderr.isTTY;
-  if (interactive && !(await agrees(command))) throw byHand;
+  if (interactive && !(await confirmInstall(command))) throw manualInstallError;
   console.error(`Installing ${names}`);
   const sudo = isRoot ? [] : ["sudo", ...(interactive ? [] : ["-n"])];
   const [file = "sh", ...args] = [...sudo, "sh", "-c", script];
   const { failed } = await execa(file, args, { stdio: ["inherit", "ignore", "inherit"], reject: false });
-  if (failed) throw byHand;
+  if (failed) throw manualInstallError;
 }

@@ -13,7 +13,7 @@ export function mergeSettings(...all: PodmanSettings[]): PodmanSettings {
   return merged;
 }
 
-/** JSON's strings, numbers and lists are also TOML's. */
+/** Writes values as JSON, because JSON strings, numbers and lists are also valid TOML. */
 export function toToml(settings: PodmanSettings): string {
   const tables = Object.entries(settings).map(([table, values]) => [
     `[${table}]`,
@@ -22,8 +22,11 @@ export function toToml(settings: PodmanSettings): string {
   return `${tables.flat().join("\n")}\n`;
 }
 
-/** For machines that are themselves sandboxed: hard limits under podman's defaults, and cgroups that crun refuses. */
-function adaptations(): PodmanSettings[] {
+/**
+ * Lists workarounds for sandboxed machines, whose hard limits are below podman's defaults or whose cgroups crun
+ * rejects.
+ */
+function listWorkarounds(): PodmanSettings[] {
   const limits = { containers: { default_ulimits: ["nofile=4096:4096", "nproc=4096:4096"] } };
   const runc = mergeSettings(limits, { engine: { runtime: "runc" } });
   const cgroupfs = mergeSettings(runc, { engine: { cgroup_manager: "cgroupfs", events_logger: "file" } });
@@ -31,8 +34,8 @@ function adaptations(): PodmanSettings[] {
 }
 
 /**
- * Finds what podman needs to start a container of `image` here. Gives nothing if it works as it is; otherwise the
- * settings, which it also leaves in `file` for CONTAINERS_CONF to name.
+ * Finds the settings that podman needs to start a container of `image` on this machine, and writes them to `file` for
+ * use as CONTAINERS_CONF. Returns undefined if podman works without any.
  */
 export async function adaptPodman(
   image: string,
@@ -43,7 +46,7 @@ export async function adaptPodman(
     execa("podman", [...flags, "run", "--rm", "--pull=never", image, "true"], { env, reject: false, timeout: 60_000 });
   const plain = await start({});
   if (!plain.failed) return undefined;
-  for (const settings of adaptations()) {
+  for (const settings of listWorkarounds()) {
     await writeFile(file, toToml(settings));
     if (!(await start({ CONTAINERS_CONF: file })).failed) return settings;
   }

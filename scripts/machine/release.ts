@@ -21,7 +21,8 @@ export async function buildRelease(): Promise<string | undefined> {
   await rm(folder, { recursive: true, force: true });
   await mkdir(folder, { recursive: true });
   await execa("git", ["archive", commit], { buffer: false }).pipe("tar", ["-x", "-C", folder]);
-  // Most packages have not changed since, so npm starts from hard links to ours, and replaces what its lock file differs in.
+  // Most packages are unchanged since the release, so npm starts from hard links to ours and replaces only those that
+  // differ.
   const packages = (await readdir("node_modules")).filter((name) => !name.startsWith("."));
   await mkdir(join(folder, "node_modules"));
   await execa("cp", ["--archive", "--link", ...packages, join(folder, "node_modules")], { cwd: "node_modules" });

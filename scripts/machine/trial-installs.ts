@@ -3,12 +3,12 @@ import { cp, mkdir, symlink, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
 
-/** Makes a new project that has the package, and the CDK that a user of the construct would have. */
+/** Creates a project with the package installed, along with the CDK that a user of the construct would have. */
 async function installInto(cwd: string, spec: string): Promise<void> {
   await mkdir(cwd);
   await writeFile(join(cwd, "package.json"), "{}");
   await execa("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", "--no-update-notifier", spec], { cwd });
-  // Linked, because the CDK takes longer to unpack than everything else together.
+  // The CDK is linked, because it takes longer to unpack than everything else together.
   for (const peer of ["aws-cdk-lib", "constructs"])
     await symlink(resolve("node_modules", peer), join(cwd, "node_modules", peer));
 }

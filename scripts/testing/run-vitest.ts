@@ -10,7 +10,7 @@ type Report = Partial<Record<"numPassedTests" | "numFailedTests" | "numPendingTe
 export type VitestRun = {
   filters: readonly string[];
   env: Record<string, string | undefined>;
-  /** What goes before the command, such as the entry into a network namespace. */
+  /** A command prefix, such as one that enters a network namespace. */
   prefix: readonly string[];
   scratch: string;
 };

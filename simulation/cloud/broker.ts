@@ -2,7 +2,7 @@ import { deviceTopics, possibleThingNames } from "../../core/protocol/topics.ts"
 import type { IngestEvent } from "../../functions/ingest/router.ts";
 import type { Process } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
-import { summaryOf } from "./summary.ts";
+import { summarizeMessage } from "./summary.ts";
 
 export const stack = "sim";
 export const lateWillMs = 30_000;
@@ -14,14 +14,14 @@ export type Session = { send(payload: string): void; close(): void };
 /** Every other gateway has a thing name of release 0.1.0, as in a fleet that has been upgraded. */
 export const isLegacy = (device: string): boolean => /[02468]$/.test(device);
 
-export function thingOf(device: string): string {
+export function toThingName(device: string): string {
   return possibleThingNames(stack, device)[Number(isLegacy(device))] ?? "";
 }
 
 /** IoT Core and its two rules. Messages, wills and presence events can be lost, repeated, late or out of order. */
 export class Broker {
   readonly revoked = new Set<string>();
-  /** A fault that strikes for certain, for as long as it is set. */
+  /** A fault that affects every message for as long as it is set. */
   forcedFault: "willsLost" | "willsLate" | "eventsLost" | "reportsLost" | undefined;
   readonly #sessions = new Map<string, Session & { socket: Socket }>();
   readonly #versions = new Map<string, number>();
@@ -36,13 +36,13 @@ export class Broker {
     this.disconnect(device);
     const versionNumber = (this.#versions.get(device) ?? -1) + 1;
     this.#versions.set(device, versionNumber);
-    const announce = (eventType: string): void => {
+    const emitPresence = (eventType: string): void => {
       const text = `${device} ${eventType} (${versionNumber})`;
       const isLost = this.sim.strikes("lost") || this.forcedFault === "eventsLost";
       const timestamp = this.sim.time() + this.sim.random.between(-120_000, 120_000);
-      const event = { kind: "presence", clientId: thingOf(device), eventType, versionNumber, timestamp } as const;
+      const event = { kind: "presence", clientId: toThingName(device), eventType, versionNumber, timestamp } as const;
       if (isLost) this.sim.trace?.(`lost: ${text}`);
-      else this.#carry(() => this.#emit(event, text));
+      else this.#deliver(() => this.#emit(event, text));
     };
     const session = {
       socket,
@@ -54,11 +54,11 @@ export class Broker {
         if (this.forcedFault === "willsLate")
           this.sim.scheduler.after(lateWillMs, publishWill, this.sim.scheduler.world);
         else if (this.forcedFault !== "willsLost") publishWill();
-        announce("disconnected");
+        emitPresence("disconnected");
       },
     };
     this.#sessions.set(device, session);
-    announce("connected");
+    emitPresence("connected");
     return session;
   }
 
@@ -75,16 +75,16 @@ export class Broker {
   publish(device: string, payload: string): void {
     const socket = this.#sessions.get(device)?.socket;
     const isLost = !socket || this.sim.strikes("lost");
-    this.sim.trace?.(`to ${device}${isLost ? ", lost" : ""}: ${summaryOf(payload)}`);
-    if (!isLost) this.#carry(() => socket.receive(payload), socket.owner);
+    this.sim.trace?.(`to ${device}${isLost ? ", lost" : ""}: ${summarizeMessage(payload)}`);
+    if (!isLost) this.#deliver(() => socket.receive(payload), socket.owner);
   }
 
   #report(device: string, text: string): void {
     const isLost = this.sim.strikes("lost") || this.forcedFault === "reportsLost";
-    this.sim.trace?.(`sends${isLost ? ", lost" : ""}: ${summaryOf(text)}`);
+    this.sim.trace?.(`sends${isLost ? ", lost" : ""}: ${summarizeMessage(text)}`);
     if (isLost) return;
-    const topic = deviceTopics(stack, thingOf(device)).report;
-    this.#carry(() => this.emit({ kind: "report", topic, payload: Buffer.from(text).toString("base64") }));
+    const topic = deviceTopics(stack, toThingName(device)).report;
+    this.#deliver(() => this.emit({ kind: "report", topic, payload: Buffer.from(text).toString("base64") }));
   }
 
   #emit(event: IngestEvent, text: string): void {
@@ -92,7 +92,7 @@ export class Broker {
     this.emit(event);
   }
 
-  #carry(arrive: () => void, owner = this.sim.scheduler.world): void {
+  #deliver(arrive: () => void, owner = this.sim.scheduler.world): void {
     const { scheduler, random } = this.sim;
     scheduler.after(this.sim.strikes("late") ? random.spread(50, 90_000) : random.between(10, 60), arrive, owner);
     if (this.sim.strikes("repeated")) scheduler.after(random.spread(10, 90_000), arrive, owner);

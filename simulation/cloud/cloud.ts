@@ -1,8 +1,7 @@
 import type { Hono } from "hono";
-import type { Replies, RequestOf, Route } from "../../core/api/schemas.ts";
 import type { Change } from "../../core/catalog/change.ts";
 import { prepareEdits } from "../../core/change/pending-change.ts";
-import { operatorApp } from "../../functions/api/operator-app.ts";
+import { operatorApp } from "../../functions/api/app.ts";
 import { ingestBatch, reconcileBatch } from "../../functions/aws/sqs-batches.ts";
 import { commit } from "../../functions/changes/commit.ts";
 import type { Services } from "../../functions/services.ts";
@@ -10,15 +9,15 @@ import { keys } from "../../functions/store/keys.ts";
 import { sweep } from "../../functions/sweep/sweep.ts";
 import type { HttpResponse } from "../../http/client.ts";
 import type { Simulation } from "../simulation.ts";
-import { Broker, isLegacy, thingOf } from "./broker.ts";
+import { Broker, isLegacy, toThingName } from "./broker.ts";
 import { type Backup, FakeDynamoDB } from "./fake-dynamodb.ts";
 import { Lambda } from "./lambda.ts";
 import { Queue } from "./queue.ts";
-import { type Aws, servicesOf } from "./services.ts";
+import { type Aws, createServices } from "./services.ts";
 
-export type CloudWitness = Pick<Aws, "onPublish"> & { onCommit(change: Change): void };
+export type CloudObserver = Pick<Aws, "onPublish"> & { onCommit(change: Change): void };
 
-async function ask(api: Hono, route: string, body: string): Promise<HttpResponse> {
+async function callApi(api: Hono, route: string, body: string): Promise<HttpResponse> {
   const headers = { "content-length": String(Buffer.byteLength(body)) };
   const reply = await api.request(`https://api.invalid/v1/${route}`, { method: "POST", headers, body });
   return { status: reply.status, payload: await reply.text() };
@@ -28,19 +27,18 @@ async function ask(api: Hono, route: string, body: string): Promise<HttpResponse
 export class Cloud {
   readonly table: FakeDynamoDB;
   readonly broker: Broker;
-  /** The handlers with no delays and no faults, for the checks to look through. */
+  /** Access to the handlers without delays or faults, for the oracles. */
   direct: { services: Services; api: Hono };
   readonly #openDirect: () => Cloud["direct"];
-  readonly #queues: Queue[];
   readonly #api: Lambda<Hono>;
   readonly #workers: Record<"reconcile" | "ingest" | "sweep" | "enroll", Lambda<Services>>;
 
-  constructor(sim: Simulation, { onPublish, onCommit }: CloudWitness) {
+  constructor(sim: Simulation, { onPublish, onCommit }: CloudObserver) {
     const { scheduler, random } = sim;
     this.table = new FakeDynamoDB((pk, item) => {
       if (pk === keys.head.pk) onCommit(JSON.parse(item.body?.S ?? ""));
     });
-    // In a fleet this small, only a stall would otherwise make `reconcile` save its place.
+    // Forces `reconcile` to checkpoint at random, as a fleet this small would hardly ever use up its time.
     const hasTime = (): boolean => !sim.strikes("late");
     const shards = new Queue(sim, 4, (event) =>
       this.#workers.reconcile.invoke((services) => reconcileBatch(services, event, hasTime)),
@@ -48,21 +46,22 @@ export class Cloud {
     const events = new Queue(sim, 2, (event) =>
       this.#workers.ingest.invoke((services) => ingestBatch(services, event)),
     );
-    this.#queues = [shards, events];
     this.broker = new Broker(sim, (event) => events.send(JSON.stringify(event)));
 
     const aws = { table: this.table, shards, broker: this.broker, onPublish };
-    const worker = (name: string): Lambda<Services> => new Lambda(sim, name, (call) => servicesOf(sim, aws, call));
+    const worker = (name: string): Lambda<Services> => new Lambda(sim, name, (call) => createServices(sim, aws, call));
     this.#workers = {
       reconcile: worker("reconcile"),
       ingest: worker("ingest"),
       sweep: worker("sweep"),
       enroll: worker("enroll"),
     };
-    this.#api = new Lambda(sim, "api", (call) => operatorApp(servicesOf(sim, aws, call), { caller: () => "operator" }));
+    this.#api = new Lambda(sim, "api", (call) =>
+      operatorApp(createServices(sim, aws, call), { caller: () => "operator" }),
+    );
 
     this.#openDirect = () => {
-      const services = servicesOf(sim, aws, async (_, effect) => effect());
+      const services = createServices(sim, aws, async (_, effect) => effect());
       return { services, api: operatorApp(services, { caller: () => "checker" }) };
     };
     this.direct = this.#openDirect();
@@ -76,31 +75,31 @@ export class Cloud {
     scheduler.after(random.between(0, 60_000), eachMinute, scheduler.world);
   }
 
-  get isIdle(): boolean {
-    return this.#queues.every(({ isEmpty }) => isEmpty);
-  }
-
   request(route: string, body: string): Promise<HttpResponse> {
     return this.#api
-      .invoke((api) => ask(api, route, body))
+      .invoke((api) => callApi(api, route, body))
       .catch(() => ({ status: 502, payload: "the function died" }));
   }
 
-  async look<R extends Route>(route: R, body: RequestOf<R>): Promise<Replies[R]> {
-    return JSON.parse((await ask(this.direct.api, route, JSON.stringify(body))).payload);
-  }
-
-  /** The change that enrolment ends in. Its tokens and certificates need real cryptography, which has no virtual time. */
+  /**
+   * Commits the change that ends an enrollment. Tokens and certificates are skipped, because real cryptography does not
+   * run on the virtual clock.
+   */
   async enroll(name: string): Promise<void> {
     await this.#workers.enroll.invoke((services) => {
-      const thing = isLegacy(name) ? undefined : thingOf(name);
+      const thing = isLegacy(name) ? undefined : toThingName(name);
       const enrollment = { certificateId: name, thing, key: name, at: services.now() };
       const edit = { type: "enroll", name, enrollment, properties: { site: "north" }, facts: {} } as const;
-      return commit(services, { id: name, by: "", devices: [name], draft: (present) => prepareEdits(present, [edit]) });
+      return commit(services, {
+        id: name,
+        by: "",
+        devices: [name],
+        prepare: (snapshot) => prepareEdits(snapshot, [edit]),
+      });
     });
   }
 
-  /** The stack is deployed onto the restored table. Its queues and the devices' connections stay. */
+  /** Redeploys the stack on the restored table. The queues and the devices' connections are kept. */
   restore(backup: Backup): void {
     this.table.restore(backup);
     this.direct = this.#openDirect();

@@ -2,25 +2,25 @@ import { type Process, processNamed } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
 import { awsError } from "./fake-dynamodb.ts";
 
-/** One call to AWS, with all that can go wrong on the way there and back. `what` is for the trace. */
+/** Makes one AWS call, with faults injected before and after its effect. `what` labels it in the trace. */
 export type AwsCall = <T>(what: string, effect: () => T) => Promise<T>;
 
-type Instance<Memory> = { process: Process; memory: Memory; fail?: (error: Error) => void };
+type Instance<State> = { process: Process; state: State; fail?: (error: Error) => void };
 
 const timeoutMs = 30_000;
 
-/** A function's instances. Each keeps its memory from one invocation to the next, until it dies. */
-export class Lambda<Memory> {
-  readonly #instances = new Set<Instance<Memory>>();
+/** A Lambda function. Each instance keeps its in-memory state between invocations, until it dies. */
+export class Lambda<State> {
+  readonly #instances = new Set<Instance<State>>();
   #started = 0;
 
   constructor(
     private readonly sim: Simulation,
     private readonly name: string,
-    private readonly initialise: (call: AwsCall) => Memory,
+    private readonly initialize: (call: AwsCall) => State,
   ) {}
 
-  invoke<T>(handler: (memory: Memory) => Promise<T>): Promise<T> {
+  invoke<T>(handler: (state: State) => Promise<T>): Promise<T> {
     const { scheduler, random } = this.sim;
     const caller = scheduler.current;
     const instance = [...this.#instances].find(({ fail }) => !fail) ?? this.#coldStart();
@@ -32,24 +32,24 @@ export class Lambda<Memory> {
         scheduler.after(1, settle, caller);
       };
       instance.fail = (error) => end(() => reject(error));
-      const run = (): unknown => handler(instance.memory).then((value) => end(() => resolve(value)), instance.fail);
+      const run = (): unknown => handler(instance.state).then((value) => end(() => resolve(value)), instance.fail);
       scheduler.after(random.between(5, 60), run, instance.process);
     });
   }
 
-  /** As a deployment does. */
+  /** Kills all instances, as a deployment of the stack does. */
   replace(): void {
     for (const instance of this.#instances) this.#kill(instance, `ends ${instance.process.name}`);
   }
 
-  #kill(instance: Instance<Memory>, how: string): void {
+  #kill(instance: Instance<State>, how: string): void {
     this.sim.trace?.(how);
     instance.process.alive = false;
     this.#instances.delete(instance);
     instance.fail?.(new Error("the function died"));
   }
 
-  #coldStart(): Instance<Memory> {
+  #coldStart(): Instance<State> {
     const { sim } = this;
     const { scheduler, random } = sim;
     const die = (how: string): Promise<never> => new Promise(() => this.#kill(instance, how));
@@ -62,11 +62,11 @@ export class Lambda<Memory> {
       if (!sim.strikes("answerLost")) return answer;
       sim.trace?.(`gets no answer to ${what}`);
       await scheduler.sleep(random.spread(20, 3000));
-      // The SDK tries again, until it has used up its attempts.
+      // The SDK retries, unless it has used up its attempts.
       if (random.chance(0.3)) throw awsError("TimeoutError");
       return effect();
     };
-    const instance = { process: processNamed(`${this.name} ${++this.#started}`), memory: this.initialise(call) };
+    const instance = { process: processNamed(`${this.name} ${++this.#started}`), state: this.initialize(call) };
     this.#instances.add(instance);
     return instance;
   }

@@ -3,8 +3,8 @@ import type { Simulation } from "../simulation.ts";
 
 type Message = { messageId: string; body: string; group: string; hidden: boolean; receives: number };
 
-/** As the stack sets them. */
-const [batchSize, visibilityMs, mostReceives] = [10, 60_000, 10];
+/** These match the settings in `infra/`. */
+const [batchSize, visibilityMs, maxReceives] = [10, 60_000, 10];
 
 /** SQS and its event source mapping. Messages of one group are served one batch at a time. */
 export class Queue {
@@ -18,10 +18,6 @@ export class Queue {
     private readonly concurrency: number,
     private readonly consume: (event: SQSEvent) => Promise<SQSBatchResponse>,
   ) {}
-
-  get isEmpty(): boolean {
-    return this.#messages.length === 0;
-  }
 
   send(body: string, group?: string): void {
     const messageId = String(++this.#sent);
@@ -48,7 +44,7 @@ export class Queue {
     }
   }
 
-  /** Gives those that failed. */
+  /** Returns the messages that failed. */
   async #invoke(batch: readonly Message[]): Promise<readonly Message[]> {
     const Records = batch.map(({ messageId, body }) => ({ messageId, body }) as SQSRecord);
     const reply = await this.consume({ Records }).catch(() => undefined);
@@ -61,7 +57,7 @@ export class Queue {
     const visibleAt = scheduler.now + visibilityMs;
     for (const message of batch) [message.hidden, message.receives] = [true, message.receives + 1];
     this.#running++;
-    const retried = (await this.#invoke(batch)).filter(({ receives }) => receives < mostReceives);
+    const retried = (await this.#invoke(batch)).filter(({ receives }) => receives < maxReceives);
     this.#running--;
     this.#messages = this.#messages.filter((message) => !batch.includes(message) || retried.includes(message));
     this.#pollSoon();

@@ -4,7 +4,7 @@ import { errorMessage } from "../../core/util/errors.ts";
 import type { Services } from "../../functions/services.ts";
 import { openStore } from "../../functions/store/store.ts";
 import type { Simulation } from "../simulation.ts";
-import { type Broker, stack, thingOf } from "./broker.ts";
+import { type Broker, stack, toThingName } from "./broker.ts";
 import type { FakeDynamoDB } from "./fake-dynamodb.ts";
 import type { AwsCall } from "./lambda.ts";
 import type { Queue } from "./queue.ts";
@@ -16,13 +16,13 @@ export type Aws = {
   onPublish(device: string, payload: string): void;
 };
 
-/** What faults make a function fail with. Any other error in its log is a bug. */
-const expected = /^(ThrottlingException|TimeoutError|Contention)$/;
+/** The errors that injected faults cause. Any other error in a function's log is a bug. */
+const expected = /^(ThrottlingException|TimeoutError|WriteConflictError)$/;
 
 const notSimulated = (): Promise<never> => Promise.reject(new Error("certificates are not simulated"));
 
-/** What one instance of a function sees. A device's certificate is called after it. */
-export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
+/** Creates the services for one function instance. A device's certificate ID is its name. */
+export function createServices(sim: Simulation, aws: Aws, call: AwsCall): Services {
   const send = (command: object): Promise<object> =>
     call(command.constructor.name, () =>
       sim.strikes("shortRead")
@@ -34,9 +34,9 @@ export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
     if (error instanceof Error && expected.test(error.name)) return;
     sim.fail("errors", `${message}: ${error instanceof Error ? error.stack : error}`);
   };
-  const deviceOf = (thing: string): string => {
+  const toDeviceName = (thing: string): string => {
     const device = deviceNameFromThing(stack, thing) ?? "";
-    if (thingOf(device) !== thing) sim.fail("errors", `${thing} is not the thing name of any device`);
+    if (toThingName(device) !== thing) sim.fail("errors", `${thing} is not the thing name of any device`);
     return device;
   };
   return {
@@ -48,30 +48,30 @@ export function servicesOf(sim: Simulation, aws: Aws, call: AwsCall): Services {
     ecrLogin: async () => undefined,
     queue: {
       enqueue: (shards) =>
-        call("a nudge", () => {
+        call("SendMessage", () => {
           for (const shard of shards.map(String)) aws.shards.send(shard, shard);
         }),
     },
     broker: {
       publish: (topic, payload) =>
-        call("a publish", () => {
-          const device = deviceOf(topic.split("/")[1] ?? "");
+        call("Publish", () => {
+          const device = toDeviceName(topic.split("/")[1] ?? "");
           aws.broker.publish(device, payload);
           aws.onPublish(device, payload);
         }),
     },
-    registry: {
+    identities: {
       issue: notSimulated,
       activate: notSimulated,
       endpoint: notSimulated,
-      revoke: (device) => call("a revocation", () => void aws.broker.revoked.add(device)),
-      remove: () => call("a deletion of a certificate", () => true),
-      disconnect: (thing) => call("a disconnect", () => aws.broker.disconnect(deviceOf(thing))),
-      isConnected: (thing) => call("a question to the broker", () => aws.broker.isConnected(deviceOf(thing))),
+      revoke: (device) => call("UpdateCertificate", () => void aws.broker.revoked.add(device)),
+      remove: () => call("DeleteCertificate", () => true),
+      disconnect: (thing) => call("DeleteConnection", () => aws.broker.disconnect(toDeviceName(thing))),
+      isConnected: (thing) => call("GetConnection", () => aws.broker.isConnected(toDeviceName(thing))),
     },
     vault: {
-      newKey: () => call("a new key", () => randomBytes(32)).then((plain) => ({ plain, wrapped: plain })),
-      unwrap: (wrapped) => call("an unwrap", () => wrapped),
+      newKey: () => call("GenerateDataKey", () => randomBytes(32)).then((plain) => ({ plain, wrapped: plain })),
+      unwrap: (wrapped) => call("Decrypt", () => wrapped),
     },
   };
 }

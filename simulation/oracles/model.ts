@@ -8,61 +8,61 @@ import { sameValue } from "../../core/util/digest.ts";
 
 type Device = { properties: Properties; isDraining: boolean; isDeleted: boolean };
 
-/** What operators have asked for, in the order in which it was committed. It shares no code with the control plane. */
+/** A reference model of what operators have requested, in commit order. It shares no logic with the control plane. */
 export type Model = {
   deployments: Map<string, Deployment>;
-  /** Deployments whose definition on a device, or deletion from it, is up to a rollout or the history. */
-  unsure: Set<string>;
+  /** Deployments that the model cannot predict, because a rollout or a rollback decides what each device gets. */
+  unpredictable: Set<string>;
   devices: Map<string, Device>;
   committed: Set<string>;
 };
 
 export const emptyModel = (): Model => ({
   deployments: new Map(),
-  unsure: new Set(),
+  unpredictable: new Set(),
   devices: new Map(),
   committed: new Set(),
 });
 
-export function record(model: Model, change: Change, proposal: ChangeRequest | undefined): void {
+export function recordChange(model: Model, change: Change, request: ChangeRequest | undefined): void {
   model.committed.add(change.id);
   for (const { name, type } of change.devices) {
     if (type === "enroll")
       model.devices.set(name, { properties: { site: "north" }, isDraining: false, isDeleted: false });
   }
-  const device = proposal && "device" in proposal ? model.devices.get(proposal.device) : undefined;
-  if (proposal?.type === "apply") {
-    for (const document of proposal.documents as Deployment[]) {
+  const device = request && "device" in request ? model.devices.get(request.device) : undefined;
+  if (request?.type === "apply") {
+    for (const document of request.documents as Deployment[]) {
       model.deployments.set(document.name, document);
-      if (document.rollout) model.unsure.add(document.name);
+      if (document.rollout) model.unpredictable.add(document.name);
     }
-  } else if (proposal?.type === "delete") {
-    for (const name of proposal.deployments) model.deployments.delete(name);
-    for (const name of proposal.devices) Object.assign(model.devices.get(name) ?? {}, { isDeleted: true });
-  } else if (proposal?.type === "rollback") model.unsure.add(proposal.deployment);
-  else if (proposal?.type === "set") Object.assign(device?.properties ?? {}, proposal.properties);
-  else if (device && (proposal?.type === "drain" || proposal?.type === "undrain"))
-    device.isDraining = proposal.type === "drain";
+  } else if (request?.type === "delete") {
+    for (const name of request.deployments) model.deployments.delete(name);
+    for (const name of request.devices) Object.assign(model.devices.get(name) ?? {}, { isDeleted: true });
+  } else if (request?.type === "rollback") model.unpredictable.add(request.deployment);
+  else if (request?.type === "set") Object.assign(device?.properties ?? {}, request.properties);
+  else if (device && (request?.type === "drain" || request?.type === "undrain"))
+    device.isDraining = request.type === "drain";
 }
 
-/** A workload is called after its deployment, so that there is one supplier for each name. */
-export const deploymentOf = (workload: string): string => workload.replace(/-.*/, "");
+/** Workload names start with their deployment's name, so that no two deployments define the same workload. */
+export const toDeploymentName = (workload: string): string => workload.replace(/-.*/, "");
 
-function expectedOn({ properties }: Device, { deployments }: Model): Map<string, Workload> {
+function expectedWorkloads({ properties }: Device, { deployments }: Model): Map<string, Workload> {
   const matching = [...deployments.values()].filter(({ all, where }) => all || where === `site == ${properties.site}`);
   return new Map(matching.flatMap(({ workloads }) => Object.entries(workloads)));
 }
 
-/** Says how a device's stored target departs from what was asked for, if it does. */
-export function departure(model: Model, name: string, { placements, drain }: Target): string | undefined {
+/** Describes how a device's stored target differs from the model. Returns undefined if they agree. */
+export function compareWithModel(model: Model, name: string, { placements, drain }: Target): string | undefined {
   const device = model.devices.get(name);
   if (!device || device.isDeleted) return undefined;
   if (device.isDraining !== (drain !== undefined)) return device.isDraining ? "lacks its drain" : "still drains";
-  const expected = expectedOn(device, model);
+  const expected = expectedWorkloads(device, model);
   for (const workload of new Set([...expected.keys(), ...placements.map((placement) => placement.name)])) {
-    if (model.unsure.has(deploymentOf(workload))) continue;
+    if (model.unpredictable.has(toDeploymentName(workload))) continue;
     const [asked, inputs] = [expected.get(workload), placements.find(({ name }) => name === workload)?.resolved.inputs];
-    if (!asked) return `has ${workload}, which nothing puts there`;
+    if (!asked) return `has ${workload}, which no deployment assigns to it`;
     if (device.isDraining) continue;
     if (!inputs || !("image" in inputs)) return `lacks ${workload}`;
     const env = Object.keys(asked.env ?? {}).sort();

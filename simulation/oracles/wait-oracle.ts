@@ -1,41 +1,65 @@
+import type { Change } from "../../core/catalog/change.ts";
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
 import type { WorkloadProgress } from "../../core/wait/progress.ts";
-import type { Command } from "../acts/operator.ts";
+import type { Command } from "../actions/operator.ts";
 import type { Gateway } from "../device/gateway.ts";
 import type { Simulation } from "../simulation.ts";
 
 type Result = { change: number; outcome: string; workloads?: (WorkloadProgress & { device: string })[] };
 
-/** Holds what a finished wait has said to what really happened on the devices. */
-export function checkOutcome(sim: Simulation, command: Command, gateways: readonly Gateway[]): void {
-  const { proposal, plan, began, output } = command;
+/**
+ * True if a later change can have canceled the removal of a deployment's workload before the rollout reached the device:
+ * it edited the deployment or the device, or ended the rollout. The rollout's own waves do not count.
+ */
+function canSpare(later: Change, deployment: string, device: string): boolean {
+  return (
+    later.deployments.some(({ name }) => name === deployment) ||
+    later.devices.some(({ name }) => name === device) ||
+    (later.rollouts ?? []).some(
+      ({ name, event }) => name === deployment && (event === "aborted" || event === "rolled-back"),
+    )
+  );
+}
+
+/** Checks the result of a finished wait against what really happened on the devices. `changes` is the change log. */
+export function checkOutcome(
+  sim: Simulation,
+  command: Command,
+  gateways: readonly Gateway[],
+  changes: readonly Change[],
+): void {
+  const { request, plan, began, output } = command;
   if (!output) return;
   const { change, outcome, workloads = [] } = JSON.parse(output) as Result;
   sim.count(`outcome ${outcome}`);
   for (const { name, oracle } of gateways) {
     const rows = workloads.filter(({ device }) => device === name);
-    const moves = plan?.head === change - 1 ? (plan.items.find(({ device }) => device === name)?.moves ?? []) : [];
+    const plannedChanges =
+      plan?.head === change - 1 ? (plan.items.find(({ device }) => device === name)?.moves ?? []) : [];
     for (const { workload, verdict, state } of rows) {
-      const action = moves.find((move) => move.workload === workload)?.action;
-      if (verdict !== "done" || !action) continue;
-      // A later change can spare a device before a rollout has reached it.
-      const isSpared = state !== "removed" && plan?.staged.length !== 0;
+      const planned = plannedChanges.find((one) => one.workload === workload);
+      if (verdict !== "done" || !planned) continue;
+      const { action, deployment } = planned;
+      const isSpared =
+        state !== "removed" &&
+        plan?.staged.includes(deployment) &&
+        changes.some((later) => later.number > change && canSpare(later, deployment, name));
       if (action === "remove" && !isSpared && !oracle.wasEmptySince(workload, began))
-        sim.fail("waits", `change ${change} called ${workload} removed from ${name}, where it has been all along`);
-      const image = proposal.type === "apply" && (proposal.documents[0] as Deployment).workloads[workload]?.image;
+        sim.fail("waits", `change ${change} reported ${workload} as removed from ${name}, but it was never gone`);
+      const image = request.type === "apply" && (request.documents[0] as Deployment).workloads[workload]?.image;
       if (image && state === "running" && plan?.staged.length === 0 && !oracle.hasRun(workload, image))
-        sim.fail("waits", `change ${change} called ${workload} running on ${name}, where ${image} has never run`);
+        sim.fail("waits", `change ${change} reported ${workload} as running on ${name}, where ${image} has never run`);
     }
-    const isDrained = proposal.type === "drain" && proposal.device === name && outcome === "done";
+    const isDrained = request.type === "drain" && request.device === name && outcome === "done";
     if (isDrained && !oracle.wasWithoutJobSince(began))
-      sim.fail("drains", `the drain of ${name} was called done while a job ran`);
+      sim.fail("drains", `the drain of ${name} was reported as done while a job was running`);
   }
 }
 
-/** In a fleet at rest, only a workload that waits for another keeps a command waiting until its timeout. */
-export function needlessWait({ proposal, progress }: Command, someWorkloadWaits: boolean): string | undefined {
+/** In a converged fleet, a command may still be waiting only for a workload that is itself in the state `waiting`. */
+export function findNeedlessWait({ request, progress }: Command, someWorkloadWaits: boolean): string | undefined {
   const rows = progress?.items.flatMap(({ workloads }) => workloads.filter(({ verdict }) => verdict === "pending"));
-  // With no rows yet, it is following a rollout.
+  // A command that has no rows yet is still following a rollout.
   if (rows?.some(({ state }) => state === "waiting") ?? someWorkloadWaits) return undefined;
-  return `the wait for ${JSON.stringify(proposal).slice(0, 80)} goes on, at ${JSON.stringify(progress?.items)}`;
+  return `the wait for ${JSON.stringify(request).slice(0, 80)} has not ended, at ${JSON.stringify(progress?.items)}`;
 }

@@ -1,29 +1,44 @@
+import { readFileSync } from "node:fs";
 import { execa } from "execa";
 import { expect, test } from "vitest";
+import { incidents } from "../../simulation/actions/incidents.ts";
 import { sabotages } from "../../simulation/sabotage.ts";
-import { checks } from "../../simulation/simulation.ts";
+import { checks, maxFaultRates } from "../../simulation/simulation.ts";
 import { isAll } from "../support/tiers.ts";
 
-/** In a process of its own, as it takes over the clock. */
+/** The simulation runs in its own process, because it replaces the global clock and timers. */
 const simulate = (...args) =>
   execa(process.execPath, ["--import=tsx", "simulation/main.ts", ...args], { reject: false });
 
+/** Each exception that is added to the stop oracle lowers this share. */
+const minCertainStopsPercent = 70;
+
 const seeds = isAll ? 500 : 100;
 
-test(`${seeds} seeds keep every promise, and between them meet every fault`, { timeout: 1_200_000 }, async () => {
+test(`${seeds} seeds keep every promise, and together cover every fault`, { timeout: 1_200_000 }, async () => {
   const { stdout, exitCode } = await simulate("--seeds", `${seeds}`);
   expect(stdout).toMatch(new RegExp(`^${seeds} seeds, .* 0 failed$`, "m"));
   expect(exitCode).toBe(0);
-  expect(stdout.match(/ fault /g)).toHaveLength(10);
-  for (const seen of [
-    "act restore",
-    "act stateLost",
-    "act diskFull",
-    "checked plans",
-    "rests stopped",
-    "outcome superseded",
-  ])
-    expect(stdout).toContain(seen);
+
+  // Passing proves little unless every fault was injected often, and the oracles had enough to check.
+  const counts = new Map([...stdout.matchAll(/^ +(\d+) {2}(.+)$/gm)].map(([, times, what]) => [what, Number(times)]));
+  const minimumPerSeed = {
+    ...Object.fromEntries(Object.keys(maxFaultRates).map((fault) => [`fault ${fault}`, 0.3])),
+    ...Object.fromEntries([...Object.keys(incidents), "restore"].map((action) => [`action ${action}`, 0.05])),
+    "checked operations": 8,
+    "checked plans": 8,
+    "manual stops": 0.6,
+    "outcome done": 0.8,
+    "outcome failed": 0.05,
+    "outcome superseded": 0.1,
+  };
+  for (const [what, minimum] of Object.entries(minimumPerSeed))
+    expect(counts.get(what) ?? 0, what).toBeGreaterThanOrEqual(minimum * seeds);
+  expect(Number(/^(\d+)% of manual stops/m.exec(stdout)?.[1])).toBeGreaterThanOrEqual(minCertainStopsPercent);
+});
+
+test("the stop oracle imports nothing from the agent that it judges", () => {
+  expect(readFileSync("simulation/oracles/stop-oracle.ts", "utf8")).not.toContain("device-agent/");
 });
 
 test.each(Object.entries(sabotages))("the planted bug %s is caught", async (bug, { breaks }) => {

@@ -1,18 +1,18 @@
 import { submitChangeWith } from "../../cli/change/submit.ts";
 import { Client } from "../../cli/client/client.ts";
 import type { Transport } from "../../cli/client/transport.ts";
-import type { Replies } from "../../core/api/schemas.ts";
 import type { ChangeRequest } from "../../core/change/change-request.ts";
 import { errorMessage, UnreachableError, ValidationError } from "../../core/util/errors.ts";
+import type { Replies } from "../../functions/api/routes.ts";
 import type { Cloud } from "../cloud/cloud.ts";
 import { type Process, processNamed } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
 
-/** One run of `drover`, with what it was last told. */
+/** One invocation of `drover`, with the last plan and progress that it received. */
 export type Command = {
-  proposal: ChangeRequest;
+  request: ChangeRequest;
   began: number;
-  /** The ids under which it asked for a commit. */
+  /** The idempotency keys of its commit requests. */
   ids: Set<string>;
   plan?: Replies["query/plan"];
   progress?: Replies["query/progress"];
@@ -20,30 +20,30 @@ export type Command = {
   process: Process;
 };
 
-/** So long that only a wait which has no other end meets it. */
+/** The timeout is so long that only a wait that would never end reaches it. */
 const timeout = 86_400_000;
 
-export function clientOf(sim: Simulation, cloud: Cloud): Client {
+export function createClient(sim: Simulation, cloud: Cloud): Client {
   const post: Transport["post"] = (route, body) => sim.scheduler.sleep(10).then(() => cloud.request(route, body));
-  return new Client({ url: "the simulation", explain: async (complaint) => complaint, post });
+  return new Client({ url: "the simulation", explain: async (message) => message, post });
 }
 
 /** Runs the CLI's own code for a change, from plan to the end of its wait. */
 export function runCommand(
   sim: Simulation,
   cloud: Cloud,
-  proposal: ChangeRequest,
+  request: ChangeRequest,
   wait: boolean,
 ): [Command, Promise<void>] {
   const print = (text: string): void => {
     command.output += text;
   };
-  const process = { ...processNamed(`drover ${proposal.type}`), print };
-  const command: Command = { proposal, began: sim.scheduler.now, ids: new Set(), output: "", process };
+  const process = { ...processNamed(`drover ${request.type}`), print };
+  const command: Command = { request, began: sim.scheduler.now, ids: new Set(), output: "", process };
   const lagMs = sim.random.pick([100, 1000, 1000]);
   const client = new Client({
     url: "the simulation",
-    explain: async (complaint) => complaint,
+    explain: async (message) => message,
     async post(route, body) {
       if (route === "changes") command.ids.add(JSON.parse(body).id);
       await sim.scheduler.sleep(sim.random.spread(10, route === "query/progress" ? 10 * lagMs : lagMs));
@@ -57,15 +57,15 @@ export function runCommand(
     },
   });
   const options = { output: "json", wait, timeout, settle: 1000, allowEmpty: true } as const;
-  const value = proposal.type === "set-secret" ? btoa(sim.random.hex(8)) : undefined;
+  const value = request.type === "set-secret" ? btoa(sim.random.hex(8)) : undefined;
   const ended = sim.scheduler.call(process, 0, async () => {
-    sim.trace?.(JSON.stringify(proposal));
+    sim.trace?.(JSON.stringify(request));
     try {
-      await submitChangeWith(client, proposal, options, value);
+      await submitChangeWith(client, request, options, value);
       sim.trace?.(command.output.replace(/\s+/g, " "));
     } catch (error) {
       sim.trace?.(`error: ${errorMessage(error)}`);
-      sim.count("commands that were refused or gave up");
+      sim.count("commands that were rejected or gave up");
       if (!(error instanceof ValidationError || error instanceof UnreachableError)) throw error;
     }
   });

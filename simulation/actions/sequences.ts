@@ -1,15 +1,15 @@
-/** Acts that matter only when they follow each other closely, which independent random acts hardly ever do. */
+/** Sequences of actions that matter only in quick succession, which independent random actions almost never produce. */
 
 import type { ChangeRequest } from "../../core/change/change-request.ts";
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
 import type { Gateway } from "../device/gateway.ts";
 import type { Simulation } from "../simulation.ts";
 
-export type Cast = { sim: Simulation; gateway: Gateway; command(proposal: ChangeRequest): Promise<void> };
+export type SequenceContext = { sim: Simulation; gateway: Gateway; command(request: ChangeRequest): Promise<void> };
 
-export const episodes = {
+export const sequences = {
   /** A deployment is deleted while most of its workloads still wait for their turn to start. */
-  async secondThoughts({ sim, command }: Cast): Promise<void> {
+  async deleteWhileQueued({ sim, command }: SequenceContext): Promise<void> {
     const names = ["d-1", "d-2", "d-3", "d-4", "d-5", "d-6"];
     const workload = { image: "registry.invalid/service:1", stopTimeout: "3s" };
     const workloads = Object.fromEntries(names.map((name) => [name, workload]));
@@ -19,8 +19,8 @@ export const episodes = {
     await command({ type: "delete", deployments: ["d"], devices: [] });
   },
 
-  /** The order to restart is the last thing that fits on the disk, and then the agent is restarted too. */
-  async restartOnFullDisk({ sim, gateway, command }: Cast): Promise<void> {
+  /** The target that requests a restart is the last write that fits on the disk. Then the agent restarts too. */
+  async restartOnFullDisk({ sim, gateway, command }: SequenceContext): Promise<void> {
     const running = [...gateway.podman.containers.values()].filter(({ state }) => state === "running");
     if (running.length === 0) return;
     const { workload } = sim.random.pick(running);

@@ -8,7 +8,7 @@ import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import type { ChangeRequest } from "../../core/change/change-request.ts";
 import { prepareEdits } from "../../core/change/pending-change.ts";
 import { thingName } from "../../core/protocol/topics.ts";
-import { operatorApp } from "../../functions/api/operator-app.ts";
+import { operatorApp } from "../../functions/api/app.ts";
 import { commit } from "../../functions/changes/commit.ts";
 import { type IngestEvent, ingest } from "../../functions/ingest/router.ts";
 import { reconcile } from "../../functions/reconcile/shard.ts";
@@ -29,9 +29,9 @@ const unused = (): never => {
 };
 
 /** The handlers, queues, broker and dynalite of `drover local`, in memory and without TLS, with a fleet connected. */
-export class Plant {
+export class Testbed {
   readonly usage: Usage = { ...noUsage };
-  /** What becomes of each message and presence event from a device. */
+  /** Handles each message and presence event from a device. */
   ingest: (event: IngestEvent) => Promise<void> = (event) => ingest(this.services, event);
   services!: Services;
   #devices!: ChildProcess;
@@ -42,33 +42,33 @@ export class Plant {
     readonly client: DynamoDBClient,
   ) {}
 
-  static async start(count: number): Promise<Plant> {
-    const plant = new Plant(deviceNames(count), await dynaliteOverHttp());
-    await plant.#wire();
-    return plant;
+  static async start(count: number): Promise<Testbed> {
+    const testbed = new Testbed(deviceNames(count), await dynaliteOverHttp());
+    await testbed.#wire();
+    return testbed;
   }
 
-  /** Resolves when the condition holds and nothing is queued or under way. */
-  async until(holds: () => boolean | Promise<boolean>): Promise<void> {
-    while (this.#busy > 0 || !(await holds())) await delay(5);
+  /** Resolves when the condition is true and nothing is queued or running. */
+  async until(condition: () => boolean | Promise<boolean>): Promise<void> {
+    while (this.#busy > 0 || !(await condition())) await delay(5);
   }
 
-  /** What a task has used. */
+  /** Returns the usage that a task causes. */
   async metered(task: () => Promise<unknown>): Promise<Usage> {
     Object.assign(this.usage, noUsage);
     await task();
     return { ...this.usage };
   }
 
-  async ask<Reply>(route: string, body: object): Promise<Reply> {
+  async request<Reply>(route: string, body: object): Promise<Reply> {
     const app = operatorApp(this.services, { caller: () => "bench" });
     const reply = await app.request(`/v1/${route}`, { method: "POST", body: JSON.stringify(body) });
     if (!reply.ok) throw new Error(await reply.text());
     return (await reply.json()) as Reply;
   }
 
-  async submitChange(proposal: ChangeRequest): Promise<void> {
-    await this.ask("changes", { proposal, id: randomUUID(), after: 2 ** 30 });
+  async submitChange(request: ChangeRequest): Promise<void> {
+    await this.request("changes", { proposal: request, id: randomUUID(), after: 2 ** 30 });
   }
 
   async tellDevices(instruction: Instruction): Promise<void> {
@@ -85,7 +85,7 @@ export class Plant {
       id: randomUUID(),
       by: "",
       devices,
-      draft: (present) => prepareEdits(present, edits),
+      prepare: (snapshot) => prepareEdits(snapshot, edits),
     });
     await this.until(() => true);
   }
@@ -121,7 +121,7 @@ export class Plant {
     this.#devices = fork(join(import.meta.dirname, "devices.mjs"), [String(port), String(this.names.length)]);
     this.services = {
       ...{ stack, log, now: Date.now, store: openStore(client, tableName), ecrLogin: unused },
-      registry: {
+      identities: {
         issue: unused,
         activate: unused,
         revoke: unused,

@@ -8,12 +8,12 @@ const deployments = ["a", "b", "c"];
 const sites = ["north", "south"];
 export const secretName = "key";
 
-/** Few tags, so that a workload often returns to inputs that it has had. */
-const imageOf = (random: Random, kind: string): string => `registry.invalid/${kind}:${random.between(1, 3)}`;
+/** Uses few tags, so that a workload often returns to inputs that it had before. */
+const randomImage = (random: Random, kind: string): string => `registry.invalid/${kind}:${random.between(1, 3)}`;
 
-function workloadOf(random: Random, port: number): Workload {
+function randomWorkload(random: Random, port: number): Workload {
   const kind = random.weighted({ service: 12, job: 4, badjob: 1, stubborn: 1, crash: 1, sick: 0.5, missing: 0.5 });
-  const workload: Workload = { image: imageOf(random, kind), stopTimeout: "3s" };
+  const workload: Workload = { image: randomImage(random, kind), stopTimeout: "3s" };
   if (kind.endsWith("job")) {
     workload.drain = random.pick(["wait-exit", "wait-success", "stop"] as const);
     workload.restart = workload.drain === "stop" ? random.pick(["no", "on-failure:2"] as const) : "no";
@@ -30,45 +30,45 @@ function workloadOf(random: Random, port: number): Workload {
   return workload;
 }
 
-/** Mostly a small edit of the one that is there, as most of a deployment must then be left alone. */
-function deploymentOf(random: Random, name: string, before: Deployment | undefined): Deployment {
+/** Usually makes a small edit to the existing deployment, because the unchanged workloads must then be left alone. */
+function randomDeployment(random: Random, name: string, before: Deployment | undefined): Deployment {
   const workloads = structuredClone(before?.workloads ?? {});
   for (const index of [1, 2]) {
     const key = `${name}-${index}`;
-    const present = workloads[key];
-    const edit = present
+    const existing = workloads[key];
+    const edit = existing
       ? random.weighted({ keep: 4, image: 3, label: 1, other: 1, drop: 1 })
       : random.weighted({ other: 3, drop: 1 });
-    if (edit === "other") workloads[key] = workloadOf(random, 8000 + 10 * deployments.indexOf(name) + index);
+    if (edit === "other") workloads[key] = randomWorkload(random, 8000 + 10 * deployments.indexOf(name) + index);
     if (edit === "drop" && index > 1) delete workloads[key];
-    if (edit === "label" && present) present.labels = { note: random.hex(2) };
-    if (edit === "image" && present) present.image = present.image?.replace(/\d$/, String(random.between(1, 3)));
+    if (edit === "label" && existing) existing.labels = { note: random.hex(2) };
+    if (edit === "image" && existing) existing.image = existing.image?.replace(/\d$/, String(random.between(1, 3)));
   }
-  workloads[`${name}-1`] ??= workloadOf(random, 8000 + 10 * deployments.indexOf(name));
+  workloads[`${name}-1`] ??= randomWorkload(random, 8000 + 10 * deployments.indexOf(name));
   const second = workloads[`${name}-2`];
   if (second && !before?.workloads[`${name}-2`] && random.chance(0.3)) second.dependsOn = { [`${name}-1`]: "running" };
 
-  const anew = random.chance(0.6) ? { all: true as const } : { where: `site == ${random.pick(sites)}` };
+  const newSelector = random.chance(0.6) ? { all: true as const } : { where: `site == ${random.pick(sites)}` };
   const selector =
-    before && random.chance(0.8) ? (before.where ? { where: before.where } : { all: true as const }) : anew;
+    before && random.chance(0.8) ? (before.where ? { where: before.where } : { all: true as const }) : newSelector;
   const onFailure = random.pick(["pause", "rollback"] as const);
   const rollout = before && random.chance(0.12) ? { rollout: { waves: [1], soak: "10s", onFailure } } : {};
   return { apiVersion: "drover/v1", kind: "Deployment", name, ...selector, ...rollout, workloads };
 }
 
-export function applying(random: Random, model: Model): ChangeRequest {
+export function randomApply(random: Random, model: Model): ChangeRequest {
   const name = random.pick(deployments);
-  return { type: "apply", documents: [deploymentOf(random, name, model.deployments.get(name))] };
+  return { type: "apply", documents: [randomDeployment(random, name, model.deployments.get(name))] };
 }
 
-/** Something that an operator might ask for next. It need not make sense: a refusal is an outcome too. */
+/** Returns a request that an operator might make next. It may be invalid, which tests the rejection. */
 export function randomChangeRequest(random: Random, model: Model, device: string): ChangeRequest {
   const deployment = random.pick(deployments);
   const isDraining = model.devices.get(device)?.isDraining;
   const weights = { apply: 10, remove: 2, move: 2, note: 2, command: 5, secret: 1, rollback: 0.5, rollout: 0.5 };
   switch (random.weighted({ ...weights, drain: isDraining ? 0.3 : 2.5, undrain: isDraining ? 6 : 0.1, retire: 0.2 })) {
     case "apply":
-      return applying(random, model);
+      return randomApply(random, model);
     case "remove":
       return { type: "delete", deployments: [deployment], devices: [] };
     case "move":

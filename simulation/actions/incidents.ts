@@ -3,29 +3,33 @@ import type { Simulation } from "../simulation.ts";
 
 const clockErrorsMs = [-86_400_000, -600_000, -20_000, 20_000, 600_000, 86_400_000, -1e12];
 
-function byHand(sim: Simulation, { podman, oracle, boot }: Gateway, act: "stop" | "start" | "remove" | "crash"): void {
+function changeContainer(
+  sim: Simulation,
+  { podman, oracle, boot }: Gateway,
+  action: "stop" | "start" | "remove" | "crash",
+): void {
   const { random, scheduler } = sim;
   const containers = [...podman.containers.values()];
-  const fitting = containers.filter(
-    ({ state }) => act === "remove" || state === (act === "start" ? "exited" : "running"),
+  const candidates = containers.filter(
+    ({ state }) => action === "remove" || state === (action === "start" ? "exited" : "running"),
   );
-  if (fitting.length === 0 || boot.isEnding) return;
-  const container = random.pick(fitting);
+  if (candidates.length === 0 || boot.isEnding) return;
+  const container = random.pick(candidates);
   const { id, workload } = container;
   const run = async (): Promise<void> => {
-    sim.trace?.(act === "crash" ? `${workload} crashes` : `a person runs "podman ${act}" on ${workload}`);
+    sim.trace?.(action === "crash" ? `${workload} crashes` : `a person runs "podman ${action}" on ${workload}`);
     const began = scheduler.now;
-    if (act === "crash") return podman.exit(id, random.pick([0, 1, 137, 143]));
-    if (act === "stop") return podman.stop(id, 2000).then(() => oracle.stops.stoppedByHand(container, began));
-    if (act === "remove") return podman.remove(id, 2000).then(() => oracle.stops.removedByHand(container));
-    // Two of one workload would be this person's doing.
+    if (action === "crash") return podman.exit(id, random.pick([0, 1, 137, 143]));
+    if (action === "stop") return podman.stop(id, 2000).then(() => oracle.stops.stoppedByHand(container, began));
+    if (action === "remove") return podman.remove(id, 2000).then(() => oracle.stops.removedByHand(container));
+    // Starting an outdated container could run the workload twice, which would not be the agent's fault.
     if (podman.of(workload).length === 1 && oracle.isCurrent(container)) podman.start(id);
   };
-  scheduler.call(boot, 0, run).catch((error) => sim.trace?.(`podman says: ${error.message}`));
+  scheduler.call(boot, 0, run).catch((error) => sim.trace?.(`podman failed: ${error.message}`));
 }
 
-/** What befalls a gateway, and how often beside the rest. */
-export const mishaps = {
+/** The incidents that can happen on a gateway, with their relative weights. */
+export const incidents = {
   stop: 5,
   start: 1.5,
   remove: 1.5,
@@ -39,11 +43,11 @@ export const mishaps = {
   diskFull: 1.5,
 };
 
-export function befall(sim: Simulation, gateway: Gateway, mishap: keyof typeof mishaps): void {
+export function causeIncident(sim: Simulation, gateway: Gateway, incident: keyof typeof incidents): void {
   const { random, scheduler } = sim;
   const downMs = random.spread(500, 40_000);
-  sim.trace?.(`${gateway.name}: ${mishap}`);
-  switch (mishap) {
+  sim.trace?.(`${gateway.name}: ${incident}`);
+  switch (incident) {
     case "upgrade":
       if (gateway.boot.isEnding) break;
       gateway.agentVersion++;
@@ -72,6 +76,6 @@ export function befall(sim: Simulation, gateway: Gateway, mishap: keyof typeof m
       gateway.oracle.stops.stateLost();
       break;
     default:
-      byHand(sim, gateway, mishap);
+      changeContainer(sim, gateway, incident);
   }
 }

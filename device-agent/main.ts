@@ -8,54 +8,54 @@ import { addExamples, fittedHelp } from "../terminal/help.ts";
 import { nameSources } from "./host/hardware.ts";
 
 const program = new Command("drover-agent")
-  .description("Makes this device's podman run what a Drover control plane says")
+  .description("Runs the containers that a Drover control plane assigns to this device, using podman")
   .version(version)
   .configureHelp(fittedHelp)
-  .showHelpAfterError("Add --help to see what it takes, with an example.")
+  .showHelpAfterError("Add --help for usage and examples.")
   .exitOverride();
 
 const stateOption = (): Option =>
-  new Option("--state <dir>", "where the agent keeps its identity and last target").default("/var/lib/drover");
+  new Option("--state <dir>", "directory for the agent's identity and state").default("/var/lib/drover");
 
 function define(name: string, summary: string): Command {
   return program.command(name).description(summary).addOption(stateOption());
 }
 
-/** Loaded only when it runs, as what `run` does not use would stay in its memory. */
-const actionOf = (load: () => Promise<{ run(options: never): Promise<void> }>) => async (options: unknown) =>
+/** Each command is loaded on demand, so that the long-running `run` command does not keep the others in memory. */
+const lazyAction = (load: () => Promise<{ run(options: never): Promise<void> }>) => async (options: unknown) =>
   (await load()).run(options as never);
 
 function addEnrollmentOptions(command: Command): Command {
   return command
     .addOption(new Option("--name <name>", "the device's name").conflicts("nameFrom"))
-    .addOption(new Option("--name-from <source>", "take the name from the device").choices(nameSources))
-    .addOption(new Option("--token <token>", 'from "drover token create"').conflicts("tokenFile"))
+    .addOption(new Option("--name-from <source>", "derive the name from this device").choices(nameSources))
+    .addOption(new Option("--token <token>", 'enrollment token from "drover token create"').conflicts("tokenFile"))
     .option("--token-file <file>", "read the token from a file");
 }
 
 const outputOption = (): Option =>
-  new Option("-o, --output <format>", "how to print").choices(["table", "json"]).default("table");
+  new Option("-o, --output <format>", "output format").choices(["table", "json"]).default("table");
 
-addEnrollmentOptions(define("enroll", "make a key on this device, and trade a token for its certificate")).action(
-  actionOf(() => import("./commands/enroll.ts")),
+addEnrollmentOptions(define("enroll", "generate a key on this device and exchange a token for a certificate")).action(
+  lazyAction(() => import("./commands/enroll.ts")),
 );
 
-define("run", "run the agent in the foreground; containers keep running when it ends").action(
-  actionOf(() => import("./commands/run.ts")),
+define("run", "run the agent in the foreground; containers keep running when it exits").action(
+  lazyAction(() => import("./commands/run.ts")),
 );
 
-addEnrollmentOptions(define("install", "install a systemd service, which enrols when it first can"))
-  .option("--root <dir>", "install into an OS image that is mounted here", "/")
-  .option("--no-start", "leave starting it to the next boot, as in an image that is being prepared")
-  .action(actionOf(() => import("./commands/install.ts")));
+addEnrollmentOptions(define("install", "install a systemd service that enrolls the device once it has a network"))
+  .option("--root <dir>", "install into an OS image mounted at this path", "/")
+  .option("--no-start", "do not start the service until the next boot, as when preparing an OS image")
+  .action(lazyAction(() => import("./commands/install.ts")));
 
-define("status", "show what this device runs; needs no network")
+define("status", "show the workloads on this device; works offline")
   .addOption(outputOption())
-  .action(actionOf(() => import("./commands/status.ts")));
+  .action(lazyAction(() => import("./commands/status.ts")));
 
-define("doctor", "check podman, the clock, the disk, the certificate and the link")
+define("doctor", "check podman, the clock, the disk, the certificate and the connection")
   .addOption(outputOption())
-  .action(actionOf(() => import("./commands/doctor.ts")));
+  .action(lazyAction(() => import("./commands/doctor.ts")));
 
 addExamples(program, {
   enroll: ["drover-agent enroll --name gw-1 --token-file token.txt"],
@@ -68,7 +68,7 @@ addExamples(program, {
   doctor: ["drover-agent doctor"],
 });
 
-// A log that nobody reads any more is no reason to stop.
+// The agent keeps running even if whatever reads its log has gone away.
 process.stderr.on("error", () => {});
 
 program.parseAsync().catch((error: unknown) => {

@@ -8,7 +8,7 @@ export const sabotages = {
   order: {
     breaks: "order",
     what: "a create returns before podman is done",
-    file: "device-agent/workloads/worker.ts",
+    file: "device-agent/workloads/step-executor.ts",
     from: "const id = await engine.perform(this.name, operation);",
     to: "const done = engine.perform(this.name, operation); const id = creates ? void done.catch(() => {}) : await done;",
   },
@@ -30,45 +30,47 @@ export const sabotages = {
     breaks: "stops",
     what: "any new target starts what a person has stopped",
     file: "device-agent/workloads/worker.ts",
-    from: "    if (sameValue(desired, this.desired) && !unsettled) return;",
-    to: `if (this.record.memory?.phase === "stopped") this.record.memory = { ...this.record.memory, phase: "due" };
-      else if (sameValue(desired, this.desired) && !unsettled) return;`,
+    from: "if (sameValue(desired, this.#desired)) return;",
+    to: `const { checkpoint } = this.#store;
+      if (checkpoint?.phase === "stopped")
+        this.#store.dispatch({ type: "OperationStarted", operation: "start", intent: { ...checkpoint, phase: "pendingStart" } });
+      else if (sameValue(desired, this.#desired)) return;`,
   },
   drains: {
     breaks: "drains",
     what: "a drain goes on waiting for a job that has completed",
     file: "device-agent/workloads/planner/plan-drain.ts",
-    from: '=== "wait-exit" || memory.exit === 0) return undefined;',
-    to: '=== "wait-exit" || memory.exit === 0) return "waiting";',
+    from: '=== "wait-exit" || checkpoint.exit === 0) return undefined;',
+    to: '=== "wait-exit" || checkpoint.exit === 0) return "waiting";',
   },
   queued: {
     breaks: "order",
     what: "an operation that has waited for its turn is not checked against the target again",
     file: "device-agent/workloads/worker.ts",
-    from: "const mayStep = this.#claimSlot(next?.step && slotKindFor(next.step.operation));",
-    to: `const mayStep = true;
-      while (!this.#claimSlot(next?.step && slotKindFor(next.step.operation))) await new Promise((turn) => setTimeout(turn, 20));`,
+    from: "const hasSlot = this.#executor.claimSlot(next?.step);",
+    to: `const hasSlot = true;
+      while (!this.#executor.claimSlot(next?.step)) await new Promise((turn) => setTimeout(turn, 20));`,
   },
   unstored: {
     breaks: "storage",
     what: "a target that could not be stored is acknowledged",
-    file: "device-agent/agent.ts",
-    from: "await this.parts.storeTarget(target);",
-    to: "await this.parts.storeTarget(target).catch(() => {});",
+    file: "device-agent/spec-receiver.ts",
+    from: "await this.deps.storeSpec(spec);",
+    to: "await this.deps.storeSpec(spec).catch(() => {});",
   },
   unrecorded: {
     breaks: "restarts",
     what: "a restart goes ahead although its record could not be stored, and is repeated",
     file: "device-agent/workloads/checkpoint/checkpoint-store.ts",
-    from: "await this.world.journal.ensureWritten();",
+    from: "await this.deps.journal.ensureWritten();",
     to: "",
   },
   unacknowledged: {
     breaks: "convergence",
     what: "a status that was lost is not sent again",
     file: "device-agent/cloud/status-reporter.ts",
-    from: "return !this.#inStep || this.#unacknowledgedSince !== undefined;",
-    to: "return !this.#inStep;",
+    from: "return !this.#synced || this.#unacknowledgedSince !== undefined;",
+    to: "return !this.#synced;",
   },
   will: {
     breaks: "presence",

@@ -7,30 +7,30 @@ import type { Identity } from "../state/state-directory.ts";
 import { brokerEndpoints, dial } from "./dial.ts";
 
 export type MqttSession = {
-  /** Names this connection, in its reports and in its last will. */
+  /** Identifies this connection in its reports and in its MQTT last will. */
   nonce: string;
   send(payload: string): void;
-  /** Closes the connection, and makes no other for that long. */
-  leave(reason: string, ms: number): void;
+  /** Closes the connection, and waits for `retryAfterMs` before reconnecting. */
+  disconnect(reason: string, retryAfterMs: number): void;
 };
 
 export type SessionListener = {
-  /** Subscribed. The link is good until `closed`. */
-  opened(link: MqttSession): void;
+  /** Called once the subscription is active. The session is valid until `closed` is called. */
+  opened(session: MqttSession): void;
   received(payload: string): void;
-  /** Also for a connection that never opened. */
-  closed(problem: string): void;
+  /** Also called for a connection attempt that failed. */
+  closed(closeReason: string): void;
 };
 
-/** A link that is dropped sooner than this, as when two devices share a name, does not reset the back-off. */
-const steadyMs = 10_000;
+/** A connection that drops sooner than this, as when two devices share a name, does not reset the backoff. */
+const stableConnectionMs = 10_000;
 
-/** IoT Core allows a client id one connect a second, so the pause is never shorter than that. */
+/** IoT Core allows one connection attempt per second for each client ID, so the delay is never shorter than that. */
 export function reconnectDelay(failures: number): number {
   return backoff(failures, 1000, 15_000) * (1 + Math.random());
 }
 
-/** Keeps a connection to the broker, until the function that it gives is called. */
+/** Connects to the broker, and reconnects whenever the connection drops. Returns a function that disconnects. */
 export function keepConnected(identity: Identity, listener: SessionListener, log: Log): () => Promise<void> {
   const { broker, topics } = identity;
   let client: MqttClient;
@@ -38,31 +38,31 @@ export function keepConnected(identity: Identity, listener: SessionListener, log
   let failures = 0;
   const logged = new Set<string>();
   let ended = false;
-  let wayIndex = 0;
+  let endpointIndex = 0;
 
   const open = (): void => {
-    const way = brokerEndpoints(broker)[wayIndex] ?? { port: broker.port };
+    const endpoint = brokerEndpoints(broker)[endpointIndex] ?? { port: broker.port };
     const nonce = randomUUID();
-    // A new client each time, so that nothing unsent is carried into the next connection.
-    const current = new MqttClient(() => dial(identity, way), {
+    // Each connection gets a new client, so that unsent messages are not carried over to the next one.
+    const current = new MqttClient(() => dial(identity, endpoint), {
       protocolVersion: 4,
       clientId: identity.clientId,
       clean: true,
       keepalive: 60,
       will: { topic: topics.report, payload: Buffer.from(encodeWill(nonce)), qos: 1 },
       reconnectPeriod: 0,
-      // It would hold a buffer for each of 65,536 numbers.
+      // The cache would preallocate a buffer for each of 65,536 numbers.
       writeCache: false,
     });
     client = current;
-    let problem = "the connection was closed";
-    let absenceMs = 0;
+    let closeReason = "the connection was closed";
+    let extraDelayMs = 0;
     let openedAt: number | undefined;
     let reachedBroker = false;
     const fail = (error: Error): void => {
-      const isDate = /certificate (is not yet valid|has expired)/.test(error.message);
-      problem = isDate
-        ? `${error.message}, by a clock that says ${new Date().toISOString().slice(0, 10)}`
+      const isValidityError = /certificate (is not yet valid|has expired)/.test(error.message);
+      closeReason = isValidityError
+        ? `${error.message} (the device's clock says ${new Date().toISOString().slice(0, 10)})`
         : error.message;
       current.stream.destroy();
     };
@@ -76,12 +76,12 @@ export function keepConnected(identity: Identity, listener: SessionListener, log
         if (error) return fail(error);
         openedAt = performance.now();
         logged.clear();
-        log(`connected to ${broker.host}:${way.port}`);
+        log(`connected to ${broker.host}:${endpoint.port}`);
         listener.opened({
           nonce,
           send: (payload) => current.publish(topics.report, payload, { qos: 1 }, () => {}),
-          leave(reason, ms) {
-            absenceMs = ms;
+          disconnect(reason, retryAfterMs) {
+            extraDelayMs = retryAfterMs;
             fail(new Error(reason));
           },
         });
@@ -89,14 +89,15 @@ export function keepConnected(identity: Identity, listener: SessionListener, log
     });
     current.once("close", () => {
       current.end(true);
-      listener.closed(problem);
+      listener.closed(closeReason);
       if (ended) return;
-      // A broker that refuses the device on one port would refuse it on the other, which a firewall may be dropping.
-      if (!reachedBroker) wayIndex = (wayIndex + 1) % brokerEndpoints(broker).length;
-      if (!logged.has(problem)) log(`no link to ${broker.host}:${way.port}: ${problem}; trying again`);
-      logged.add(problem);
-      failures = openedAt !== undefined && performance.now() - openedAt > steadyMs ? 1 : failures + 1;
-      timer = setTimeout(open, absenceMs + reconnectDelay(failures));
+      // The other port is tried only if this one was unreachable. A broker that rejects the device would reject it
+      // there too, and a firewall may be dropping that port.
+      if (!reachedBroker) endpointIndex = (endpointIndex + 1) % brokerEndpoints(broker).length;
+      if (!logged.has(closeReason)) log(`not connected to ${broker.host}:${endpoint.port}: ${closeReason}; retrying`);
+      logged.add(closeReason);
+      failures = openedAt !== undefined && performance.now() - openedAt > stableConnectionMs ? 1 : failures + 1;
+      timer = setTimeout(open, extraDelayMs + reconnectDelay(failures));
     });
   };
 

@@ -4,15 +4,15 @@ import type { Identity } from "../state/state-directory.ts";
 
 type BrokerEndpoint = { port: number; ALPNProtocols?: string[] };
 
-/** The ways in, which are tried in turn. One that works is kept. */
+/** Returns the endpoints to try, in order. The agent keeps using one that works. */
 export function brokerEndpoints({ port, fallback }: Identity["broker"]): BrokerEndpoint[] {
   return [{ port }, ...(fallback ? [{ port: fallback.port, ALPNProtocols: [fallback.alpn] }] : [])];
 }
 
-/** Mutual TLS to the broker. IoT Core needs the server's name, which Node does not send by itself. */
+/** Opens a mutual TLS connection to the broker. IoT Core requires SNI, which Node does not send by default. */
 export function dial(
   { broker: { host, ca }, certificate: cert, privateKey: key }: Identity,
-  way: BrokerEndpoint,
+  endpoint: BrokerEndpoint,
 ): TLSSocket {
-  return connect({ ...way, host, ca, cert, key, servername: isIP(host) ? undefined : host }).setNoDelay();
+  return connect({ ...endpoint, host, ca, cert, key, servername: isIP(host) ? undefined : host }).setNoDelay();
 }

@@ -1,35 +1,41 @@
-import { failureThreshold } from "../../core/protocol/condition.ts";
+import { keepsFailing } from "../../core/protocol/condition.ts";
 import type { WorkloadReport } from "../../core/protocol/status.ts";
 import { isTransitional } from "../../core/protocol/status.ts";
 import { sameValue } from "../../core/util/digest.ts";
 
-/** `shared` is just long enough for workloads that are moving together to share a report. */
-const reportDelays = { alone: 0, shared: 20, passing: 1000, repeated: 30_000 } as const;
+const reportDelays = {
+  immediate: 0,
+  /** This is just long enough for workloads that change together to share a report. */
+  batched: 20,
+  /** A transitional state usually ends within this time, and then never has to be reported. */
+  transitional: 1000,
+  /** Another failure of a workload that keeps failing is not urgent. */
+  repeatedFailure: 30_000,
+} as const;
 
-function keepsFailing(row: WorkloadReport | undefined): boolean {
-  return row?.state === "retrying" && (row.failures ?? 0) >= failureThreshold;
-}
-
-/** How long the news in `rows` can wait, or nothing if there is none. `owed` is an unacknowledged target. */
+/**
+ * Returns how long the changes from `sent` to `rows` can wait before they are reported, or undefined if there is nothing
+ * to report. With `isReportDue`, a report is needed even if no row has changed.
+ */
 export function reportDelay(
   sent: readonly WorkloadReport[],
   rows: readonly WorkloadReport[],
-  owed: boolean,
+  isReportDue: boolean,
 ): number | undefined {
   const before = new Map(sent.map((row) => [row.name, row]));
   const delays: number[] = [];
-  const isMoving = rows.some(({ state }) => isTransitional(state));
-  const prompt = isMoving ? reportDelays.shared : reportDelays.alone;
+  const isAnyTransitional = rows.some(({ state }) => isTransitional(state));
+  const prompt = isAnyTransitional ? reportDelays.batched : reportDelays.immediate;
   for (const row of rows) {
     const old = before.get(row.name);
     before.delete(row.name);
     if (sameValue(old, row)) continue;
-    // Until a wait hears that a run has ended, it counts the time as run.
-    const endedUnasked = old?.state === "running" && !owed;
-    if (keepsFailing(old) && keepsFailing(row) && old?.hash === row.hash) delays.push(reportDelays.repeated);
-    else delays.push(isTransitional(row.state) && !endedUnasked ? reportDelays.passing : prompt);
+    // The end of a run is urgent, because a wait counts the container as running until it hears otherwise.
+    const endedUnexpectedly = old?.state === "running" && !isReportDue;
+    if (keepsFailing(old) && keepsFailing(row) && old?.hash === row.hash) delays.push(reportDelays.repeatedFailure);
+    else delays.push(isTransitional(row.state) && !endedUnexpectedly ? reportDelays.transitional : prompt);
   }
   if (before.size > 0) delays.push(prompt);
-  if (owed) delays.push(isMoving ? reportDelays.passing : prompt);
+  if (isReportDue) delays.push(isAnyTransitional ? reportDelays.transitional : prompt);
   return delays.length > 0 ? Math.min(...delays) : undefined;
 }

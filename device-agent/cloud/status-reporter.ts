@@ -1,55 +1,58 @@
 import { encodeReport } from "../../core/protocol/encode.ts";
 import { protocolVersion } from "../../core/protocol/envelope.ts";
 import type { AnswerMessage } from "../../core/protocol/messages.ts";
-import type { ReportMessage } from "../../core/protocol/status.ts";
+import type { DeviceStatus, ReportMessage } from "../../core/protocol/status.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import type { MqttSession } from "./connection.ts";
 import { reportDelay } from "./report-delay.ts";
 
-export type ReportedState = Pick<ReportMessage, "revision" | "digest" | "workloads" | "unlisted"> & {
-  problems: string[];
+export type ReportedState = DeviceStatus & { problems: string[] };
+
+/**
+ * When a whole fleet reconnects at once, answers are late rather than lost, and resending only delays them further. A
+ * device without a spec resends sooner, because it may have connected before its enrollment was processed.
+ */
+const resendDelaysMs = {
+  withSpec: [20_000, 80_000, 300_000],
+  withoutSpec: [2000, 4000, 8000, 20_000, 80_000, 300_000],
 };
 
 /**
- * When a fleet reconnects at once, answers are late and not lost, and asking again only makes them later. A device with
- * no target yet is less patient: it may just have been quicker than its own enrolment.
- */
-const askAgainMs = { withTarget: [20_000, 80_000, 300_000], without: [2000, 4000, 8000, 20_000, 80_000, 300_000] };
-
-/**
- * The reports of one connection. It asks for its target until the control plane says that the device is current, and
- * repeats each status until the control plane acknowledges it.
+ * Sends the status reports of one connection. It requests the spec until the control plane confirms that the device is
+ * up to date, and repeats each status until the control plane acknowledges it.
  */
 export class StatusReporter {
   #epoch: number | undefined;
   #seq = 0;
-  /** The first report that carried the latest status, until that or a repeat of it is acknowledged. */
+  /** The sequence number of the first report with the latest status. It is cleared when that status is acknowledged. */
   #unacknowledgedSince: number | undefined;
   #unanswered = 0;
-  #inStep = false;
-  #owed = false;
-  #sent: Pick<ReportedState, "workloads" | "problems"> = { workloads: [], problems: [] };
+  /** The control plane has confirmed on this connection that the device has the latest spec. */
+  #synced = false;
+  /** A spec has arrived that no report has acknowledged yet. */
+  #ackPending = false;
+  #sent: Pick<ReportedState, "workloads" | "problems" | "unlisted"> = { workloads: [], problems: [] };
   #next: { timer: NodeJS.Timeout; at: number } | undefined;
 
   constructor(
-    private readonly link: Pick<MqttSession, "nonce" | "send">,
+    private readonly session: Pick<MqttSession, "nonce" | "send">,
     private readonly reportedState: () => ReportedState,
-    private readonly introduction: Pick<ReportMessage, "facts" | "machine">,
+    private readonly deviceInfo: Pick<ReportMessage, "facts" | "machine">,
   ) {
     this.#report();
   }
 
-  answered({ nonce, epoch, current, seq, twin }: AnswerMessage): "twin" | undefined {
-    if (nonce !== this.link.nonce) return undefined;
-    if (twin) return "twin";
+  answered({ nonce, epoch, current, seq, twin }: AnswerMessage): "clone" | undefined {
+    if (nonce !== this.session.nonce) return undefined;
+    if (twin) return "clone";
     if (epoch !== this.#epoch) {
-      // Nothing sent under another epoch was stored.
-      [this.#epoch, this.#inStep, this.#unanswered, this.#unacknowledgedSince] = [epoch, false, 0, undefined];
+      // The control plane stored none of the reports that were sent under another epoch.
+      [this.#epoch, this.#synced, this.#unanswered, this.#unacknowledgedSince] = [epoch, false, 0, undefined];
       this.#report();
       return undefined;
     }
-    this.#inStep ||= current;
-    // The control plane of release 0.1.0 names no report. It answers a repeat, as that asks for the target.
+    this.#synced ||= current;
+    // The control plane of release 0.1.0 sends no `seq`. It does answer a repeated report, because that sets `sync`.
     if (seq === undefined ? current : seq >= (this.#unacknowledgedSince ?? 0)) this.#unacknowledgedSince = undefined;
     if (!this.#awaitsAnswer()) {
       this.#unanswered = 0;
@@ -59,9 +62,9 @@ export class StatusReporter {
     return undefined;
   }
 
-  /** Also for a target that was known already: it came again because the acknowledgement was lost. */
+  /** Call this for a repeated spec too, because a repeat means that the last acknowledgment was lost. */
   acknowledge(): void {
-    this.#owed = true;
+    this.#ackPending = true;
     this.changed();
   }
 
@@ -76,12 +79,13 @@ export class StatusReporter {
   }
 
   #awaitsAnswer(): boolean {
-    return !this.#inStep || this.#unacknowledgedSince !== undefined;
+    return !this.#synced || this.#unacknowledgedSince !== undefined;
   }
 
   #delay(): number | undefined {
-    const { workloads, problems } = this.reportedState();
-    return reportDelay(this.#sent.workloads, workloads, this.#owed || !sameValue(problems, this.#sent.problems));
+    const { workloads, problems, unlisted } = this.reportedState();
+    const hasDeviceChanged = unlisted !== this.#sent.unlisted || !sameValue(problems, this.#sent.problems);
+    return reportDelay(this.#sent.workloads, workloads, this.#ackPending || hasDeviceChanged);
   }
 
   #reportWithin(ms: number): void {
@@ -90,7 +94,7 @@ export class StatusReporter {
     this.end();
     const timer = setTimeout(() => {
       this.#next = undefined;
-      // The news may have passed meanwhile.
+      // The change may have been reverted in the meantime.
       if (this.#delay() !== undefined || this.#awaitsAnswer()) this.#report();
     }, ms);
     this.#next = { timer, at };
@@ -100,16 +104,23 @@ export class StatusReporter {
     this.end();
     const reportedState = this.reportedState();
     const seq = ++this.#seq;
-    const isRepeat = this.#unacknowledgedSince !== undefined && !this.#owed && sameValue(reportedState, this.#sent);
+    const isRepeat =
+      this.#unacknowledgedSince !== undefined && !this.#ackPending && sameValue(reportedState, this.#sent);
     if (!isRepeat) this.#unacknowledgedSince = seq;
-    const asking = this.#inStep && !isRepeat ? {} : { sync: true, ...this.introduction };
-    const envelope = { v: protocolVersion, type: "report", nonce: this.link.nonce, epoch: this.#epoch, seq } as const;
-    this.link.send(encodeReport({ ...envelope, ack: true, will: true, ...asking, ...reportedState }));
+    const syncRequest = this.#synced && !isRepeat ? {} : { sync: true, ...this.deviceInfo };
+    const envelope = {
+      v: protocolVersion,
+      type: "report",
+      nonce: this.session.nonce,
+      epoch: this.#epoch,
+      seq,
+    } as const;
+    this.session.send(encodeReport({ ...envelope, ack: true, will: true, ...syncRequest, ...reportedState }));
     this.#sent = reportedState;
-    this.#owed = false;
-    const pauses = reportedState.revision > 0 ? askAgainMs.withTarget : askAgainMs.without;
+    this.#ackPending = false;
+    const pauses = reportedState.revision > 0 ? resendDelaysMs.withSpec : resendDelaysMs.withoutSpec;
     const pause = pauses[Math.min(this.#unanswered, pauses.length - 1)] ?? 0;
-    if (isRepeat || !this.#inStep) this.#unanswered++;
+    if (isRepeat || !this.#synced) this.#unanswered++;
     this.#reportWithin(pause * (0.5 + Math.random() / 2));
   }
 }

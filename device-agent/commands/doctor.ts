@@ -6,18 +6,19 @@ import { toJson } from "../../core/util/text.ts";
 import { exitCodes } from "../../terminal/exit-codes.ts";
 import { table } from "../../terminal/table.ts";
 import { brokerEndpoints, dial } from "../cloud/dial.ts";
-import { clockProblem } from "../host/host.ts";
+import { findClockProblem } from "../host/host.ts";
 import { podman, podmanVersion } from "../podman/cli.ts";
+import { isVersionAtLeast } from "../podman/quirks.ts";
 import { isLocked } from "../state/lock.ts";
 import { type Identity, type StateDirectory, stateDirectory } from "../state/state-directory.ts";
 
-/** Each check gives what it found, or throws what is wrong. */
+/** A check returns a description of what it found, or throws an error that says what is wrong. */
 type Check = (state: StateDirectory) => Promise<string>;
 
-const leastFreeMB = 200;
+const minFreeMB = 200;
 const graphRoot = (): Promise<string> => podman(["info", "--format={{.Store.GraphRoot}}"], { deadlineMs: 20_000 });
 
-async function identityOf(state: StateDirectory): Promise<Identity> {
+async function readIdentity(state: StateDirectory): Promise<Identity> {
   const identity = await state.identity.read();
   if (!identity) throw new Error(`${state.path} is not enrolled`);
   return identity;
@@ -26,14 +27,13 @@ async function identityOf(state: StateDirectory): Promise<Identity> {
 const checks: Record<string, Check> = {
   async podman() {
     const version = await podmanVersion();
-    const [major = 0, minor = 0] = version.split(".").map(Number);
-    if (major * 1000 + minor < 4003) throw new Error(`version ${version} is older than 4.3`);
+    if (!isVersionAtLeast(version, 4, 3)) throw new Error(`version ${version} is older than 4.3`);
     return `version ${version}, with its storage in ${await graphRoot()}`;
   },
 
   async clock() {
-    const problem = clockProblem(Date.now());
-    if (problem) throw new Error(problem);
+    const problem = findClockProblem(Date.now());
+    if (problem) throw new Error(problem.message);
     return new Date().toISOString();
   },
 
@@ -48,38 +48,43 @@ const checks: Record<string, Check> = {
     ]) {
       const { bavail, bsize } = await statfs(path);
       const free = Math.floor((bavail * bsize) / 2 ** 20);
-      if (free < leastFreeMB) throw new Error(`only ${free} MB are free in ${path}`);
+      if (free < minFreeMB) throw new Error(`only ${free} MB are free in ${path}`);
       found.push(`${free} MB free in ${path}`);
     }
     return found.join(", ");
   },
 
   async certificate(state) {
-    const { certificate, privateKey, name } = await identityOf(state);
+    const { certificate, privateKey, name } = await readIdentity(state);
     const parsed = new X509Certificate(certificate);
-    if (!parsed.checkPrivateKey(createPrivateKey(privateKey))) throw new Error("it is not for this device's key");
+    if (!parsed.checkPrivateKey(createPrivateKey(privateKey)))
+      throw new Error("the certificate does not match this device's private key");
     if (Date.now() < Date.parse(parsed.validFrom))
-      throw new Error(`it is valid only from ${parsed.validFrom}; check the clock`);
-    if (Date.now() > Date.parse(parsed.validTo)) throw new Error(`it expired on ${parsed.validTo}`);
-    return `for ${name}, until ${parsed.validTo}`;
+      throw new Error(`the certificate is not valid until ${parsed.validFrom}; check the clock`);
+    if (Date.now() > Date.parse(parsed.validTo)) throw new Error(`the certificate expired on ${parsed.validTo}`);
+    return `issued for ${name}, valid until ${parsed.validTo}`;
   },
 
-  /** TLS only: an MQTT connect would evict the running agent, whose own word on the rest is taken. */
+  /**
+   * Tests only the TLS handshake, because an MQTT connection would disconnect the running agent. The state of the MQTT
+   * connection comes from the agent's status file.
+   */
   async link(state) {
-    const identity = await identityOf(state);
+    const identity = await readIdentity(state);
     const { host } = identity.broker;
-    const tries = brokerEndpoints(identity.broker).map(async (way) => {
-      const socket = dial(identity, way);
-      socket.setTimeout(10_000, () => socket.destroy(new Error(`${host}:${way.port} does not answer`)));
+    const attempts = brokerEndpoints(identity.broker).map(async (endpoint) => {
+      const socket = dial(identity, endpoint);
+      socket.setTimeout(10_000, () => socket.destroy(new Error(`${host}:${endpoint.port} did not respond`)));
       await once(socket, "secureConnect").finally(() => socket.destroy());
-      return way.port;
+      return endpoint.port;
     });
-    const port = await Promise.any(tries).catch(({ errors }: AggregateError) => {
+    const port = await Promise.any(attempts).catch(({ errors }: AggregateError) => {
       throw new Error(errors.map(errorMessage).join("; "));
     });
-    const agentsWord = (await isLocked(state.path)) ? (await state.status.read())?.link : undefined;
-    if (agentsWord !== undefined && agentsWord !== "connected") throw new Error(`the agent says: ${agentsWord}`);
-    return `${host}:${port} answers, and the agent is ${agentsWord ?? "not running"}`;
+    const agentConnection = (await isLocked(state.path)) ? (await state.status.read())?.link : undefined;
+    if (agentConnection !== undefined && agentConnection !== "connected")
+      throw new Error(`the agent is not connected: ${agentConnection}`);
+    return `${host}:${port} is reachable, and the agent is ${agentConnection ?? "not running"}`;
   },
 };
 

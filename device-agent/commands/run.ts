@@ -9,7 +9,7 @@ import { Agent } from "../agent.ts";
 import { keepConnected } from "../cloud/connection.ts";
 import { readFacts } from "../host/facts.ts";
 import { computeMachineId } from "../host/hardware.ts";
-import { clockProblem, linuxHost } from "../host/host.ts";
+import { findClockProblem, linuxHost } from "../host/host.ts";
 import { log } from "../host/log.ts";
 import { podmanVersion } from "../podman/cli.ts";
 import { podmanEngine } from "../podman/podman-engine.ts";
@@ -24,11 +24,11 @@ import {
 } from "../state/state-directory.ts";
 import { Stored } from "../state/stored.ts";
 
-const firstLookMs = 5000;
-const lastStepsMs = 5000;
-const checkEveryMs = 10_000;
+const resumeTimeoutMs = 5000;
+const closeTimeoutMs = 5000;
+const repairIntervalMs = 10_000;
 
-/** Also after a refusal: nobody may be there to start the agent again once the operator has dealt with it. */
+/** Retries even after a rejection, because nobody may be on site to restart the agent once the cause is fixed. */
 async function enrollWithRetries(directory: StateDirectory, pendingEnrollment: PendingEnrollment): Promise<Identity> {
   const { enroll } = await import("../enrollment/enroll.ts");
   return retry(() => enroll(directory, pendingEnrollment), {
@@ -41,38 +41,38 @@ async function enrollWithRetries(directory: StateDirectory, pendingEnrollment: P
   });
 }
 
-async function identityIn(directory: StateDirectory): Promise<Identity> {
+async function loadOrEnroll(directory: StateDirectory): Promise<Identity> {
   const known = (await directory.identity.read()) ?? (await directory.pendingEnrollment.read());
   if (!known) throw new ValidationError(`${directory.path} is not enrolled; run "drover-agent enroll" first`);
   await lockDirectory(directory.path);
   return "token" in known ? enrollWithRetries(directory, known) : known;
 }
 
-/** Keeps the file that `status` reads no more than a second old, and spares the disk the states in between. */
-function statusWriter(directory: StateDirectory, read: () => LastStatus): () => void {
+/** Returns a function that schedules a write of the status file. It writes at most once a second, to spare the disk. */
+function createStatusWriter(directory: StateDirectory, read: () => LastStatus): () => void {
   const stored = new Stored<LastStatus | undefined>(
     undefined,
     async (status) => status && directory.status.write(status),
   );
-  let isDue = false;
+  let isScheduled = false;
   const write = (): void => {
-    isDue = false;
+    isScheduled = false;
     void stored.set(read());
   };
   return () => {
-    if (!isDue) setTimeout(write, 1000);
-    isDue = true;
+    if (!isScheduled) setTimeout(write, 1000);
+    isScheduled = true;
   };
 }
 
 export async function run(options: { state: string }): Promise<void> {
   const directory = stateDirectory(options.state);
   if (directory.path.includes(":"))
-    throw new ValidationError(`podman cannot mount files from ${directory.path}, as it holds a ":"`);
-  const identity = await identityIn(directory);
-  // Not `once`: execa ends the process at a signal for which it finds no other listener.
-  const told = new Promise((resolve) => process.on("SIGINT", resolve).on("SIGTERM", resolve));
-  const state = await openState(directory, identity, log, () => agent.changed());
+    throw new ValidationError(`podman cannot mount files from ${directory.path}, because the path contains ":"`);
+  const identity = await loadOrEnroll(directory);
+  // The listeners stay registered, because execa exits the process on a signal that has no other listener.
+  const stopSignal = new Promise((resolve) => process.on("SIGINT", resolve).on("SIGTERM", resolve));
+  const state = await openState(directory, identity, log, () => agent.statusChanged());
   const [device, facts] = [identity.name, await readFacts()];
   const version = String(facts["drover.podman"] ?? (await podmanVersion()));
 
@@ -86,7 +86,7 @@ export async function run(options: { state: string }): Promise<void> {
     releaseReserve: () => state.reserve.release(),
     logins: { folder: loginFolder, get: (registry, signal) => agent.logins.get(registry, signal) },
     secrets(secretVersion) {
-      const value = own(state.target.value?.secrets, secretVersion);
+      const value = own(state.spec.value?.secrets, secretVersion);
       return value === undefined ? undefined : Buffer.from(value, "base64");
     },
     log,
@@ -100,21 +100,21 @@ export async function run(options: { state: string }): Promise<void> {
     concurrency: { start: Math.max(availableParallelism(), 4), stop: 16 },
     facts,
     machine: computeMachineId(directory.path),
-    storeTarget: (target) => state.heal().then(() => state.target.commit(target)),
-    problems: () => [...state.problems(), ...[clockProblem(Date.now()) ?? []].flat()],
-    onChange: statusWriter(directory, () => agent.snapshot()),
+    storeSpec: (spec) => state.repair().then(() => state.spec.commit(spec)),
+    hostConditions: () => [state.conditions(), findClockProblem(Date.now()) ?? []].flat(),
+    onChange: createStatusWriter(directory, () => agent.snapshot()),
     log,
   });
   log(`running as ${device}`);
 
-  const target = state.target.value;
-  // A podman that hangs must not keep the device offline.
-  if (target) await Promise.race([agent.resume(target), delay(firstLookMs, undefined, { ref: false })]);
+  const spec = state.spec.value;
+  // The agent connects after the timeout even if podman hangs.
+  if (spec) await Promise.race([agent.resume(spec), delay(resumeTimeoutMs, undefined, { ref: false })]);
   const disconnect = keepConnected(identity, agent, log);
-  setInterval(() => state.heal().then(() => agent.changed()), checkEveryMs);
+  setInterval(() => state.repair().then(() => agent.statusChanged()), repairIntervalMs);
 
-  await told;
+  await stopSignal;
   log("stopping; containers keep running");
-  await Promise.race([Promise.all([disconnect(), agent.close()]), delay(lastStepsMs)]);
+  await Promise.race([Promise.all([disconnect(), agent.close()]), delay(closeTimeoutMs)]);
   process.exit();
 }

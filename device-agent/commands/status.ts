@@ -1,3 +1,4 @@
+import { SpecSections } from "../../core/protocol/spec.ts";
 import { errorMessage, ValidationError } from "../../core/util/errors.ts";
 import { printable, toJson } from "../../core/util/text.ts";
 import { table } from "../../terminal/table.ts";
@@ -8,42 +9,47 @@ import { isLocked } from "../state/lock.ts";
 import { readOrDrop, stateDirectory } from "../state/state-directory.ts";
 import type { Container } from "../workloads/container.ts";
 
-async function containersOf(device: string): Promise<Container[]> {
+async function inspectAll(device: string): Promise<Container[]> {
   const ids = (await listContainers(device)).map(({ id }) => id);
   return ids.length > 0 ? new Inspector(await podmanVersion()).inspect(ids) : [];
 }
 
-/** From the state directory and podman alone. */
+/** Uses only the state directory and podman, so it works offline. */
 export async function run(options: { state: string; output: "table" | "json" }): Promise<void> {
   const state = stateDirectory(options.state);
   const identity = await state.identity.read();
   if (!identity && !(await state.pendingEnrollment.read()))
-    throw new ValidationError(`${state.path} is not enrolled; run "drover-agent enroll", or give another --state`);
+    throw new ValidationError(`${state.path} is not enrolled; run "drover-agent enroll", or pass a different --state`);
   const running = await isLocked(state.path);
-  const target = await readOrDrop(state.target, log);
-  // What an agent that has ended last said may no longer be so.
+  const spec = await readOrDrop(state.spec, log);
+  // The last status of an agent that is no longer running may be out of date.
   const last = running ? await readOrDrop(state.status, log) : undefined;
   const problems = [...(last?.problems ?? [])];
-  const containers = await (identity ? containersOf(identity.name) : Promise.resolve([])).catch((error) => {
+  const containers = await (identity ? inspectAll(identity.name) : Promise.resolve([])).catch((error) => {
     problems.push(`podman: ${errorMessage(error)}`);
     return [];
   });
 
   const names = new Set([
-    ...(target?.workloads ?? []).map(({ name }) => name),
-    ...containers.map((one) => one.workload),
+    ...(SpecSections.shape.workloads.safeParse(spec?.workloads).data ?? []).map(({ name }) => name),
+    ...containers.map((container) => container.workload),
   ]);
   const workloads = [...names].sort().map((workload) => {
     const { state = "unknown", reason = "" } = last?.workloads.find(({ name }) => name === workload) ?? {};
-    return { workload, state, reason, container: containers.find((one) => one.workload === workload)?.state ?? "none" };
+    return {
+      workload,
+      state,
+      reason,
+      container: containers.find((container) => container.workload === workload)?.state ?? "none",
+    };
   });
   const link = running ? (last?.link ?? "not connected yet") : "none";
   const summary = {
     name: identity?.name ?? null,
     running,
     link,
-    revision: target?.revision ?? 0,
-    draining: !!target?.drain,
+    revision: spec?.revision ?? 0,
+    draining: !!spec?.drain,
   };
   if (options.output === "json") return console.log(toJson({ ...summary, problems, workloads }));
 
@@ -52,7 +58,7 @@ export async function run(options: { state: string; output: "table" | "json" }):
     `Device:  ${identity?.name ?? "not enrolled yet"}`,
     `Agent:   ${running ? "running" : "not running"}`,
     `Link:    ${link}`,
-    `Target:  ${target ? `revision ${target.revision}${target.drain ? ", draining" : ""}` : "none yet"}`,
+    `Target:  ${spec ? `revision ${spec.revision}${spec.drain ? ", draining" : ""}` : "none yet"}`,
     ...problems.map((problem) => `Problem: ${problem}`),
     ...(rows.length > 0 ? ["", ...table(["WORKLOAD", "STATE", "CONTAINER", "REASON"], rows)] : []),
   ];

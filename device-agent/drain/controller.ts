@@ -1,45 +1,61 @@
-import type { DrainSpec } from "../../core/protocol/spec.ts";
+import { type DrainSpec, type RawSpec, SpecSections } from "../../core/protocol/spec.ts";
+import { sameValue } from "../../core/util/digest.ts";
+import type { Host } from "../host/host.ts";
+import { capTimerDelay } from "../host/timers.ts";
+import type { SectionController, SectionStatus } from "../section-controller.ts";
 import type { DrainStart } from "../state/journal.ts";
 import type { Stored } from "../state/stored.ts";
 import type { DrainState } from "../workloads/planner/types.ts";
-import type { Host } from "../workloads/worker-deps.ts";
 
-/** Counts down to a drain's force by the device's uptime, which goes on without the agent and which no clock sets. */
-export class DrainController {
+/**
+ * Tracks whether the device is draining, and counts down to a forced drain. The countdown uses the device's uptime,
+ * which keeps running while the agent is down and does not depend on the wall clock.
+ */
+export class DrainController implements SectionController {
+  readonly section = "drain";
   current: DrainState | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly start: Stored<DrainStart>,
-    private readonly host: Host,
-    private readonly onForce: () => void,
+    private readonly host: Pick<Host, "boot" | "uptimeMs">,
+    private readonly onChange: () => void,
   ) {}
 
-  set(drain: DrainSpec | undefined): void {
-    this.stop();
-    const retire = drain?.retire ?? false;
-    if (!drain?.force) {
-      this.current = drain && { retire, force: "never" };
-      return;
-    }
-    const { id, afterMs } = drain.force;
-    const { boot } = this.host;
-    const known = this.start.value?.id === id ? this.start.value : undefined;
-    // A reboot starts the count again, unless it had run out.
-    const began =
-      known?.forced || known?.boot === boot ? known : { id, boot, uptimeMs: this.host.uptimeMs(), forced: false };
-    const left = began.forced ? 0 : began.uptimeMs + afterMs - this.host.uptimeMs();
-    void this.start.set({ ...began, forced: left <= 0 });
-    this.current = { retire, force: left <= 0 ? "now" : "later" };
-    if (left <= 0) return;
-    const tick = (): void => {
-      this.set(drain);
-      if (this.current?.force === "now") this.onForce();
-    };
-    this.#timer = setTimeout(tick, Math.min(left, 2 ** 31 - 1));
+  apply(spec: RawSpec): void {
+    this.#update(SpecSections.shape.drain.parse(spec.drain));
   }
 
-  stop(): void {
+  /** A drain has no status of its own. Each workload's row says whether it blocks the drain. */
+  status(): SectionStatus {
+    return {};
+  }
+
+  close(): void {
     clearTimeout(this.#timer);
+  }
+
+  #update(drain: DrainSpec | undefined): void {
+    clearTimeout(this.#timer);
+    let force: DrainState["force"] = "never";
+    if (drain?.force) {
+      const remainingMs = this.#countDown(drain.force);
+      force = remainingMs > 0 ? "later" : "now";
+      if (remainingMs > 0) this.#timer = setTimeout(() => this.#update(drain), capTimerDelay(remainingMs));
+    }
+    const before = this.current;
+    this.current = drain && { retire: drain.retire ?? false, force };
+    if (!sameValue(before, this.current)) this.onChange();
+  }
+
+  /** Stores when the countdown began, and returns the time that remains. */
+  #countDown({ id, afterMs }: NonNullable<DrainSpec["force"]>): number {
+    const [boot, uptimeMs] = [this.host.boot, this.host.uptimeMs()];
+    const stored = this.start.value?.id === id ? this.start.value : undefined;
+    // A reboot restarts the countdown, unless it had already expired.
+    const began = stored?.forced || stored?.boot === boot ? stored : { id, boot, uptimeMs, forced: false };
+    const remainingMs = began.forced ? 0 : began.uptimeMs + afterMs - uptimeMs;
+    void this.start.set({ ...began, forced: remainingMs <= 0 });
+    return remainingMs;
   }
 }

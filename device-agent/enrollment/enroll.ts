@@ -3,7 +3,7 @@ import { decodeToken } from "../../core/protocol/enrollment.ts";
 import { ValidationError } from "../../core/util/errors.ts";
 import { checkName } from "../../core/validation/names.ts";
 import { readFacts } from "../host/facts.ts";
-import { computeMachineId, type NameSource, nameFrom } from "../host/hardware.ts";
+import { computeMachineId, type NameSource, readDeviceName } from "../host/hardware.ts";
 import { log } from "../host/log.ts";
 import { type Identity, type PendingEnrollment, readOrDrop, type StateDirectory } from "../state/state-directory.ts";
 import { makeKey } from "./key.ts";
@@ -17,38 +17,41 @@ export type EnrollmentOptions = {
   tokenFile?: string;
 };
 
-async function tokenOf({ token, tokenFile }: EnrollmentOptions): Promise<string> {
+async function readToken({ token, tokenFile }: EnrollmentOptions): Promise<string> {
   if (token !== undefined) return token;
-  if (tokenFile === undefined) throw new ValidationError("give --token or --token-file");
+  if (tokenFile === undefined) throw new ValidationError("--token or --token-file is required");
   return readFile(tokenFile, "utf8").catch((error: NodeJS.ErrnoException) => {
     throw new ValidationError(`${tokenFile} cannot be read: ${error.code}`);
   });
 }
 
-/** Checks the options. A name that comes from the hardware is left open, as this may not be the hardware. */
+/**
+ * Validates the options. `--name-from` is resolved later, because `install` may be preparing an image on another
+ * machine.
+ */
 export async function parseEnrollmentOptions(options: EnrollmentOptions): Promise<PendingEnrollment> {
   const name = options.name ?? (options.nameFrom && { from: options.nameFrom });
-  if (name === undefined) throw new ValidationError("give --name or --name-from");
+  if (name === undefined) throw new ValidationError("--name or --name-from is required");
   if (typeof name === "string") checkName(name);
-  const token = (await tokenOf(options)).trim();
+  const token = (await readToken(options)).trim();
   decodeToken(token);
   return { name, token };
 }
 
 export async function enroll(state: StateDirectory, pendingEnrollment: PendingEnrollment): Promise<Identity> {
   const name =
-    typeof pendingEnrollment.name === "string" ? pendingEnrollment.name : nameFrom(pendingEnrollment.name.from);
+    typeof pendingEnrollment.name === "string" ? pendingEnrollment.name : readDeviceName(pendingEnrollment.name.from);
   const token = decodeToken(pendingEnrollment.token);
   const machine = computeMachineId(state.path);
   let key = await readOrDrop(state.pendingKey, log);
-  // A key that was made before the disk was cloned is no secret of this machine's.
+  // A key that was generated before the disk was cloned is also known to the other clones.
   if (key?.machine !== machine) {
     key = { ...(await makeKey()), machine };
     await state.pendingKey.write(key);
   }
   const reply = await requestEnrollment(token, { secret: token.secret, name, csr: key.csr, facts: await readFacts() });
-  // A target from an earlier identity has a revision that means nothing under this one.
-  await rm(state.target.path, { force: true });
+  // The revision of a spec from an earlier identity means nothing under the new one.
+  await rm(state.spec.path, { force: true });
   const identity = { ...reply, name, privateKey: key.privateKey };
   await state.identity.write(identity);
   await Promise.all([state.pendingKey, state.pendingEnrollment].map(({ path }) => rm(path, { force: true })));

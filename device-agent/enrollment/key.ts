@@ -5,7 +5,7 @@ import type { KeyAndCsr } from "../state/state-directory.ts";
 
 const algorithm = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 
-/** The request names no device: the control plane decides what a certificate may be. */
+/** The CSR does not name the device, because the control plane decides which identity a certificate gets. */
 export async function makeKey(): Promise<KeyAndCsr> {
   const keys = await webcrypto.subtle.generateKey(algorithm, true, ["sign", "verify"]);
   const request = await Pkcs10CertificateRequestGenerator.create({

@@ -6,7 +6,7 @@ import { decode } from "../../core/util/json.ts";
 import { retry } from "../../core/util/retry.ts";
 import { HttpClient } from "../../http/client.ts";
 
-/** The control plane did not answer, or failed in a way that may pass. */
+/** The control plane did not answer, or failed in a way that a retry may fix. */
 class TransientError extends UnreachableError {}
 
 const ErrorBody = z.object({ error: z.string() });

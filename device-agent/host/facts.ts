@@ -5,7 +5,7 @@ import { podmanVersion } from "../podman/cli.ts";
 
 const ociArchitectures: Record<string, string> = { x64: "amd64", ia32: "386", ppc64: "ppc64le" };
 
-/** A fact that cannot be read is left out, and the control plane keeps its last value. */
+/** A fact that cannot be read is omitted, and the control plane keeps its previous value. */
 export async function readFacts(): Promise<Properties> {
   const podman = await podmanVersion().catch(() => undefined);
   return {

@@ -6,10 +6,10 @@ import { ValidationError } from "../../core/util/errors.ts";
 export const nameSources = ["serial", "mac", "hostname"] as const;
 export type NameSource = (typeof nameSources)[number];
 
-/** What firmware says when it has no serial number, and so says on every such device. */
+/** Matches what firmware reports when it has no serial number. Many devices share these values. */
 const placeholder = /^(0*|none|default string|not specified|to be filled.*|system serial number|0?123456789)$/i;
 
-function contentOf(path: string): string {
+function readTrimmed(path: string): string {
   try {
     return readFileSync(path, "utf8").replaceAll("\0", "").trim();
   } catch {
@@ -19,27 +19,27 @@ function contentOf(path: string): string {
 
 function serial(sysfs: string): string | undefined {
   const files = ["firmware/devicetree/base/serial-number", "class/dmi/id/product_serial", "class/dmi/id/board_serial"];
-  return files.map((file) => contentOf(`${sysfs}/${file}`)).find((text) => !placeholder.test(text));
+  return files.map((file) => readTrimmed(`${sysfs}/${file}`)).find((text) => !placeholder.test(text));
 }
 
-/** Of the first interface that is hardware: bridges and tunnels come and go. */
+/** Returns the address of the first physical interface, because bridges and tunnels come and go. */
 function mac(sysfs: string): string | undefined {
   const folder = `${sysfs}/class/net`;
   const physical = (existsSync(folder) ? readdirSync(folder) : []).filter((name) =>
     existsSync(`${folder}/${name}/device`),
   );
-  const addresses = physical.sort().map((name) => contentOf(`${folder}/${name}/address`).replaceAll(":", ""));
+  const addresses = physical.sort().map((name) => readTrimmed(`${folder}/${name}/address`).replaceAll(":", ""));
   return addresses.find((address) => !placeholder.test(address));
 }
 
-export function nameFrom(source: NameSource, sysfs = "/sys"): string {
+export function readDeviceName(source: NameSource, sysfs = "/sys"): string {
   const found = source === "hostname" ? hostname().split(".")[0] : { serial, mac }[source](sysfs);
-  if (!found) throw new ValidationError(`this device has no ${source} to be named after; use --name`);
+  if (!found) throw new ValidationError(`this device has no ${source} to use as its name; use --name`);
   return found.replace(/[^\w-]+/g, "-").slice(0, 63);
 }
 
-/** Tells apart the places where one state directory may have ended up. */
+/** Returns an ID that differs between copies of a state directory, such as those on cloned disks. */
 export function computeMachineId(stateDirectory: string): string {
-  const own = serial("/sys") ?? mac("/sys") ?? "";
-  return digestValue([own, contentOf("/etc/machine-id"), stateDirectory]);
+  const hardwareId = serial("/sys") ?? mac("/sys") ?? "";
+  return digestValue([hardwareId, readTrimmed("/etc/machine-id"), stateDirectory]);
 }

@@ -9,8 +9,8 @@ function quoted(word: string): string {
 export function unitText(command: readonly string[]): string {
   return `[Unit]
 Description=Drover agent
-# Not network-online: with no network it still has containers to start.
-# After podman's own service, so that at a shutdown the agent ends before that stops any container.
+# The agent does not wait for network-online.target, because it must start containers even when offline.
+# It is ordered after podman-restart.service, so that at shutdown it exits before that service stops any container.
 After=local-fs.target network.target podman-restart.service
 StartLimitIntervalSec=0
 
@@ -18,7 +18,7 @@ StartLimitIntervalSec=0
 ExecStart=${command.map(quoted).join(" ")}
 Restart=always
 RestartSec=2
-# Only the agent: its containers, and a podman command that is under way, outlive it.
+# Stopping the service kills only the agent. Its containers and any podman command in progress keep running.
 KillMode=process
 TasksMax=infinity
 

@@ -1,31 +1,34 @@
 import { execa } from "execa";
 
-/** Its message is podman's own words. */
 export class PodmanError extends Error {
   override name = "PodmanError";
+
+  /** `code` is the one that Node uses for the same failure, so callers can treat both kinds of error alike. */
+  constructor(
+    message: string,
+    readonly code?: "ENOSPC",
+  ) {
+    super(message);
+  }
 }
 
 export type CommandResult = { exitCode: number; stdout: string; stderr: string };
 export type CallOptions = { deadlineMs?: number; signal?: AbortSignal };
 
-/** Generous: the first start of a large image on an SD card takes minutes. */
+/** The first start of a large image on an SD card takes minutes. */
 export const startDeadline: CallOptions = { deadlineMs: 10 * 60_000 };
 
-export function isDiskFull(complaint: string): boolean {
-  return /no space left on device|disk is full|disk quota exceeded/i.test(complaint);
-}
-
-/** Drops the progress and warnings before the error, and the pointer to `--help` after it. */
+/** Returns podman's error without the progress output and warnings before it, or the hint about `--help` after it. */
 export function extractErrorMessage(stderr: string): string {
   const start = stderr.search(/^Error: /m);
-  const words = start < 0 ? stderr : stderr.slice(start + "Error: ".length);
-  return words
+  const message = start < 0 ? stderr : stderr.slice(start + "Error: ".length);
+  return message
     .replace(/^See '.*--help'\s*$/m, "")
     .replace(/\s+/g, " ")
     .trim();
 }
 
-/** Throws unless podman ran to an exit code. */
+/** Returns the result for any exit code. Throws only if podman could not start, timed out or was killed. */
 export async function tryPodman(
   args: string[],
   { deadlineMs = 60_000, signal }: CallOptions = {},
@@ -35,27 +38,30 @@ export async function tryPodman(
     cancelSignal: signal,
     stdin: "ignore",
     reject: false,
-    // An operation that has begun is left to finish when the agent goes, also on Ctrl-C.
+    // An operation that has started runs to completion even if the agent exits, including on Ctrl-C.
     detached: true,
-    // With these, podman would take a container for a part of the agent's service.
+    // With these variables set, podman would treat a container as part of the agent's systemd service.
     env: { NOTIFY_SOCKET: undefined, INVOCATION_ID: undefined },
   });
   const { exitCode, stdout, stderr } = result;
   if (result.timedOut) throw new PodmanError(`podman ${args[0]} did not finish in ${deadlineMs / 1000} s`);
   if (exitCode !== undefined) return { exitCode, stdout, stderr };
   if (result.code === "ENOENT") throw new PodmanError("podman is not installed, or not on PATH");
-  // Not execa's message, which holds the arguments and with them the workload's variables.
+  // The message from execa is not used, because it contains the arguments and so the workload's environment.
   throw new PodmanError(`podman ${args[0]} ended with ${result.signal ?? result.code}`);
 }
 
+/** Podman has no exit code for a full disk, so this is the one place that recognizes it from podman's message. */
 export function toPodmanError({ exitCode, stderr }: CommandResult): PodmanError {
-  return new PodmanError(extractErrorMessage(stderr) || `podman exited with code ${exitCode}`);
+  const message = extractErrorMessage(stderr) || `podman exited with code ${exitCode}`;
+  const isDiskFull = /no space left on device|disk is full|disk quota exceeded/i.test(message);
+  return new PodmanError(message, isDiskFull ? "ENOSPC" : undefined);
 }
 
 export async function podman(args: string[], options?: CallOptions): Promise<string> {
-  const outcome = await tryPodman(args, options);
-  if (outcome.exitCode !== 0) throw toPodmanError(outcome);
-  return outcome.stdout;
+  const result = await tryPodman(args, options);
+  if (result.exitCode !== 0) throw toPodmanError(result);
+  return result.stdout;
 }
 
 export async function podmanVersion(): Promise<string> {

@@ -5,22 +5,22 @@ import type { WorkloadSpec } from "../workloads/desired.ts";
 import { droverLabels } from "./labels.ts";
 import { networkOptions } from "./networks.ts";
 
-/** What the agent has made ready for a container: volumes, and options that name secrets. */
+/** The volumes and the `--secret` options that the agent has prepared for a container. */
 export type Provisions = { volumes: string[]; secrets: string[] };
 
-export function textsIn(values: Readonly<Record<string, unknown>> = {}): Record<string, string> {
+export function pickPlainValues(values: Readonly<Record<string, unknown>> = {}): Record<string, string> {
   return Object.fromEntries(
     Object.entries(values).filter((entry): entry is [string, string] => typeof entry[1] === "string"),
   );
 }
 
-/** Journald has its own cap, and ignores this one. A workload that sets its logging up is left to it. */
+/** Caps the log size, unless the workload configures its own logging. The journald driver ignores this cap. */
 export function logOptions({ podmanArgs = [] }: Inputs): string[] {
-  const isOwn = parsePodmanArgs(podmanArgs).some(({ name }) => name === "log-driver" || name === "log-opt");
-  return isOwn ? [] : ["--log-opt=max-size=10m"];
+  const hasOwnLogging = parsePodmanArgs(podmanArgs).some(({ name }) => name === "log-driver" || name === "log-opt");
+  return hasOwnLogging ? [] : ["--log-opt=max-size=10m"];
 }
 
-/** What follows `podman run` or `podman create`. Each value is joined to its flag, so none can be read as a flag. */
+/** Returns the arguments for `podman run` or `create`. Values are joined to their flags, so none is read as a flag. */
 export function createArguments(
   device: string,
   workload: string,
@@ -30,7 +30,7 @@ export function createArguments(
 ): string[] {
   const { entrypoint, env = {}, limits, volumes = [], podmanArgs = [] } = inputs;
   const pairs = (record: Record<string, string>): string[] => Object.entries(record).map((pair) => pair.join("="));
-  // Podman refuses two mounts at one place, and then the workload's own goes first.
+  // Podman refuses two mounts at one path. The workload's own mount takes precedence over the agent's lock directory.
   const taken = [...volumes, ...podmanArgs].flatMap((word) => word.split(/[:=,]/));
   const options: Record<string, string | number | string[] | undefined> = {
     name: claims.name,
@@ -41,7 +41,7 @@ export function createArguments(
     entrypoint: entrypoint?.join("") && JSON.stringify(entrypoint),
     user: inputs.user,
     workdir: inputs.workdir,
-    env: pairs(textsIn(env)),
+    env: pairs(pickPlainValues(env)),
     publish: inputs.ports,
     volume: [
       ...volumes,

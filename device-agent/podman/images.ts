@@ -12,26 +12,30 @@ import type { StorageWatcher } from "./storage-watcher.ts";
 const pullDeadlineMs = 2 * 3_600_000;
 const pullOptions = new Set(["platform", "arch", "os", "variant", "tls-verify", "authfile", "creds", "cert-dir"]);
 
-type Pull = { done: Promise<unknown>; wanted: number; cancel: AbortController };
+/** A removal that is in progress. `done` never rejects. */
+export type ImageRemoval = { name: string; id?: string; done: Promise<unknown> };
+
+type Pull = { done: Promise<unknown>; waiters: number; cancel: AbortController };
 
 export async function findImageId(name: string, signal?: AbortSignal): Promise<string | undefined> {
   const { exitCode, stdout } = await tryPodman(["image", "inspect", "--format={{.Id}}", "--", name], { signal });
   return exitCode === 0 ? stdout : undefined;
 }
 
-/** Pulls a few images at a time, and each only once for all the workloads that want it. */
+/** Pulls a few images at a time. Workloads that need the same image share one pull. */
 export class Images {
   readonly #pulling = pLimit(3);
   readonly #checking = pLimit(4);
   readonly #checks = new Map<string, Promise<string | undefined>>();
   readonly #pulls = new Map<string, Pull>();
-  /** The ids that names were found to have, for as long as the storage has this stamp. */
-  #found = { stamp: "", ids: new Map<string, string>() };
+  /** Maps image names to IDs. It is valid for as long as podman's image store has this stamp. */
+  #idCache = { stamp: "", ids: new Map<string, string>() };
 
   constructor(
     private readonly ledger: Stored<Ledger>,
     private readonly logins: LoginSource,
     private readonly storage: StorageWatcher,
+    private readonly collector: { idle: Promise<void>; removing: ImageRemoval | undefined },
   ) {}
 
   async ensure(
@@ -40,80 +44,91 @@ export class Images {
     always: boolean,
     signal: AbortSignal,
   ): Promise<void> {
-    const present = await this.#check(image);
+    const present = await this.#checkAroundRemoval(image);
     if (present && !always) return;
+    // A pull may need the space that the collector is freeing.
+    await this.collector.idle;
     signal.throwIfAborted();
     const options = parsePodmanArgs(podmanArgs).flatMap(({ name, words }) => (pullOptions.has(name) ? words : []));
     const registry = own(logins, parseRegistryHost(image)) && parseRegistryHost(image);
     const key = JSON.stringify([image, options, registry]);
     const pull =
       this.#pulls.get(key) ??
-      this.#begin(key, (cancel) =>
+      this.#startPull(key, (cancel) =>
         withLogin(registry, this.logins, cancel, (login) => this.#pull(image, [...login, ...options], present, cancel)),
       );
-    pull.wanted++;
-    const leave = (): void => {
-      if (--pull.wanted > 0) return;
+    pull.waiters++;
+    const stopWaiting = (): void => {
+      if (--pull.waiters > 0) return;
       this.#pulls.delete(key);
       pull.cancel.abort();
     };
-    signal.addEventListener("abort", leave);
+    signal.addEventListener("abort", stopWaiting);
     try {
       await pull.done;
     } finally {
-      signal.removeEventListener("abort", leave);
+      signal.removeEventListener("abort", stopWaiting);
     }
   }
 
-  /** The workloads of one target often share an image, and then share the question whether it is there. */
+  /** A removal can take minutes, so the check waits for one only if it is removing this same image. */
+  async #checkAroundRemoval(image: string): Promise<string | undefined> {
+    const { removing } = this.collector;
+    const id = await this.#check(image);
+    if (!removing || id === undefined || (removing.name !== image && removing.id !== id)) return id;
+    await removing.done;
+    return findImageId(image);
+  }
+
+  /** Workloads often use the same image, so concurrent checks for it share one podman call. */
   #check(image: string): Promise<string | undefined> {
     const check =
-      this.#checks.get(image) ?? this.#checking(() => this.#idOf(image)).finally(() => this.#checks.delete(image));
+      this.#checks.get(image) ?? this.#checking(() => this.#lookUpId(image)).finally(() => this.#checks.delete(image));
     this.#checks.set(image, check);
     return check;
   }
 
-  async #idOf(image: string): Promise<string | undefined> {
+  async #lookUpId(image: string): Promise<string | undefined> {
     const stamp = this.storage.imagesStamp();
     if (stamp === undefined) return findImageId(image);
-    if (stamp !== this.#found.stamp) this.#found = { stamp, ids: new Map() };
-    const { ids } = this.#found;
+    if (stamp !== this.#idCache.stamp) this.#idCache = { stamp, ids: new Map() };
+    const { ids } = this.#idCache;
     const id = ids.get(image) ?? (await findImageId(image));
-    if (id && this.storage.holdsImage(id)) ids.set(image, id);
+    if (id && this.storage.hasImage(id)) ids.set(image, id);
     return id;
   }
 
-  #begin(key: string, task: (signal: AbortSignal) => Promise<void>): Pull {
+  #startPull(key: string, task: (signal: AbortSignal) => Promise<void>): Pull {
     const cancel = new AbortController();
     const done = this.#pulling(task, cancel.signal).finally(() => {
       if (this.#pulls.get(key)?.cancel === cancel) this.#pulls.delete(key);
     });
-    const pull = { done, wanted: 0, cancel };
+    const pull = { done, waiters: 0, cancel };
     this.#pulls.set(key, pull);
     return pull;
   }
 
-  /** A new image is entered in the ledger first: the pull outlives an agent that is killed. */
+  /** A new image is recorded in the ledger first, because the pull continues even if the agent is killed. */
   async #pull(name: string, options: string[], present: string | undefined, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    const enter = (entries: Ledger["images"]): Promise<void> => {
+    const record = (entries: Ledger["images"]): Promise<void> => {
       const isReplaced = (old: Ledger["images"][number]): boolean =>
         old.name === name && (old.id === undefined || old.id === entries[0]?.id);
       const images = [...this.ledger.value.images.filter((old) => !isReplaced(old)), ...entries];
       return this.ledger.set({ ...this.ledger.value, images });
     };
-    if (!present) await enter([{ name }]);
+    if (!present) await record([{ name }]);
     let id: string | undefined;
     try {
       id = (await podman(["pull", "--quiet", ...options, "--", name], { signal, deadlineMs: pullDeadlineMs }))
         .split("\n")
         .at(-1);
     } catch (error) {
-      // It may have been cancelled just too late.
+      // The pull may have finished just before it was canceled.
       id = await findImageId(name);
       throw error;
     } finally {
-      await enter(id && id !== present ? [{ name, id }] : []);
+      await record(id && id !== present ? [{ name, id }] : []);
     }
   }
 }

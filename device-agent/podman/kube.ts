@@ -11,8 +11,10 @@ import { networkOptions } from "./networks.ts";
 
 export const manifestName = "kube.yaml";
 
-/** With the agent's labels, which podman passes on to the containers, and with pulling left to the agent. */
-function labelled(inputs: KubeInputs, own: Record<string, string>): string {
+/**
+ * Adds the agent's labels, which podman copies to the containers, and disables pulling, which the agent does itself.
+ */
+function renderManifest(inputs: KubeInputs, own: Record<string, string>): string {
   const documents = structuredClone(inputs.kube);
   for (const template of listPodTemplates(documents)) {
     const members = template.spec.containers.map(({ name }) => name).join(" ");
@@ -23,14 +25,14 @@ function labelled(inputs: KubeInputs, own: Record<string, string>): string {
   return documents.map((document) => JSON.stringify(document)).join("\n---\n");
 }
 
-/** By label, where `kube down` would go by name. This also finds a pod that has lost its containers. */
+/** Finds the pods by label, where `podman kube down` uses names. This also finds a pod that has lost its containers. */
 export async function removePods(device: string, workload: string): Promise<void> {
   const filters = [deviceFilter(device), `--filter=label=${labels.workload}=${workload}`];
   const pods = (await podman(["pod", "ps", "--quiet", "--no-trunc", ...filters])).split("\n").filter(Boolean);
   if (pods.length > 0) await podman(["pod", "rm", "--force", "--ignore", "--time=0", ...pods], startDeadline);
 }
 
-/** Makes the pods, and leaves starting them to the next step: podman 4.3 reports a failed start here as a success. */
+/** Creates the pods without starting them, because `kube play` in podman 4.3 reports a failed start as a success. */
 export async function playKube(
   device: string,
   workload: string,
@@ -40,7 +42,7 @@ export async function playKube(
 ): Promise<void> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
   const manifest = join(folder, manifestName);
-  await writeFileAtomic(manifest, labelled(inputs, droverLabels(device, workload, hash)), { mode: 0o600 });
+  await writeFileAtomic(manifest, renderManifest(inputs, droverLabels(device, workload, hash)), { mode: 0o600 });
   await removePods(device, workload);
   const options = [...networkOptions(workload, inputs), ...logOptions(inputs), ...(inputs.podmanArgs ?? [])];
   try {

@@ -4,7 +4,9 @@ export const labels = {
   device: `${labelPrefix}device`,
   workload: `${labelPrefix}workload`,
   hash: `${labelPrefix}hash`,
-  /** On the containers of a kube workload: what its pods are called, and the names of this pod's containers. */
+  /**
+   * These two are set on the containers of a kube workload: its claimed name, and the names of the pod's containers.
+   */
   kube: `${labelPrefix}kube`,
   members: `${labelPrefix}members`,
 } as const;

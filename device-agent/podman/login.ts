@@ -1,10 +1,13 @@
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 
-/** `folder` is private, and is cleared when the agent starts. */
+/** `folder` is readable only by the agent, and is emptied when the agent starts. */
 export type LoginSource = { folder: string; get(registry: string, signal: AbortSignal): Promise<string | undefined> };
 
-/** Gives `pull` the options for a registry's login, which is in a file for that long and never in an argument. */
+/**
+ * Calls `pull` with the options for a registry login. The credentials are in a file that exists only during the pull,
+ * and never in an argument that other processes could read.
+ */
 export async function withLogin(
   registry: string | undefined,
   source: LoginSource,

@@ -1,11 +1,10 @@
 import { PassThrough, type Readable } from "node:stream";
 import { execa } from "execa";
 import type { LogRequest } from "../../core/protocol/logs.ts";
-import { shorten } from "../../core/util/text.ts";
 import type { Container } from "../workloads/container.ts";
-import { PodmanError, tryPodman } from "./cli.ts";
+import { PodmanError } from "./cli.ts";
 
-/** Both of the container's streams as one. Podman waits while nobody reads. */
+/** Merges the container's stdout and stderr. Backpressure pauses podman while nothing reads the stream. */
 export function containerLogs({ members }: Container, { tail, follow }: LogRequest, signal: AbortSignal): Readable {
   const flags = [
     tail === undefined ? [] : `--tail=${tail}`,
@@ -21,16 +20,4 @@ export function containerLogs({ members }: Container, { tail, follow }: LogReque
     else output.end();
   });
   return output;
-}
-
-export async function checkHealth(
-  { id }: Container,
-  command: readonly string[],
-  deadlineMs: number,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  const { exitCode, stdout, stderr } = await tryPodman(["exec", id, ...command], { deadlineMs, signal });
-  if (exitCode === 0) return undefined;
-  const said = shorten(`${stdout} ${stderr}`.replace(/\s+/g, " ").trim(), 200);
-  return `the check exited with code ${exitCode}${said && `: ${said}`}`;
 }

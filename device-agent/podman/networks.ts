@@ -5,7 +5,7 @@ import { toPodmanError, tryPodman } from "./cli.ts";
 import type { Ledger } from "./gc/ledger.ts";
 import { labels } from "./labels.ts";
 
-/** On each of its networks a workload answers to its own name, and to its aliases. */
+/** On each of its networks, a workload can be reached by its name and by its aliases. */
 export function networkOptions(workload: string, { networks = {} }: Inputs): string[] {
   return Object.entries(networks).map(([name, aliases]) => {
     const names = [...new Set([workload, ...aliases])].map((alias) => `alias=${alias}`);
@@ -13,13 +13,13 @@ export function networkOptions(workload: string, { networks = {} }: Inputs): str
   });
 }
 
-/** One that exists is used as it is, and stays its maker's. */
+/** A network that already exists is used as it is, and is not added to the ledger, so the agent never removes it. */
 export async function ensureNetworks(device: string, { networks = {} }: Inputs, ledger: Stored<Ledger>): Promise<void> {
   for (const name of Object.keys(networks).filter((network) => !networkModes.includes(network))) {
     if ((await tryPodman(["network", "exists", name])).exitCode === 0) continue;
     await ledger.set({ ...ledger.value, networks: [...new Set([...ledger.value.networks, name])] });
-    const outcome = await tryPodman(["network", "create", `--label=${labels.device}=${device}`, name]);
-    // Another workload may have been quicker.
-    if (outcome.exitCode !== 0 && !outcome.stderr.includes("already")) throw toPodmanError(outcome);
+    const result = await tryPodman(["network", "create", `--label=${labels.device}=${device}`, name]);
+    // Another workload may have just created it.
+    if (result.exitCode !== 0 && !result.stderr.includes("already")) throw toPodmanError(result);
   }
 }

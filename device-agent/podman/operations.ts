@@ -1,41 +1,46 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { mapValues } from "../../core/util/records.ts";
+import { capTimerDelay } from "../host/timers.ts";
 import type { Stored } from "../state/stored.ts";
 import type { Container } from "../workloads/container.ts";
 import type { WorkloadSpec } from "../workloads/desired.ts";
 import type { Operation } from "../workloads/planner/types.ts";
 import { type CallOptions, podman, startDeadline, toPodmanError, tryPodman } from "./cli.ts";
-import { createArguments, type Provisions, textsIn } from "./create-arguments.ts";
+import { createArguments, type Provisions, pickPlainValues } from "./create-arguments.ts";
 import type { Ledger } from "./gc/ledger.ts";
 import { playKube } from "./kube.ts";
 import { ensureNetworks } from "./networks.ts";
 import { provideSecrets, type SecretValues } from "./secrets.ts";
 import type { Workspaces } from "./workspace.ts";
 
+/** The time that podman gets for a stop, on top of the container's own stop timeout. */
+const stopMarginMs = 120_000;
+const maxInitAttempts = 5;
+
 const stopDeadline = (seconds: number): CallOptions => ({
-  deadlineMs: Math.min(seconds * 1000 + 120_000, 2 ** 31 - 1),
+  deadlineMs: capTimerDelay(seconds * 1000 + stopMarginMs),
 });
 
-/** `podman pod stop` for a kube workload, and `podman stop` for a container. */
-function verbOn({ id, pods }: Container, verb: string, ...flags: string[]): string[] {
+/** Returns the arguments for `podman pod VERB` if the workload has pods, and for `podman VERB` otherwise. */
+function buildCommand({ id, pods }: Container, verb: string, ...flags: string[]): string[] {
   return pods.length > 0 ? ["pod", verb, ...flags, ...pods] : [verb, ...flags, id];
 }
 
 /**
- * Takes a container out of podman's restart loop, and leaves it set up but not started. `stop` does nothing between
- * two runs and `init` fails during one, so they take turns until one of them meets the right moment.
+ * Takes a container out of podman's restart loop, and leaves it initialized but not started. `podman stop` does nothing
+ * between two runs and `podman init` fails during a run, so the two alternate until one of them succeeds.
  */
 async function initOnly(id: string): Promise<void> {
-  for (let turn = 1; ; turn++) {
-    const outcome = await tryPodman(["init", id], startDeadline);
-    if (outcome.exitCode === 0) return;
-    if (turn === 5) throw toPodmanError(outcome);
+  for (let attempt = 1; ; attempt++) {
+    const result = await tryPodman(["init", id], startDeadline);
+    if (result.exitCode === 0) return;
+    if (attempt === maxInitAttempts) throw toPodmanError(result);
     await tryPodman(["stop", "--time=0", id]);
   }
 }
 
-/** Carries out the planner's operations, each until podman is done. */
+/** Runs the planner's operations. Each call resolves when podman has finished. */
 export class Operations {
   constructor(
     private readonly device: string,
@@ -51,7 +56,7 @@ export class Operations {
         return this.#create(workload, operation.spec, operation.type === "run");
       case "start":
         if (operation.spec) await this.#prepare(workload, operation.spec);
-        await podman(verbOn(operation.container, "start"), startDeadline);
+        await podman(buildCommand(operation.container, "start"), startDeadline);
         break;
       case "initOnly":
         await Promise.all(operation.container.members.map(initOnly));
@@ -61,13 +66,13 @@ export class Operations {
         break;
       case "rename":
         await podman(["rename", operation.container.id, operation.name]);
-        if (operation.container.name.length > operation.name.length) await this.workspaces.unlock(operation.container);
+        if (operation.cancelsHandOver) await this.workspaces.unlock(operation.container);
         break;
       case "stop":
       case "remove": {
         const { container, timeout } = operation;
         const verb = operation.type === "stop" ? ["stop"] : ["rm", "--force"];
-        const args = verbOn(container, verb[0] ?? "", ...verb.slice(1), "--ignore", `--time=${timeout}`);
+        const args = buildCommand(container, verb[0] ?? "", ...verb.slice(1), "--ignore", `--time=${timeout}`);
         await podman(args, stopDeadline(timeout));
       }
     }
@@ -78,14 +83,14 @@ export class Operations {
     await ensureNetworks(this.device, inputs, this.ledger);
     if ("kube" in inputs) return { volumes: [], secrets: [] };
     for (const [source = "", target] of inputs.createHostPaths
-      ? (inputs.volumes ?? []).map((one) => one.split(":"))
+      ? (inputs.volumes ?? []).map((volume) => volume.split(":"))
       : []) {
-      // A folder in the place of a device that is not plugged in would keep it from ever appearing.
+      // Creating a directory at the path of an unplugged device would keep the device node from ever appearing.
       if (target && /^\/(?!dev\/|.*\.sock$)/.test(source) && !existsSync(source))
         await mkdir(source, { recursive: true });
     }
     const volumes = await this.workspaces.prepare(workload, hash, {
-      ...mapValues(textsIn(inputs.files), (text) => Buffer.from(text)),
+      ...mapValues(pickPlainValues(inputs.files), (text) => Buffer.from(text)),
       ...mapValues(inputs.binaryFiles ?? {}, (text) => Buffer.from(text, "base64")),
     });
     return { volumes, secrets: await provideSecrets(this.workspaces.folderFor(workload, hash), inputs, this.secrets) };
@@ -99,15 +104,16 @@ export class Operations {
       return undefined;
     }
     const args = createArguments(this.device, workload, spec, inputs, provisions);
-    const outcome = await tryPodman([...(start ? ["run", "--detach"] : ["create"]), ...args], startDeadline);
-    if (outcome.exitCode === 0) return /^[0-9a-f]{64}$/m.exec(outcome.stdout)?.[0];
+    const result = await tryPodman([...(start ? ["run", "--detach"] : ["create"]), ...args], startDeadline);
+    if (result.exitCode === 0) return /^[0-9a-f]{64}$/m.exec(result.stdout)?.[0];
 
-    // A full disk or a power cut can leave the name on a container that only the storage knows, and no listing shows.
-    const holder = /already in use by "?([0-9a-f]{64})/.exec(outcome.stderr)?.[1];
-    if (holder && claims.name === `drover.${this.device}.${workload}`) {
-      const isKnown = (await tryPodman(["container", "exists", holder])).exitCode !== 1;
-      if (!isKnown) await tryPodman(["rm", "--force", holder]);
+    // A full disk or a power loss can leave the name on a container that exists only in podman's storage layer. No
+    // listing shows it, so it is removed here for the next attempt.
+    const ownerId = /already in use by "?([0-9a-f]{64})/.exec(result.stderr)?.[1];
+    if (ownerId && claims.name === `drover.${this.device}.${workload}`) {
+      const isKnown = (await tryPodman(["container", "exists", ownerId])).exitCode !== 1;
+      if (!isKnown) await tryPodman(["rm", "--force", ownerId]);
     }
-    throw toPodmanError(outcome);
+    throw toPodmanError(result);
   }
 }

@@ -4,7 +4,7 @@ import type { Container, RestartPolicy } from "../workloads/container.ts";
 import { labels } from "./labels.ts";
 import type { Inspected } from "./pods.ts";
 
-/** Podman writes year 1 for never. */
+/** Podman writes the year 1 for an event that has not happened, which becomes 0 here. */
 const Time = z.string().transform((text) => Math.max(Date.parse(text) || 0, 0));
 const Bindings = z.record(z.string(), z.array(z.object({ HostIp: z.string(), HostPort: z.string() })).nullable());
 
@@ -36,7 +36,7 @@ const Output = z.object({
 });
 type Output = z.infer<typeof Output>;
 
-/** `pids` are those of its process and its monitor. */
+/** `pids` has the IDs of the container's main process and its conmon process. */
 export type Inspection = Inspected & { pids: number[]; folder: string | undefined };
 
 const states: Record<string, Container["state"]> = {
@@ -49,12 +49,12 @@ const states: Record<string, Container["state"]> = {
   removing: "broken",
 };
 
-function policyOf({ Name, MaximumRetryCount }: Output["HostConfig"]["RestartPolicy"]): RestartPolicy {
+function parseRestartPolicy({ Name, MaximumRetryCount }: Output["HostConfig"]["RestartPolicy"]): RestartPolicy {
   if (Name === "on-failure") return { name: Name, limit: MaximumRetryCount || undefined };
   return { name: Name === "always" || Name === "unless-stopped" ? Name : "no" };
 }
 
-function portsOf(bindings: z.infer<typeof Bindings>): HostPorts[] {
+function parsePorts(bindings: z.infer<typeof Bindings>): HostPorts[] {
   return Object.entries(bindings).flatMap(([inside, hosts]) =>
     (hosts ?? []).map(({ HostIp, HostPort }) => ({
       address: HostIp === "0.0.0.0" ? "" : HostIp,
@@ -65,17 +65,17 @@ function portsOf(bindings: z.infer<typeof Bindings>): HostPorts[] {
   );
 }
 
-function kubeOf(own: Record<string, string>): Inspected["kube"] {
+function parseKubeLabels(own: Record<string, string>): Inspected["kube"] {
   return { name: own[labels.kube] ?? "", members: own[labels.members]?.split(" ") ?? [] };
 }
 
-function inspectionOf(output: Output): Inspection {
+function toInspection(output: Output): Inspection {
   const { Id, Pod, State, Config, HostConfig } = output;
   return {
     id: Id,
     members: [Id],
-    // A pod that the workload's podmanArgs put it in is someone else's.
-    ...(Pod && Config.Labels?.[labels.kube] ? { pods: [Pod], kube: kubeOf(Config.Labels) } : { pods: [] }),
+    // A pod that the container joined through podmanArgs does not belong to the agent.
+    ...(Pod && Config.Labels?.[labels.kube] ? { pods: [Pod], kube: parseKubeLabels(Config.Labels) } : { pods: [] }),
     pids: [State.Pid ?? 0, State.ConmonPid ?? 0].filter((pid) => pid > 0),
     folder: output.StaticDir,
     createdAt: output.Created,
@@ -85,8 +85,8 @@ function inspectionOf(output: Output): Inspection {
     workload: Config.Labels?.[labels.workload] ?? "",
     hash: Config.Labels?.[labels.hash] ?? "",
     state: states[State.Status] ?? "created",
-    policy: policyOf(HostConfig.RestartPolicy),
-    ports: portsOf(HostConfig.PortBindings ?? {}),
+    policy: parseRestartPolicy(HostConfig.RestartPolicy),
+    ports: parsePorts(HostConfig.PortBindings ?? {}),
     startedAt: State.StartedAt,
     finishedAt: State.FinishedAt,
     exitCode: State.ExitCode,
@@ -94,13 +94,13 @@ function inspectionOf(output: Output): Inspection {
     restartCount: output.RestartCount,
     stoppedByUser: State.StoppedByUser ?? false,
     stopRecorded: State.StoppedByUser ?? false,
-    // Podman makes this file for the first run, and forgets it at a reboot.
+    // Podman creates this file when it first initializes the container, and forgets it at a reboot.
     ranThisBoot: Boolean(output.HostnamePath),
     digest: output.ImageDigest || undefined,
   };
 }
 
-/** Reads the output of `podman container inspect`. */
+/** Parses the output of `podman container inspect`. */
 export function parseInspections(output: string): Inspection[] {
-  return z.array(Output).parse(JSON.parse(output)).map(inspectionOf);
+  return z.array(Output).parse(JSON.parse(output)).map(toInspection);
 }

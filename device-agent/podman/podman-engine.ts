@@ -1,19 +1,19 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { errorMessage } from "../../core/util/errors.ts";
+import { isDiskFull } from "../host/disk-full.ts";
 import type { Log } from "../host/log.ts";
 import type { Stored } from "../state/stored.ts";
 import type { Engine } from "../workloads/engine.ts";
-import { isDiskFull } from "./cli.ts";
-import { watchEvents } from "./events.ts";
+import { watchEvents } from "./event-watch.ts";
 import { Collector } from "./gc/collector.ts";
 import type { Ledger } from "./gc/ledger.ts";
+import { checkHealth } from "./health-check.ts";
 import { Images } from "./images.ts";
 import { Inspector, listContainers } from "./inspect.ts";
 import { manifestName, removePods } from "./kube.ts";
 import type { LoginSource } from "./login.ts";
-import { checkHealth, containerLogs } from "./logs.ts";
+import { containerLogs } from "./logs.ts";
 import { Operations } from "./operations.ts";
 import { removeSecrets, type SecretValues } from "./secrets.ts";
 import { StorageWatcher } from "./storage-watcher.ts";
@@ -27,7 +27,7 @@ export type PodmanDeps = {
   log: Log;
   secrets: SecretValues;
   logins: LoginSource;
-  /** Frees some disk space that the agent has set aside. */
+  /** Frees some of the disk space that the agent has reserved. */
   releaseReserve(): Promise<void>;
 };
 
@@ -37,12 +37,12 @@ export function podmanEngine(
 ): Engine {
   const workspaces = new Workspaces(folder);
   const inspector = new Inspector(version, storage);
-  const images = new Images(ledger, logins, storage);
   const operations = new Operations(device, workspaces, ledger, secrets);
   const collector = new Collector(ledger, log);
+  const images = new Images(ledger, logins, storage, collector);
 
-  const shedIfFull = (error: unknown): never => {
-    if (isDiskFull(errorMessage(error))) collector.shed();
+  const freeSpaceIfFull = (error: unknown): never => {
+    if (isDiskFull(error)) collector.removeRollbackImages();
     throw error;
   };
 
@@ -51,29 +51,29 @@ export function podmanEngine(
     watch: (signal) => watchEvents(device, storage, signal),
     perform: (workload, operation) =>
       operations.perform(workload, operation).catch(async (error) => {
-        if (operation.type === "remove" && isDiskFull(errorMessage(error))) await releaseReserve();
-        return shedIfFull(error);
+        if (operation.type === "remove" && isDiskFull(error)) await releaseReserve();
+        return freeSpaceIfFull(error);
       }),
     lock: (container) => workspaces.lock(container),
     check: checkHealth,
     logs: containerLogs,
-    collect: (usage, everything) => collector.update(usage, everything),
+    collectGarbage: (usage, everything) => collector.update(usage, everything),
 
     async inspect(ids) {
       const containers = await inspector.inspect(ids);
-      for (const one of containers) one.locked = one.state === "running" && (await workspaces.isLocked(one));
+      for (const container of containers)
+        container.locked = container.state === "running" && (await workspaces.isLocked(container));
       return containers;
     },
 
     async ensureImages(spec, always, signal) {
-      // What is being removed may be this very image, or the room for it.
+      // The collector learns in this turn of the event loop which images are wanted, and which it can remove.
       await new Promise(setImmediate);
-      await collector.idle;
-      await Promise.all(spec.images.map((name) => images.ensure(name, spec, always, signal))).catch(shedIfFull);
+      await Promise.all(spec.images.map((name) => images.ensure(name, spec, always, signal))).catch(freeSpaceIfFull);
     },
 
-    async tidy(workload, hashes) {
-      const folders = await workspaces.unneeded(workload, hashes);
+    async pruneWorkspaces(workload, hashes) {
+      const folders = await workspaces.listUnneeded(workload, hashes);
       const hadPods = folders.some((path) => existsSync(join(path, manifestName)));
       const hasPods = hashes.some((hash) => existsSync(join(workspaces.folderFor(workload, hash), manifestName)));
       if (hadPods && !hasPods) await removePods(device, workload);

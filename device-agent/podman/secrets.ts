@@ -6,20 +6,20 @@ import type { ContainerInputs } from "../../core/protocol/workload-spec.ts";
 import { digestValue } from "../../core/util/digest.ts";
 import { podman, toPodmanError, tryPodman } from "./cli.ts";
 
-/** Lists the podman secrets of one workspace, so that they go with it. */
+/** This file lists the podman secrets of one workspace, so that they can be removed with it. */
 const listName = "secrets";
 
-/** Gives a version's value, if the device has it. */
+/** Returns the value of a secret version, if the device has it. */
 export type SecretValues = (version: string) => Buffer | undefined;
 
-function usesIn(values: Readonly<Record<string, string | SecretUse>> = {}): [string, SecretUse][] {
+function pickSecretUses(values: Readonly<Record<string, string | SecretUse>> = {}): [string, SecretUse][] {
   return Object.entries(values).flatMap(([target, value]) => (typeof value === "string" ? [] : [[target, value]]));
 }
 
-/** Hands the values to podman's own store, and gives the options that bring them to a container. */
+/** Stores the values as podman secrets, and returns the options that pass them to a container. */
 export async function provideSecrets(folder: string, inputs: ContainerInputs, read: SecretValues): Promise<string[]> {
   const uses = Object.entries({ env: inputs.env, mount: inputs.files }).flatMap(([type, values]) =>
-    usesIn(values).map(([target, use]) => ({
+    pickSecretUses(values).map(([target, use]) => ({
       ...use,
       type,
       target,
@@ -32,7 +32,7 @@ export async function provideSecrets(folder: string, inputs: ContainerInputs, re
     if ((await tryPodman(["secret", "inspect", name])).exitCode === 0) continue;
     const value = read(version);
     if (!value) throw new Error(`the secret ${secret} has been deleted`);
-    // Through a file: podman 4.3 wants a pipe on standard input, and Node gives it a socket.
+    // The value goes through a file, because podman 4.3 requires stdin to be a pipe and Node provides a socket.
     const file = join(folder, "incoming-secret");
     await writeFile(file, value, { mode: 0o600 });
     await podman(["secret", "create", name, file]).finally(() => rm(file, { force: true }));
@@ -43,7 +43,7 @@ export async function provideSecrets(folder: string, inputs: ContainerInputs, re
 export async function removeSecrets(folder: string): Promise<void> {
   const listed = await readFile(join(folder, listName), "utf8").catch(() => "");
   for (const name of new Set(listed.split("\n").filter(Boolean))) {
-    const outcome = await tryPodman(["secret", "rm", name]);
-    if (outcome.exitCode !== 0 && !outcome.stderr.includes("no such secret")) throw toPodmanError(outcome);
+    const result = await tryPodman(["secret", "rm", name]);
+    if (result.exitCode !== 0 && !result.stderr.includes("no such secret")) throw toPodmanError(result);
   }
 }

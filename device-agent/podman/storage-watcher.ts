@@ -2,51 +2,55 @@ import { existsSync, statSync, watch } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 
-/** Podman 5's and podman 4's. Every start, exit and stop is written there, and no listing is. */
+/** The state databases of podman 5 and podman 4. Every start, exit and stop writes to them, but a listing does not. */
 const databases = ["db.sql", "libpod/bolt_state.db"];
 
 /**
- * Tells from podman's files that nothing has changed, which saves running podman to ask. It reads none of them, and
- * where they are not as expected it knows nothing.
+ * Detects from podman's private files that nothing has changed, which saves running podman to find out. No other module
+ * may depend on those files. This one never reads their contents, and if they are not where it expects them, it assumes
+ * that anything may have changed.
  */
 export class StorageWatcher {
-  #place: { root: string; images: string } | undefined;
+  #paths: { root: string; images: string } | undefined;
 
-  /** `quietMs` is longer than the usual interval of health checks, each of which is a write. */
-  constructor(private readonly quietMs = 40_000) {}
+  /** `idleMs` is longer than the usual interval of health checks, because each check writes to the database. */
+  constructor(private readonly idleMs = 40_000) {}
 
-  /** From any container's own folder, as `podman info` takes several times as long as a listing. */
-  learn(containerFolder: string | undefined): void {
+  /**
+   * Derives the storage paths from any container's directory, because `podman info` is several times slower than a
+   * listing.
+   */
+  locate(containerFolder: string | undefined): void {
     const [, root, driver] = /^(.+)\/(\w+)-containers\/\w+\/userdata$/.exec(containerFolder ?? "") ?? [];
-    if (root) this.#place = { root, images: join(root, `${driver}-images`) };
+    if (root) this.#paths = { root, images: join(root, `${driver}-images`) };
   }
 
-  /** Differs once any image has been added, removed or given another name. */
+  /** Returns a value that changes whenever an image is added, removed or tagged. */
   imagesStamp(): string | undefined {
     try {
-      const stats = this.#place && statSync(join(this.#place.images, "images.json"), { bigint: true });
+      const stats = this.#paths && statSync(join(this.#paths.images, "images.json"), { bigint: true });
       return stats && `${stats.ino} ${stats.size} ${stats.ctimeNs}`;
     } catch {
       return undefined;
     }
   }
 
-  /** An image from a further store is not covered by the stamp. */
-  holdsImage(id: string): boolean {
-    return this.#place !== undefined && existsSync(join(this.#place.images, id));
+  /** Returns false for an image in an additional image store, which the stamp does not cover. */
+  hasImage(id: string): boolean {
+    return this.#paths !== undefined && existsSync(join(this.#paths.images, id));
   }
 
-  /** Resolves when no container has changed for a while. `over` resolves when one may have, or at the signal. */
-  async quiet(signal: AbortSignal): Promise<{ over: Promise<void> }> {
+  /** Resolves once no container has changed for `idleMs`. `nextWrite` resolves at the next change, or on abort. */
+  async waitUntilIdle(signal: AbortSignal): Promise<{ nextWrite: Promise<void> }> {
     for (;;) {
-      const over = this.#nextWrite(signal);
-      await delay(this.quietMs, undefined, { signal });
-      if (await Promise.race([over.then(() => false), delay(0, true)])) return { over };
+      const nextWrite = this.#nextWrite(signal);
+      await delay(this.idleMs, undefined, { signal });
+      if (await Promise.race([nextWrite.then(() => false), delay(0, true)])) return { nextWrite };
     }
   }
 
   #nextWrite(signal: AbortSignal): Promise<void> {
-    const { root } = this.#place ?? {};
+    const { root } = this.#paths ?? {};
     const folders = root
       ? databases
           .map((name) => join(root, name))
@@ -64,7 +68,7 @@ export class StorageWatcher {
         for (const folder of folders) watch(folder, { signal: watching.signal }, end).on("error", end);
         if (folders.length === 0) end();
       } catch {
-        // The kernel has no watch left to give.
+        // The kernel's limit on inotify watches has been reached.
         end();
       }
     });

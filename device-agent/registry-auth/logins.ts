@@ -1,29 +1,29 @@
 import { setTimeout as delay } from "node:timers/promises";
 
-const askEveryMs = 3000;
+const resendIntervalMs = 3000;
 const attempts = 5;
 
-/** Asks the control plane for a registry's login each time a pull needs one, so that none is kept on the device. */
+/** Requests a registry login from the control plane for each pull that needs one, so that the device stores none. */
 export class RegistryLogins {
   readonly #waiting = new Map<string, Pending>();
 
-  constructor(private readonly ask: (registry: string) => void) {}
+  constructor(private readonly request: (registry: string) => void) {}
 
-  answered(registry: string, auth: string | undefined): void {
+  onReply(registry: string, auth: string | undefined): void {
     this.#waiting.get(registry)?.resolve(auth);
     this.#waiting.delete(registry);
   }
 
-  /** Base64 of `user:password`, or nothing if the control plane has none. */
+  /** Returns `user:password` in base64, or undefined if the control plane has no login for the registry. */
   async get(registry: string, signal: AbortSignal): Promise<string | undefined> {
     const pending = this.#waiting.get(registry) ?? withResolvers();
     this.#waiting.set(registry, pending);
     for (let attempt = 1; attempt <= attempts; attempt++) {
-      this.ask(registry);
-      const answer = await Promise.race([pending.promise, delay(askEveryMs, null, { signal, ref: false })]);
+      this.request(registry);
+      const answer = await Promise.race([pending.promise, delay(resendIntervalMs, null, { signal, ref: false })]);
       if (answer !== null) return answer;
     }
-    throw new Error(`the control plane has not sent the login for ${registry}`);
+    throw new Error(`the control plane did not send the login for ${registry}`);
   }
 }
 

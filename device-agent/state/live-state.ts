@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { TargetMessage } from "../../core/protocol/messages.ts";
+import type { RawSpec } from "../../core/protocol/spec.ts";
+import type { DeviceProblem } from "../../core/protocol/status.ts";
 import type { Log } from "../host/log.ts";
 import { emptyLedger, type Ledger } from "../podman/gc/ledger.ts";
 import type { DrainStart, Journal } from "./journal.ts";
@@ -9,19 +10,19 @@ import { type Identity, readOrDrop, type StateDirectory } from "./state-director
 import type { FullDiskWrite, StateFile } from "./state-file.ts";
 import { Stored } from "./stored.ts";
 
-/** The state directory of a running agent, which has all of it in memory. */
+/** The state directory of a running agent, which keeps a copy of every file in memory. */
 export type LiveState = {
-  target: Stored<TargetMessage | null>;
+  spec: Stored<RawSpec | null>;
   journal: Journal;
   drainStart: Stored<DrainStart>;
   ledger: Stored<Ledger>;
   reserve: Reserve;
-  /** Writes everything again if the files have been deleted, and refills the reserve. */
-  heal(): Promise<void>;
-  problems(): string[];
+  /** Recreates the files if they have been deleted, and refills the disk reserve. */
+  repair(): Promise<void>;
+  conditions(): DeviceProblem[];
 };
 
-const healedNoticeMs = 3_600_000;
+const recreatedNoticeMs = 3_600_000;
 
 export async function openState(
   directory: StateDirectory,
@@ -37,7 +38,7 @@ export async function openState(
       (await readOrDrop(file, log)) ?? fallback,
       (value) => file.write(value, whenFull),
       () => {
-        log(stored.failure ? `cannot write ${file.path}: ${stored.failure}` : `${file.path} is written again`);
+        log(stored.failure ? `cannot write ${file.path}: ${stored.failure}` : `${file.path} is writable again`);
         onProblem();
       },
     );
@@ -45,32 +46,34 @@ export async function openState(
     return stored;
   }
   await open(directory.identity, identity);
-  let healedAt = Number.NEGATIVE_INFINITY;
+  let recreatedAt = Number.NEGATIVE_INFINITY;
 
   return {
-    target: await open(directory.target, null, (path, text) => reserve.write(path, text, 0)),
-    // Part of the reserve is for targets alone, because the journal is written far more often.
-    journal: await open(directory.workloads, {}, (path, text) => reserve.write(path, text, reservePieces / 4)),
+    spec: await open(directory.spec, null, (path, text) => reserve.write(path, text, 0)),
+    // A quarter of the reserve is kept for specs, because the journal is written far more often.
+    journal: await open(directory.journal, {}, (path, text) => reserve.write(path, text, reservePieces / 4)),
     drainStart: await open(directory.drainStart, null),
     ledger: await open(directory.ledger, emptyLedger),
     reserve,
 
-    async heal() {
+    async repair() {
       void reserve.refill();
       if (existsSync(directory.identity.path)) return;
-      log(`${directory.path} was deleted; writing it again`);
-      healedAt = performance.now();
+      log(`${directory.path} was deleted; recreating it`);
+      recreatedAt = performance.now();
       await Promise.all(all.map((stored) => stored.rewrite()));
     },
 
-    problems() {
+    conditions() {
+      const conditions: DeviceProblem[] = [];
       const failure = all.find((stored) => stored.failure)?.failure;
-      return [
-        ...(failure ? [`its state cannot be written: ${failure}`] : []),
-        ...(performance.now() - healedAt < healedNoticeMs
-          ? ["its state directory was deleted, and has been written again"]
-          : []),
-      ];
+      if (failure) conditions.push({ reason: "StateUnwritable", message: `its state cannot be written: ${failure}` });
+      if (performance.now() - recreatedAt < recreatedNoticeMs)
+        conditions.push({
+          reason: "StateRecreated",
+          message: "its state directory was deleted and has been recreated",
+        });
+      return conditions;
     },
   };
 }

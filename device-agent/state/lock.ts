@@ -4,8 +4,8 @@ import { connect, createServer } from "node:net";
 import { digestText } from "../../core/util/digest.ts";
 import { ValidationError } from "../../core/util/errors.ts";
 
-/** An abstract socket is held for exactly as long as the process lives, so no stale lock is ever left. */
-async function socketOf(path: string): Promise<string> {
+/** The lock is an abstract socket. The kernel releases it when the process exits, so it can never be stale. */
+async function getSocketName(path: string): Promise<string> {
   return `\0drover-agent:${digestText(await realpath(path))}`;
 }
 
@@ -13,7 +13,7 @@ export async function lockDirectory(path: string): Promise<void> {
   await mkdir(path, { recursive: true, mode: 0o700 }).catch((error: NodeJS.ErrnoException) => {
     throw new ValidationError(`${path} cannot be used as the state directory: ${error.code}`);
   });
-  const server = createServer((socket) => socket.destroy()).listen(await socketOf(path));
+  const server = createServer((socket) => socket.destroy()).listen(await getSocketName(path));
   await once(server.unref(), "listening").catch((error: NodeJS.ErrnoException) => {
     throw error.code === "EADDRINUSE" ? new ValidationError(`another drover-agent is using ${path}`) : error;
   });
@@ -21,7 +21,7 @@ export async function lockDirectory(path: string): Promise<void> {
 
 export async function isLocked(path: string): Promise<boolean> {
   try {
-    const socket = connect(await socketOf(path));
+    const socket = connect(await getSocketName(path));
     await once(socket, "connect");
     socket.destroy();
     return true;

@@ -1,9 +1,9 @@
 /**
- * Disk space that the agent sets aside, so that a device with a full disk can still store the target that frees it.
+ * Reserves disk space, so that a device with a full disk can still store the spec that frees it.
  *
- * The reserve is a folder of equal pieces. A write that finds the disk full overwrites one piece in place and renames
- * it to its destination, and the file that it replaces becomes a piece. No space is freed on the way, because whatever
- * is filling the disk would take it first.
+ * The reserve is a directory of equally sized files, called pieces. A write that finds the disk full overwrites one
+ * piece in place and renames it to its destination, and the file that it replaces becomes a piece. No space is freed in
+ * between, because whatever is filling the disk would take it first.
  */
 import { randomBytes, randomUUID } from "node:crypto";
 import { constants } from "node:fs";
@@ -14,12 +14,9 @@ import { syncFolder } from "./sync-folder.ts";
 
 const pieceBytes = 128 * 1024;
 export const reservePieces = 32;
+const piecesForPodman = 4;
 
-export function isOutOfSpace(error: unknown): boolean {
-  return ["ENOSPC", "EDQUOT"].includes((error as NodeJS.ErrnoException).code ?? "");
-}
-
-/** Keeps the blocks that the file already has. */
+/** Writes in place, so that the file keeps the disk blocks that it already has. */
 async function overwrite(path: string, content: Buffer): Promise<void> {
   const file = await open(path, constants.O_WRONLY | constants.O_CREAT, 0o600);
   try {
@@ -32,13 +29,13 @@ async function overwrite(path: string, content: Buffer): Promise<void> {
 }
 
 export class Reserve {
-  readonly #inTurn = pLimit(1);
+  readonly #serialize = pLimit(1);
 
   constructor(private readonly folder: string) {}
 
-  /** Adds the missing pieces, but leaves at least as much free as it holds. It never rejects. */
+  /** Adds missing pieces, but leaves at least as much space free as the reserve occupies. It never rejects. */
   refill(): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#serialize(async () => {
       await mkdir(this.folder, { recursive: true, mode: 0o700 });
       for (let count = (await this.#pieces()).length; count < reservePieces; count++) {
         const { bavail, bsize } = await statfs(this.folder);
@@ -50,7 +47,7 @@ export class Reserve {
 
   /** Replaces a JSON file atomically. Returns false if that would leave fewer than `piecesToKeep`. */
   write(path: string, json: string, piecesToKeep: number): Promise<boolean> {
-    return this.#inTurn(async () => {
+    return this.#serialize(async () => {
       const pieces = await this.#pieces();
       const needed = Math.ceil(Buffer.byteLength(json) / pieceBytes);
       const [piece, ...others] = pieces.slice(0, needed);
@@ -67,7 +64,7 @@ export class Reserve {
         await syncFolder(dirname(path));
         await this.#addPiece(replaced).catch(() => {});
       } finally {
-        // Either may hold secrets.
+        // Either file may contain secrets.
         for (const leftover of [piece, replaced]) await rm(leftover, { force: true });
       }
       return true;
@@ -76,8 +73,8 @@ export class Reserve {
 
   /** Frees some space for podman, which has to write in order to remove a container. */
   release(): Promise<void> {
-    return this.#inTurn(async () => {
-      for (const piece of (await this.#pieces()).slice(0, 4)) await rm(piece, { force: true });
+    return this.#serialize(async () => {
+      for (const piece of (await this.#pieces()).slice(0, piecesForPodman)) await rm(piece, { force: true });
     });
   }
 
@@ -87,7 +84,7 @@ export class Reserve {
 
   async #addPiece(path = `${this.folder}.new`): Promise<void> {
     try {
-      // Random bytes, because some file systems compress.
+      // The bytes are random because some file systems compress data.
       await overwrite(path, randomBytes(pieceBytes));
       await rename(path, join(this.folder, randomUUID()));
     } finally {

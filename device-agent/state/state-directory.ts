@@ -1,12 +1,12 @@
 import { join, resolve } from "node:path";
 import * as z from "zod";
 import { EnrollReply } from "../../core/protocol/enrollment.ts";
-import { TargetMessage } from "../../core/protocol/messages.ts";
+import { RawSpec } from "../../core/protocol/spec.ts";
 import { WorkloadReport } from "../../core/protocol/status.ts";
 import { nameSources } from "../host/hardware.ts";
 import type { Log } from "../host/log.ts";
 import { Ledger } from "../podman/gc/ledger.ts";
-import { DrainStart, Entries } from "./journal.ts";
+import { DrainStart, type JournalEntries, StoredJournal, toStoredJournal } from "./journal.ts";
 import { DamagedStateError, StateFile } from "./state-file.ts";
 
 const KeyAndCsr = z.object({ privateKey: z.string(), csr: z.string() });
@@ -31,41 +31,44 @@ export type LastStatus = z.infer<typeof LastStatus>;
 
 export type StateDirectory = {
   path: string;
-  /** Left by `install`, for an agent that enrols when it first can. */
+  /** `drover-agent install` writes this, so that the agent can enroll once it has a network. */
   pendingEnrollment: StateFile<PendingEnrollment>;
-  /** There from the first try at enrolment to its success, so that every try on one machine asks with the same key. */
+  /**
+   * Exists from the first enrollment attempt until one succeeds, so that all attempts on a machine use the same key.
+   */
   pendingKey: StateFile<KeyAndCsr & { machine: string }>;
   identity: StateFile<Identity>;
-  target: StateFile<TargetMessage | null>;
-  workloads: StateFile<Entries>;
+  spec: StateFile<RawSpec | null>;
+  journal: StateFile<JournalEntries>;
   drainStart: StateFile<DrainStart>;
   ledger: StateFile<Ledger>;
-  /** For `drover-agent status` only. */
+  /** Only `drover-agent status` and `doctor` read this. */
   status: StateFile<LastStatus>;
 };
 
 export function stateDirectory(given: string): StateDirectory {
   const path = resolve(given);
-  const file = <T>(name: string, schema: z.ZodType<T>): StateFile<T> =>
-    new StateFile(join(path, `${name}.json`), schema);
+  const file = <T>(name: string, schema: z.ZodType<T>, toStored?: (value: T) => unknown): StateFile<T> =>
+    new StateFile(join(path, `${name}.json`), schema, toStored);
+  // The file names are those of release 0.1.0, and must not change.
   return {
     path,
     pendingEnrollment: file("application", PendingEnrollment),
     pendingKey: file("pending-key", KeyAndCsr.extend({ machine: z.string() })),
     identity: file("identity", Identity),
-    target: file("target", TargetMessage.nullable()),
-    workloads: file("workloads", Entries),
+    spec: file("target", RawSpec.nullable()),
+    journal: file("workloads", StoredJournal, toStoredJournal),
     drainStart: file("drain", DrainStart),
     ledger: file("ledger", Ledger),
     status: file("status", LastStatus),
   };
 }
 
-/** For what can be had again, from the control plane or from podman, or done without. */
+/** Treats a damaged file as missing. Use it for state that is optional or can be recovered from the cloud or podman. */
 export function readOrDrop<T>(file: StateFile<T>, log: Log): Promise<T | undefined> {
   return file.read().catch((error) => {
     if (!(error instanceof DamagedStateError)) throw error;
-    log(`${error.message}; going on without it`);
+    log(`${error.message}; continuing without it`);
     return undefined;
   });
 }

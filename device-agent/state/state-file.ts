@@ -4,7 +4,7 @@ import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { ValidationError } from "../../core/util/errors.ts";
 import { decode } from "../../core/util/json.ts";
-import { isOutOfSpace } from "./reserve.ts";
+import { isDiskFull } from "../host/disk-full.ts";
 import { syncFolder } from "./sync-folder.ts";
 
 export const stateFormat = 1;
@@ -15,14 +15,15 @@ export class DamagedStateError extends ValidationError {
   override name = "DamagedStateError";
 }
 
-/** Another way to write a file atomically when the disk is full. Returns false if it cannot. */
+/** A fallback that writes a file atomically on a full disk. It returns false if it cannot. */
 export type FullDiskWrite = (path: string, text: string) => Promise<boolean>;
 
-/** A file of the state directory: whole or absent, whenever the power goes. */
+/** A JSON file in the state directory. Writes are atomic, so a power loss never leaves it partly written. */
 export class StateFile<T> {
   constructor(
     readonly path: string,
     private readonly schema: z.ZodType<T>,
+    private readonly toStored: (value: T) => unknown = (value) => value,
   ) {}
 
   async read(): Promise<T | undefined> {
@@ -39,9 +40,9 @@ export class StateFile<T> {
     return body.data;
   }
 
-  /** Writes land in the order of the calls. */
+  /** Writes are applied in the order of the calls. */
   write(body: T, whenFull?: FullDiskWrite): Promise<void> {
-    const text = JSON.stringify({ format: stateFormat, body });
+    const text = JSON.stringify({ format: stateFormat, body: this.toStored(body) });
     const written = this.#last.then(() => this.#write(text, whenFull));
     this.#last = written.catch(() => undefined);
     return written;
@@ -52,7 +53,7 @@ export class StateFile<T> {
   async #write(text: string, whenFull: FullDiskWrite | undefined): Promise<void> {
     await mkdir(dirname(this.path), { recursive: true, mode: 0o700 });
     await writeFileAtomic(this.path, text, { mode: 0o600 }).catch(async (error) => {
-      if (!isOutOfSpace(error) || !(await whenFull?.(this.path, text))) throw error;
+      if (!isDiskFull(error) || !(await whenFull?.(this.path, text))) throw error;
     });
     await syncFolder(dirname(this.path));
   }

@@ -1,9 +1,10 @@
 import { sameValue } from "../../core/util/digest.ts";
 import { errorMessage } from "../../core/util/errors.ts";
+import { isDiskFull } from "../host/disk-full.ts";
 
 export const writeRetryMs = 5000;
 
-/** A value that lives in memory and follows to disk. Changes that come during one write share the next. */
+/** A value in memory that is persisted to disk. All changes that are made during one write share the next write. */
 export class Stored<T> {
   /** Why the last write failed, until one succeeds. */
   failure: string | undefined;
@@ -17,7 +18,7 @@ export class Stored<T> {
     private readonly onFailureChange: () => void = () => {},
   ) {}
 
-  /** Changes the value at once, and never rejects. A write that fails is tried again in the background. */
+  /** Changes the value immediately, and never rejects. A failed write is retried in the background. */
   set(value: T): Promise<void> {
     if (sameValue(value, this.value)) return this.#written;
     this.value = value;
@@ -26,7 +27,7 @@ export class Stored<T> {
 
   /** Changes the value only once it is on disk, and rejects if it cannot be written. */
   commit(value: T): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#serialize(async () => {
       await this.#write(value);
       this.value = value;
     });
@@ -34,13 +35,13 @@ export class Stored<T> {
 
   /** Resolves once the value is on disk, and rejects if it cannot be written. */
   ensureWritten(): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#serialize(async () => {
       if (this.failure) await this.#write(this.value);
     });
   }
 
   rewrite(): Promise<void> {
-    if (!this.#queued) void this.#inTurn(() => this.#flush());
+    if (!this.#queued) void this.#serialize(() => this.#flush());
     this.#queued = true;
     return this.#written;
   }
@@ -49,7 +50,7 @@ export class Stored<T> {
     return this.#written;
   }
 
-  #inTurn(task: () => Promise<void>): Promise<void> {
+  #serialize(task: () => Promise<void>): Promise<void> {
     const done = this.#written.then(task);
     this.#written = done.catch(() => {});
     return done;
@@ -65,12 +66,16 @@ export class Stored<T> {
 
   async #write(value: T): Promise<void> {
     const before = this.failure;
-    this.failure = await this.write(value).then(
-      () => undefined,
-      // Without the temporary file's name, which differs each time.
-      (error) => errorMessage(error).split(", ")[0],
-    );
+    let code: "ENOSPC" | undefined;
+    try {
+      await this.write(value);
+      this.failure = undefined;
+    } catch (error) {
+      // The rest of the message names the temporary file, which differs each time.
+      this.failure = errorMessage(error).split(", ")[0];
+      code = isDiskFull(error) ? "ENOSPC" : undefined;
+    }
     if (this.failure !== before) this.onFailureChange();
-    if (this.failure) throw new Error(`the agent's state cannot be written: ${this.failure}`);
+    if (this.failure) throw Object.assign(new Error(`the agent's state cannot be written: ${this.failure}`), { code });
   }
 }

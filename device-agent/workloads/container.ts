@@ -2,23 +2,23 @@ import type { HostPorts } from "../../core/documents/workload/ports.ts";
 
 export type RestartPolicy = { name: "no" | "always" | "unless-stopped" } | { name: "on-failure"; limit?: number };
 
-/** What no two containers can have at once. */
+/** The name and host ports of a container, which no other container can have at the same time. */
 export type Claims = { name: string; ports: readonly HostPorts[] };
 
 /**
- * What podman says of one container, or of all the containers of a kube workload taken as one.
- * Times are in milliseconds, and 0 for never.
+ * Podman's view of one container, or of all the containers of a kube workload merged into one. Times are wall-clock
+ * milliseconds, and 0 means never.
  */
 export type Container = Claims & {
   id: string;
-  /** The ids of the containers that it stands for, and of their pods. */
+  /** The IDs of the podman containers that this represents. `pods` has the IDs of their pods. */
   members: readonly string[];
   pods: readonly string[];
   workload: string;
   hash: string;
   /**
-   * `dying` has exited, and podman has yet to apply its restart policy. `ready` is set up but not started.
-   * `broken` is half removed, or lost to podman, and can only be removed.
+   * A `dying` container has exited, but podman has not applied its restart policy yet. A `ready` one is initialized but
+   * not started. A `broken` one is partly removed, or podman has lost track of it, and it can only be removed.
    */
   state: "created" | "ready" | "running" | "stopping" | "dying" | "exited" | "broken";
   policy: RestartPolicy;
@@ -27,14 +27,14 @@ export type Container = Claims & {
   finishedAt: number;
   exitCode: number;
   outOfMemory: boolean;
-  /** Podman's own restarts since the last `start` or `init`. */
+  /** The number of restarts by podman's policy since the last `podman start` or `podman init`. */
   restartCount: number;
   stoppedByUser: boolean;
-  /** Podman itself says so, where `stoppedByUser` may have been inferred. */
+  /** Podman itself recorded a user's stop, whereas `stoppedByUser` may have been inferred. */
   stopRecorded: boolean;
-  /** It has been set up to run since the device booted, whatever the clock says. */
+  /** The container has been initialized since the device booted. This does not depend on the clock. */
   ranThisBoot: boolean;
-  /** It has its lock file. */
+  /** The container holds its update lock. */
   locked: boolean;
   imageIds: readonly string[];
   digest: string | undefined;
@@ -56,25 +56,25 @@ export function isAlive(container: Container | undefined): boolean {
   return container?.state === "running" || container?.state === "stopping" || container?.state === "dying";
 }
 
-/** Differs for each start. */
+/** Returns an ID that changes each time that the container starts. */
 export function runId({ id, startedAt }: Container): string {
   return `${id.slice(0, 12)}@${startedAt}`;
 }
 
-/** Ends the name of a container that is handing over to its successor. */
+/** The agent appends this to the name of the old container during a hand-over. */
 export const outgoingSuffix = ".outgoing";
 
 export function isHandingOver({ name, state }: Container): boolean {
   return name.endsWith(outgoingSuffix) && state === "running";
 }
 
-/** The workload's own container first, and then any others that carry its labels. */
+/** Sorts the containers that carry a workload's labels so that its current container comes first. */
 export function rankContainers(
   containers: readonly Container[],
   hash: string | undefined,
-  known: string | undefined,
+  knownId: string | undefined,
 ): Container[] {
   const rank = (container: Container): number =>
-    Number(container.hash === hash) * 4 + Number(isHandingOver(container)) * 2 + Number(container.id === known);
+    Number(container.hash === hash) * 4 + Number(isHandingOver(container)) * 2 + Number(container.id === knownId);
   return containers.toSorted((a, b) => rank(b) - rank(a));
 }

@@ -1,168 +1,175 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { TargetMessage } from "../../core/protocol/messages.ts";
-import type { WorkloadReport } from "../../core/protocol/status.ts";
+import { type RawSpec, SpecSections } from "../../core/protocol/spec.ts";
+import type { DeviceProblem, StatusSections } from "../../core/protocol/status.ts";
 import { backoff } from "../../core/util/backoff.ts";
-import { sameValue } from "../../core/util/digest.ts";
 import { errorMessage } from "../../core/util/errors.ts";
 import { compareText } from "../../core/util/records.ts";
-import { DrainController } from "../drain/controller.ts";
-import type { DrainStart } from "../state/journal.ts";
-import type { Stored } from "../state/stored.ts";
+import type { SectionController, SectionStatus } from "../section-controller.ts";
 import type { Container } from "./container.ts";
 import { parseDesired } from "./desired.ts";
 import { Observer } from "./observer.ts";
-import { OperationSlots, type SlotKind } from "./operation-slots.ts";
+import type { SlotKind } from "./operation-slots.ts";
+import { OperationSlots } from "./operation-slots.ts";
 import { WorkloadWorker } from "./worker.ts";
 import type { WorkerDeps } from "./worker-deps.ts";
 
-export type WorkloadsControllerDeps = Pick<WorkerDeps, "engine" | "journal" | "host" | "log"> & {
+export type WorkloadsControllerDeps = Pick<
+  WorkerDeps,
+  "engine" | "journal" | "host" | "log" | "requestDependencies" | "getDrain" | "onChange"
+> & {
   device: string;
-  drainStart: Stored<DrainStart>;
   /** How many podman operations of each kind may run at once. */
   concurrency: Record<SlotKind, number>;
 };
 
-const surveyEveryMs = 240_000;
+const relistIntervalMs = 240_000;
+/** If podman's event stream ends sooner than this, it is reopened with a backoff. */
+const stableWatchMs = 60_000;
 
-/** Gives each workload a queue, and wakes it when the target, podman or another workload has news for it. */
-export class WorkloadsController {
-  /** Why there has been no listing yet. Until one succeeds, containers that the journal lacks go unseen. */
-  listingProblem: string | undefined;
-  readonly #queues = new Map<string, WorkloadWorker>();
+/** Runs a worker for each workload, and wakes it when the spec, its containers or another workload changes. */
+export class WorkloadsController implements SectionController {
+  readonly section = "workloads";
+  readonly #workers = new Map<string, WorkloadWorker>();
   readonly #closing = new AbortController();
-  readonly #drain: DrainController;
-  readonly #world: WorkerDeps;
-  #surveys: NodeJS.Timeout | undefined;
-  #spreading = false;
+  readonly #workerDeps: WorkerDeps;
+  #hasSpec = false;
+  /** Until a listing has succeeded, the agent cannot see containers that are missing from its journal. */
+  #hasListed = false;
+  #listingFailure: string | undefined;
+  #relistTimer: NodeJS.Timeout | undefined;
+  #isChangeScheduled = false;
 
-  constructor(
-    private readonly parts: WorkloadsControllerDeps,
-    private readonly onChange: () => void,
-    ask: WorkerDeps["ask"],
-  ) {
-    this.#drain = new DrainController(parts.drainStart, parts.host, () => {
-      for (const queue of this.#queues.values()) queue.want(queue.desired, true);
-    });
-    this.#world = {
-      ...parts,
-      ask,
-      observer: new Observer(parts.engine),
-      slots: new OperationSlots(parts.concurrency),
-      peers: () => [...this.#queues.values()],
-      drain: () => this.#drain.current,
-      changed: () => this.#changed(),
-      finished: (name) => {
-        this.#queues.delete(name);
-        this.#changed();
+  constructor(private readonly deps: WorkloadsControllerDeps) {
+    this.#workerDeps = {
+      ...deps,
+      observer: new Observer(deps.engine),
+      slots: new OperationSlots(deps.concurrency),
+      getPeers: () => [...this.#workers.values()].map((worker) => worker.snapshot()),
+      onChange: () => this.#scheduleChange(),
+      onFinished: (name) => {
+        this.#workers.delete(name);
+        this.#scheduleChange();
       },
-      shuttingDown: () => void this.close(true),
+      onShutdown: () => void this.close(true),
     };
   }
 
-  /** Until the first call, no container is touched: having no target is not having an empty one. */
-  async apply({ workloads, drain, logins }: TargetMessage): Promise<void> {
+  /** No container is touched until this first succeeds, because having no spec is not the same as an empty spec. */
+  async apply(spec: RawSpec): Promise<void> {
     if (this.#closing.signal.aborted) return;
-    const desired = new Map(workloads.map((wire) => [wire.name, parseDesired(this.parts.device, wire, logins)]));
-    const drainBefore = this.#drain.current;
-    this.#drain.set(drain);
-    for (const name of [...desired.keys(), ...Object.keys(this.parts.journal.value)]) this.#queue(name);
-    // A container that is remembered is not gone until it has been looked for.
-    const unsettled = !this.#surveys || !sameValue(drainBefore, this.#drain.current);
-    for (const queue of this.#queues.values()) queue.want(desired.get(queue.name), unsettled);
-    if (this.#surveys) return;
-    this.#surveys = setInterval(() => this.#survey(), surveyEveryMs);
-    void this.#watch();
-    await this.#surveyFirst(1);
+    this.#hasSpec = true;
+    const { device, journal } = this.deps;
+    const workloads = SpecSections.shape.workloads.parse(spec.workloads);
+    const desired = new Map(workloads.map((wire) => [wire.name, parseDesired(device, wire, spec.logins)]));
+    for (const name of [...desired.keys(), ...Object.keys(journal.value)]) this.#ensureWorker(name);
+    for (const worker of this.#workers.values()) worker.setDesired(desired.get(worker.name));
+    if (this.#relistTimer) return;
+    // A workload that is only in the journal needs a row too, until an inspection shows that its container is gone.
+    this.resync();
+    this.#relistTimer = setInterval(() => this.#relist(), relistIntervalMs);
+    void this.#watchEvents();
+    await this.#listInitially(1);
   }
 
-  rows(): WorkloadReport[] {
-    const rows = [...this.#queues.values()].flatMap(({ name, reported }) => (reported ? [{ name, ...reported }] : []));
-    return rows.sort((a, b) => compareText(a.name, b.name));
+  status(): SectionStatus & StatusSections {
+    const workloads = [...this.#workers.values()].flatMap((worker) => {
+      const status = worker.reportedStatus();
+      return status ? [{ name: worker.name, ...status }] : [];
+    });
+    workloads.sort((a, b) => compareText(a.name, b.name));
+    const conditions: DeviceProblem[] = [];
+    if (workloads.some(({ reasonCode }) => reasonCode === "DiskFull"))
+      conditions.push({ reason: "DiskFull", message: "the disk is full" });
+    if (this.#listingFailure) conditions.push({ reason: "PodmanUnavailable", message: this.#listingFailure });
+    return { workloads, conditions, unlisted: this.#hasSpec && !this.#hasListed ? true : undefined };
   }
 
-  dependenciesHeard(workload: string, hash: string, met: readonly string[]): void {
-    const queue = this.#queues.get(workload);
-    if (queue?.remote.answered(hash, met)) queue.wake("look");
-  }
-
-  containerOf(workload: string): Container | undefined {
-    return this.#queues.get(workload)?.container;
-  }
-
-  /** Containers stay as they are. `shuttingDown` says that the device is about to stop them. */
+  /** Containers keep running. */
   async close(shuttingDown: boolean): Promise<void> {
     this.#closing.abort();
-    this.#drain.stop();
-    clearInterval(this.#surveys);
-    const closing = [...this.#queues.values()].map((queue) => queue.close());
-    if (shuttingDown) for (const { record } of this.#queues.values()) record.noteShutdown();
-    await Promise.all(closing);
+    clearInterval(this.#relistTimer);
+    await Promise.all([...this.#workers.values()].map((worker) => worker.close(shuttingDown)));
   }
 
-  #queue(name: string): WorkloadWorker {
-    let queue = this.#queues.get(name);
-    if (!queue) {
-      queue = new WorkloadWorker(name, this.#world);
-      this.#queues.set(name, queue);
+  /** Marks every workload as pending and reconciles it again, as is needed when a drain begins, changes or ends. */
+  resync(): void {
+    for (const worker of this.#workers.values()) {
+      worker.markPending();
+      worker.wake("inspect");
     }
-    return queue;
   }
 
-  /** Once for all that changes in one turn of the event loop, which may be 200 workloads. */
-  #changed(): void {
-    if (this.#spreading) return;
-    this.#spreading = true;
+  onRemoteDependencies(workload: string, hash: string, met: readonly string[]): void {
+    this.#workers.get(workload)?.onRemoteDependencies(hash, met);
+  }
+
+  findContainer(workload: string): Container | undefined {
+    return this.#workers.get(workload)?.container;
+  }
+
+  #ensureWorker(name: string): WorkloadWorker {
+    const worker = this.#workers.get(name) ?? new WorkloadWorker(name, this.#workerDeps);
+    this.#workers.set(name, worker);
+    return worker;
+  }
+
+  /** Handles all the changes of one event loop turn together, because 200 workloads may change at once. */
+  #scheduleChange(): void {
+    if (this.#isChangeScheduled) return;
+    this.#isChangeScheduled = true;
     setImmediate(() => {
-      this.#spreading = false;
+      this.#isChangeScheduled = false;
       if (this.#closing.signal.aborted) return;
-      const queues = [...this.#queues.values()];
-      for (const queue of queues) if (queue.status?.state === "waiting") queue.wake("plan");
-      const usage = queues.map((queue) => queue.usage());
-      this.parts.engine.collect(usage, usage.length === 0 && this.#drain.current?.retire === true);
-      this.onChange();
+      const workers = [...this.#workers.values()];
+      for (const worker of workers) if (worker.isWaiting) worker.wake("plan");
+      const usage = workers.map((worker) => worker.usage());
+      this.deps.engine.collectGarbage(usage, usage.length === 0 && this.deps.getDrain()?.retire === true);
+      this.deps.onChange();
     });
   }
 
-  /** Resolves after one try, and goes on until one succeeds. */
-  async #surveyFirst(tries: number): Promise<void> {
-    this.listingProblem = await this.#survey();
-    this.onChange();
-    if (this.listingProblem === undefined) return;
-    const pause = delay(backoff(tries, 500, 60_000), undefined, { signal: this.#closing.signal });
-    pause.then(() => this.#surveyFirst(tries + 1)).catch(() => {});
+  /** Resolves after the first attempt, and keeps retrying in the background until one succeeds. */
+  async #listInitially(attempt: number): Promise<void> {
+    this.#listingFailure = await this.#relist();
+    this.#hasListed = this.#listingFailure === undefined;
+    this.deps.onChange();
+    if (this.#hasListed) return;
+    const pause = delay(backoff(attempt, 500, 60_000), undefined, { signal: this.#closing.signal });
+    pause.then(() => this.#listInitially(attempt + 1)).catch(() => {});
   }
 
-  /** The safety net for events that were missed. Says why it failed, if it did. */
-  async #survey(): Promise<string | undefined> {
+  /** Lists all containers, which makes up for missed events. Returns a message if that fails. */
+  async #relist(): Promise<string | undefined> {
     try {
-      const names = await this.#world.observer.survey();
+      const names = await this.#workerDeps.observer.relist();
       if (this.#closing.signal.aborted) return undefined;
-      for (const name of names) if (!this.#queues.has(name)) this.#queue(name).markPending();
-      for (const queue of this.#queues.values()) queue.wake("look");
+      for (const name of names) if (!this.#workers.has(name)) this.#ensureWorker(name).markPending();
+      for (const worker of this.#workers.values()) worker.wake("inspect");
       return undefined;
     } catch (error) {
-      const problem = `could not list containers: ${errorMessage(error)}`;
-      this.parts.log(problem);
-      return problem;
+      const message = `could not list containers: ${errorMessage(error)}`;
+      this.deps.log(message);
+      return message;
     }
   }
 
-  async #watch(): Promise<void> {
+  async #watchEvents(): Promise<void> {
+    const { engine, host, log } = this.deps;
     const { signal } = this.#closing;
     for (let shortWatches = 0; !signal.aborted; ) {
-      const began = this.parts.host.uptimeMs();
+      const began = host.monotonicMs();
       try {
-        for await (const event of this.parts.engine.watch(signal)) {
+        for await (const event of engine.watch(signal)) {
           if (signal.aborted) break;
-          this.#world.observer.note(event);
-          this.#queue(event.workload).hear(event);
+          this.#workerDeps.observer.track(event);
+          this.#ensureWorker(event.workload).onEvent(event);
         }
       } catch (error) {
-        this.parts.log(`could not follow podman's events: ${errorMessage(error)}`);
+        log(`could not read podman's events: ${errorMessage(error)}`);
       }
-      shortWatches = this.parts.host.uptimeMs() - began < 60_000 ? shortWatches + 1 : 0;
+      shortWatches = host.monotonicMs() - began < stableWatchMs ? shortWatches + 1 : 0;
       if (shortWatches > 0) await delay(backoff(shortWatches, 250, 10_000), undefined, { signal }).catch(() => {});
-      if (!signal.aborted) await this.#survey();
+      if (!signal.aborted) await this.#relist();
     }
   }
 }

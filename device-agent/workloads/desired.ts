@@ -11,6 +11,7 @@ import {
   listImages,
   WorkloadSettings,
 } from "../../core/protocol/workload-spec.ts";
+import { errorMessage } from "../../core/util/errors.ts";
 import type { Claims } from "./container.ts";
 
 export type WorkloadSpec = {
@@ -21,68 +22,87 @@ export type WorkloadSpec = {
   deployment: string | undefined;
   claims: Claims;
   images: string[];
-  /** Marks of the logins for its images' registries, by registry. */
+  /** The version of the login for each registry that its images come from. */
   logins: Record<string, string>;
 };
 
-/** A workload of the target. One that `lacks` features is beyond this agent, which then keeps what it runs. */
-export type Desired = WorkloadSpec | { hash: string; lacks: string[] };
+/**
+ * A workload in the spec. If this agent `lacks` a feature that it needs, or fails to parse it, the agent leaves the
+ * workload's existing container running.
+ */
+export type Desired = WorkloadSpec | { hash: string; lacks: string[]; parseError?: string };
 
-const features = new Set(
+const supportedFeatures = new Set(
   [ContainerInputs, KubeInputs, WorkloadSettings, OperatorOverride].flatMap(({ shape }) => Object.keys(shape)),
 )
   .add("secrets")
   .add("remote");
 
-function boundBy(mapping: string): HostPorts[] {
+function parseBoundPorts(mapping: string): HostPorts[] {
   try {
     const ports = parseHostPorts(mapping);
     return ports ? [ports] : [];
   } catch {
-    // It came from podmanArgs or a kube manifest, on which podman has the last word.
+    // The mapping came from podmanArgs or a kube manifest, so it is up to podman to accept or reject it.
     return [];
   }
 }
 
-function claimsOf(fallbackName: string, inputs: Inputs): Claims {
+function findClaims(fallbackName: string, inputs: Inputs): Claims {
   if ("kube" in inputs) {
     const containers = listPodTemplates(inputs.kube).flatMap(containersOf);
     const ports = containers.flatMap(({ ports }) => ports ?? []);
     const mappings = ports.map((port) => `${port?.hostPort}:1/${port?.protocol ?? "tcp"}`);
-    return { name: kubeName(inputs), ports: mappings.flatMap(boundBy) };
+    return { name: kubeName(inputs), ports: mappings.flatMap(parseBoundPorts) };
   }
   const options = parsePodmanArgs(inputs.podmanArgs ?? []);
-  const valuesOf = (option: string): string[] => options.flatMap(({ name, value }) => (name === option && value) || []);
-  const mappings = [...(inputs.ports ?? []), ...valuesOf("publish").flatMap((list) => list.split(","))];
-  return { name: valuesOf("name").at(-1) ?? fallbackName, ports: mappings.flatMap(boundBy) };
+  const getValues = (option: string): string[] =>
+    options.flatMap(({ name, value }) => (name === option && value) || []);
+  const mappings = [...(inputs.ports ?? []), ...getValues("publish").flatMap((list) => list.split(","))];
+  return { name: getValues("name").at(-1) ?? fallbackName, ports: mappings.flatMap(parseBoundPorts) };
 }
 
-/** Stands for the names of its pods, which podman derives from the manifest's. */
+/**
+ * Returns the name that a kube workload claims. It stands for its pod names, which podman derives from the manifest.
+ */
 export function kubeName({ kube }: KubeInputs): string {
   return `kube/${kube.find((document) => listPodTemplates([document]).length > 0)?.metadata.name}`;
 }
 
-export function parseDesired(
+function parseWorkload(
   device: string,
   { name, hash, needs, deployment, ...wire }: WireWorkload,
-  known: Readonly<Record<string, string>> = {},
+  loginVersions: Readonly<Record<string, string>>,
 ): Desired {
-  const lacks = needs.filter((feature) => !features.has(feature));
+  const lacks = needs.filter((feature) => !supportedFeatures.has(feature));
   if (lacks.length > 0) return { hash, lacks };
   const inputs = (needs.includes("kube") ? KubeInputs : ContainerInputs).safeParse(wire.inputs);
   const settings = WorkloadSettings.safeParse(wire.settings);
-  const override = OperatorOverride.safeParse(wire.override ?? {});
+  const override = OperatorOverride.safeParse(wire.order ?? {});
   if (inputs.success && settings.success && override.success) {
     const parsed = { inputs: inputs.data, settings: settings.data, override: override.data };
     const images = listImages(inputs.data);
     const logins = Object.fromEntries(
-      Object.entries(known).filter(([host]) => images.map(parseRegistryHost).includes(host)),
+      Object.entries(loginVersions).filter(([host]) => images.map(parseRegistryHost).includes(host)),
     );
-    return { hash, deployment, ...parsed, images, logins, claims: claimsOf(`drover.${device}.${name}`, inputs.data) };
+    return { hash, deployment, ...parsed, images, logins, claims: findClaims(`drover.${device}.${name}`, inputs.data) };
   }
-  // A known field with a value of a later release.
+  // The agent knows the field, but the value comes from a later release.
   const issues = [inputs, settings, override].flatMap(({ error }) => error?.issues ?? []);
   return { hash, lacks: issues.map(({ path }) => path.join(".")) };
+}
+
+/** Never throws, so that one workload that this agent cannot parse does not affect the others. */
+export function parseDesired(
+  device: string,
+  wire: WireWorkload,
+  loginVersions: Readonly<Record<string, string>> = {},
+): Desired {
+  try {
+    return parseWorkload(device, wire, loginVersions);
+  } catch (error) {
+    return { hash: wire.hash, lacks: ["inputs"], parseError: errorMessage(error) };
+  }
 }
 
 export function asSupported(desired: Desired | undefined): WorkloadSpec | undefined {
@@ -91,7 +111,7 @@ export function asSupported(desired: Desired | undefined): WorkloadSpec | undefi
 
 export type Healthcheck = NonNullable<ContainerInputs["healthcheck"]>;
 
-/** Of a container with this hash. The checks of an outdated one are no longer known. */
+/** Returns the health check for a container with this hash. That of an outdated container is no longer known. */
 export function getHealthcheck(desired: Desired | undefined, hash: string | undefined): Healthcheck | undefined {
   const spec = asSupported(desired);
   return spec && spec.hash === hash && "image" in spec.inputs ? spec.inputs.healthcheck : undefined;
@@ -101,6 +121,6 @@ export function sharePort(a: Claims, b: Claims): boolean {
   return a.ports.some((ours) => b.ports.some((theirs) => portsOverlap(ours, theirs)));
 }
 
-export function clash(a: Claims, b: Claims): boolean {
+export function claimsConflict(a: Claims, b: Claims): boolean {
   return a.name === b.name || sharePort(a, b);
 }

@@ -5,10 +5,10 @@ import type { WorkloadSpec } from "./desired.ts";
 import type { Operation } from "./planner/types.ts";
 
 export type ContainerRef = { id: string; workload: string };
-/** `at` is by the clock of a container's own times, and 0 if podman does not say. */
+/** `at` is a wall-clock time, like the times of a container. It is 0 if podman does not report one. */
 export type ContainerEvent = ContainerRef & { at: number; exitCode?: number };
 
-/** What one workload needs of the images and networks on the device. `imageIds` are those that its container has. */
+/** The images and networks that one workload needs. `imageIds` are the images that its container was created from. */
 export type Usage = {
   workload: string;
   images: readonly string[];
@@ -17,20 +17,23 @@ export type Usage = {
   keepsPrevious: boolean;
 };
 
-/** The container engine, as far as one device's containers go. Each call blocks until it is done, or throws. */
+/** The container engine, limited to this device's containers. Each call resolves when its work is done, or rejects. */
 export type Engine = {
   list(): Promise<ContainerRef[]>;
-  /** Leaves out those that no longer exist. */
+  /** Omits the containers that no longer exist. */
   inspect(ids: readonly string[]): Promise<Container[]>;
-  /** May end at any time. */
+  /** The stream may end at any time. */
   watch(signal: AbortSignal): AsyncIterable<ContainerEvent>;
-  /** Asks no registry for an image that is there, unless `always`. */
+  /** Pulls the images that are missing, or all of them if `always` is set. */
   ensureImages(spec: WorkloadSpec, always: boolean, signal: AbortSignal): Promise<void>;
-  /** Begins at once, as the caller has just checked that it is still wanted. Returns the id of a single container that it made. */
+  /**
+   * Must start the operation without queueing, because the caller has just checked that it is still wanted. Returns the
+   * ID of the new container if it created a single one.
+   */
   perform(workload: string, operation: Operation): Promise<string | undefined>;
-  /** Takes the container's lock file, unless the workload has it. */
+  /** Takes the container's update lock. Returns false if the workload holds it. */
   lock(container: Container): Promise<boolean>;
-  /** Gives why the check failed, or nothing if it passed. */
+  /** Runs a health check. Returns why it failed, or undefined if it passed. */
   check(
     container: Container,
     command: readonly string[],
@@ -38,8 +41,11 @@ export type Engine = {
     signal: AbortSignal,
   ): Promise<string | undefined>;
   logs(container: Container, request: LogRequest, signal: AbortSignal): Readable;
-  /** Removes what the agent keeps on disk for a workload, but for these input hashes. */
-  tidy(workload: string, hashes: readonly string[]): Promise<void>;
-  /** In the background, removes the images and networks that the agent brought and nothing needs. */
-  collect(usage: readonly Usage[], everything: boolean): void;
+  /** Removes the files that the agent keeps for a workload, except those for these input hashes. */
+  pruneWorkspaces(workload: string, hashes: readonly string[]): Promise<void>;
+  /**
+   * Removes, in the background, the unused images and networks that the agent pulled or created. With `everything`, it
+   * also removes the images that were kept for a rollback.
+   */
+  collectGarbage(usage: readonly Usage[], everything: boolean): void;
 };

@@ -1,7 +1,7 @@
 import type { WorkloadSpec } from "./desired.ts";
 import type { Engine } from "./engine.ts";
 
-/** One workload's pull. It runs beside the workload's steps, as it touches no container. */
+/** Pulls the images of one workload. A pull touches no container, so it can run at the same time as a step. */
 export class ImagePull {
   ready = false;
   #running: AbortController | undefined;
@@ -11,8 +11,8 @@ export class ImagePull {
     private readonly onEnd: (failure?: { error: unknown }) => void,
   ) {}
 
-  /** Does nothing if it is under way. */
-  begin(spec: WorkloadSpec, always: boolean): void {
+  /** Does nothing if a pull is already in progress. */
+  start(spec: WorkloadSpec, always: boolean): void {
     if (this.#running) return;
     const pull = new AbortController();
     this.#running = pull;
@@ -33,7 +33,7 @@ export class ImagePull {
     this.#running = undefined;
   }
 
-  forget(): void {
+  reset(): void {
     this.cancel();
     this.ready = false;
   }

@@ -1,12 +1,13 @@
 /**
- * Limits how many podman operations run at once. Each podman process takes some 40 MB, so 200 would exhaust a gateway.
+ * Limits how many podman operations run at once. Each podman process takes about 40 MB, so 200 of them would exhaust a
+ * gateway's memory.
  *
- * A workload waits here for a slot, and not with its operation. It plans again once it has the slot, because its
- * target may have changed meanwhile.
+ * A worker queues for a slot, not for a particular operation. It plans again once it has the slot, because the spec may
+ * have changed meanwhile.
  */
 import type { Operation } from "./planner/types.ts";
 
-/** Stops mostly wait for the container, so they have a limit of their own. */
+/** Stops spend most of their time waiting for the container, so they have a separate limit. */
 export type SlotKind = "start" | "stop";
 
 export type Slot = { kind: SlotKind; isGranted: boolean; release(): void };
@@ -27,7 +28,7 @@ export function slotKindFor(operation: Operation): SlotKind | undefined {
 }
 
 export class OperationSlots {
-  /** In order of request, so the first of each kind are the granted ones. */
+  /** The map is in request order, so the first slots of each kind are the granted ones. */
   readonly #requests = new Map<Slot, () => void>();
 
   constructor(private readonly limits: Record<SlotKind, number>) {}

@@ -1,3 +1,4 @@
+import type { Host } from "../host/host.ts";
 import type { Log } from "../host/log.ts";
 import type { Journal } from "../state/journal.ts";
 import type { Engine } from "./engine.ts";
@@ -5,10 +6,7 @@ import type { Observer } from "./observer.ts";
 import type { OperationSlots } from "./operation-slots.ts";
 import type { DrainState, WorkloadSnapshot } from "./planner/types.ts";
 
-/** The machine that the agent runs on. */
-export type Host = { boot: string; now(): number; uptimeMs(): number; isShuttingDown(): Promise<boolean> };
-
-/** What a workload's queue works with. */
+/** What the workloads controller provides to each of its workers. */
 export type WorkerDeps = {
   engine: Engine;
   observer: Observer;
@@ -16,13 +14,14 @@ export type WorkerDeps = {
   journal: Journal;
   host: Host;
   log: Log;
-  /** Asks the control plane after a workload's dependencies on other devices. */
-  ask(workload: string, hash: string): void;
-  peers(): WorkloadSnapshot[];
-  drain(): DrainState | undefined;
-  /** What others see of the workload has changed. */
-  changed(workload: string): void;
-  /** Nothing is left of the workload. */
-  finished(workload: string): void;
-  shuttingDown(): void;
+  /** Asks the control plane which of a workload's dependencies on other devices are met. */
+  requestDependencies(workload: string, hash: string): void;
+  getPeers(): WorkloadSnapshot[];
+  getDrain(): DrainState | undefined;
+  /** Called when a worker's snapshot, reported status or image usage has changed. */
+  onChange(): void;
+  /** Called when a workload has left the spec and has no containers left. */
+  onFinished(workload: string): void;
+  /** Called when a worker finds that the device is shutting down. */
+  onShutdown(): void;
 };

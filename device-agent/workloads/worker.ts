@@ -1,313 +1,305 @@
+/**
+ * The reconcile loop of one workload. Each cycle inspects the workload's containers, asks the planner for the next
+ * step, and runs that step to completion. Only one step runs at a time, so operations on a workload never overtake each
+ * other. Image pulls and health checks run beside the loop, and wake it when they have a result.
+ */
+
+import type { ReasonCode } from "../../core/protocol/reasons.ts";
 import type { WorkloadSettings } from "../../core/protocol/workload-spec.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import { errorMessage } from "../../core/util/errors.ts";
 import { sortedUnique } from "../../core/util/records.ts";
+import { capTimerDelay } from "../host/timers.ts";
 import { CheckpointStore } from "./checkpoint/checkpoint-store.ts";
-import { type Container, isAlive, runId } from "./container.ts";
-import { asSupported, type Desired, getHealthcheck } from "./desired.ts";
+import type { Container } from "./container.ts";
+import type { Desired } from "./desired.ts";
+import { asSupported, getHealthcheck } from "./desired.ts";
 import type { ContainerEvent, Usage } from "./engine.ts";
-import { initialHealth } from "./health/health.ts";
 import { HealthMonitor } from "./health/monitor.ts";
 import { ImagePull } from "./image-pull.ts";
-import { type Slot, type SlotKind, slotKindFor } from "./operation-slots.ts";
 import { plan } from "./planner/plan.ts";
-import { retryIn, retrying } from "./planner/retry.ts";
-import type { Plan, PlanInput, RetryState, Step, WorkerStatus, WorkloadSnapshot } from "./planner/types.ts";
+import { countFailure, retryIn, retryingStatus } from "./planner/retry.ts";
+import { staysStopped, summarizeContainer } from "./planner/snapshot.ts";
+import {
+  createsContainer,
+  type Plan,
+  type PlanInput,
+  type RetryState,
+  type WorkerStatus,
+  type WorkloadSnapshot,
+} from "./planner/types.ts";
 import { RemoteDependencies } from "./remote-dependencies.ts";
+import { StepExecutor } from "./step-executor.ts";
 import type { WorkerDeps } from "./worker-deps.ts";
 
-/** One workload's loop of look, plan and step. It takes one step at a time, so none can overtake another. */
-export class WorkloadWorker implements WorkloadSnapshot {
-  desired: Desired | undefined;
-  status: WorkerStatus | undefined;
-  reserved: WorkloadSnapshot["holds"];
-  alive: boolean;
-  locked = false;
-  awaitsImage = false;
-  readonly record: CheckpointStore;
+const maxCycleRetryMs = 30_000;
 
-  readonly remote: RemoteDependencies;
-
+export class WorkloadWorker {
+  readonly #store: CheckpointStore;
+  readonly #executor: StepExecutor;
+  readonly #remote: RemoteDependencies;
   readonly #image: ImagePull;
-  #health: HealthMonitor | undefined;
-  #setbacks: PlanInput["setbacks"] = {};
-  #blind: RetryState | undefined;
-  #slot: Slot | undefined;
+  readonly #health: HealthMonitor;
+
+  #desired: Desired | undefined;
+  #status: WorkerStatus | undefined;
+  /** The part of the snapshot that is refreshed at each plan. */
+  #planned: Pick<WorkloadSnapshot, "reserved" | "alive" | "locked" | "awaitsImage">;
+  #retries: PlanInput["retries"] = {};
+  /** Set while inspecting or planning fails. */
+  #cycleFailure: RetryState | undefined;
   #timer: NodeJS.Timeout | undefined;
   #loop: Promise<void> | undefined;
-  #needs: "nothing" | "plan" | "look" = "nothing";
-  #announced: unknown;
-  #tidied: unknown;
+  #needs: "nothing" | "plan" | "inspect" = "nothing";
+  #lastPublished: unknown;
+  #lastPrunedFor: string[] | undefined;
   #closed = false;
 
   constructor(
     readonly name: string,
-    private readonly world: WorkerDeps,
+    private readonly deps: WorkerDeps,
   ) {
-    this.record = new CheckpointStore(name, world);
-    this.remote = new RemoteDependencies((hash) => world.ask(name, hash));
-    this.alive = this.record.checkpoint?.phase === "running";
-    this.#image = new ImagePull(world.engine, (failure) => {
-      this.#setbacks.pull = failure && this.#setbackAfter(this.#setbacks.pull, failure.error);
-      this.wake("look");
+    this.#store = new CheckpointStore(name, deps);
+    this.#executor = new StepExecutor(name, deps, this.#store, () => this.wake("plan"));
+    this.#remote = new RemoteDependencies((hash) => deps.requestDependencies(name, hash));
+    this.#image = new ImagePull(deps.engine, (failure) => {
+      this.#retries.pull = failure && this.#recordFailure(this.#retries.pull, failure.error, "ImagePullFailed");
+      this.wake("inspect");
     });
-  }
-
-  get settings(): WorkloadSettings {
-    const { container, desired } = this;
-    const hasStarted = container !== undefined && container.hash === desired?.hash && container.startedAt > 0;
-    return this.remote.gating(this.record.settings, desired?.hash ?? "", hasStarted);
+    this.#health = new HealthMonitor(deps, ({ startedAt }, { status }) => {
+      if (status === "healthy") this.#store.dispatch({ type: "HealthPassed", startedAt });
+      this.wake("inspect");
+    });
+    const alive = this.#store.checkpoint?.phase === "running";
+    this.#planned = { reserved: undefined, alive, locked: false, awaitsImage: false };
   }
 
   get container(): Container | undefined {
-    return this.record.containers[0];
+    return this.#store.containers[0];
   }
 
-  /** A wait takes silence for a run that lasts, and podman answers no look until it has restarted a container. */
-  get reported(): WorkerStatus | undefined {
-    const { status, record } = this;
-    if (status?.state !== "running" || !record.hasCrashed) return status;
+  get isWaiting(): boolean {
+    return this.#status?.state === "waiting";
+  }
+
+  snapshot(): WorkloadSnapshot {
+    const desired = this.#desired;
+    return {
+      name: this.name,
+      desired,
+      settings: this.#effectiveSettings(),
+      status: this.#status,
+      staysStopped: staysStopped(desired, this.#store.checkpoint),
+      ...this.#planned,
+    };
+  }
+
+  /**
+   * Podman blocks an inspection while it restarts a container, and a wait counts that silence as uptime. A crash is
+   * therefore reported as soon as its event arrives, before the planner has seen it.
+   */
+  reportedStatus(): WorkerStatus | undefined {
+    const status = this.#status;
+    if (status?.state !== "running" || !this.#store.hasCrashed) return status;
     return { ...status, state: "stopping", run: undefined, health: undefined };
   }
 
-  /** `unsettled` says that the device's drain has changed. */
-  want(desired: Desired | undefined, unsettled: boolean): void {
-    const [before, after] = [asSupported(this.desired), asSupported(desired)];
-    if (sameValue(desired, this.desired) && !unsettled) return;
-    const hasNewInputs = desired?.hash !== this.desired?.hash;
-    if (hasNewInputs || before?.override.action?.id !== after?.override.action?.id) {
-      this.#setbacks = {};
-      this.#image.forget();
-      this.awaitsImage = after !== undefined && after.hash !== this.reserved?.hash;
-    }
-    const hasNewLogin = this.#setbacks.pull !== undefined && !sameValue(before?.logins, after?.logins);
-    if (hasNewLogin) delete this.#setbacks.pull;
-    const isReordered =
-      before?.override.stopped !== after?.override.stopped ||
-      !sameValue(before?.override.action, after?.override.action);
-    this.desired = desired;
-    // Before the first look at podman, any container may be there.
-    if (after) this.record.adopt(after, this.reserved?.hash ?? "");
-    // The target is about to be acknowledged, and the old status must not pass for an answer to it.
-    if (hasNewInputs || hasNewLogin || isReordered || unsettled) this.markPending();
-    this.wake("look");
-  }
-
-  markPending(): void {
-    this.status = {
-      hash: this.desired?.hash ?? this.status?.hash ?? "",
-      state: "pending",
-      digest: this.status?.digest,
-    };
-    this.#announced = undefined;
-  }
-
   usage(): Usage {
-    const spec = asSupported(this.desired);
+    const spec = asSupported(this.#desired);
     return {
       workload: this.name,
       images: spec?.images ?? [],
       imageIds: this.container?.startedAt ? this.container.imageIds : [],
       networks: Object.keys(spec?.inputs.networks ?? {}),
-      keepsPrevious: this.settings.update !== "delete-first",
+      keepsPrevious: this.#store.settings.update !== "delete-first",
     };
   }
 
-  /** `look` if its containers may have changed, and `plan` if only something around them has. */
-  wake(need: "plan" | "look"): void {
-    if (this.#needs !== "look") this.#needs = need;
-    // Not at once, so that every queue has its part of a new target before any of them plans.
+  setDesired(desired: Desired | undefined): void {
+    if (sameValue(desired, this.#desired)) return;
+    const [before, after] = [asSupported(this.#desired), asSupported(desired)];
+    const { reserved } = this.#planned;
+    const hasNewInputs = desired?.hash !== this.#desired?.hash;
+    if (hasNewInputs || before?.override.action?.id !== after?.override.action?.id) {
+      this.#retries = {};
+      this.#image.reset();
+      this.#planned = { ...this.#planned, awaitsImage: after !== undefined && after.hash !== reserved?.hash };
+    }
+    const hasNewLogin = this.#retries.pull !== undefined && !sameValue(before?.logins, after?.logins);
+    if (hasNewLogin) delete this.#retries.pull;
+    const hasNewOverride =
+      before?.override.stopped !== after?.override.stopped ||
+      !sameValue(before?.override.action, after?.override.action);
+    this.#desired = desired;
+    // Until the first inspection an outdated container may exist, so an unknown hash counts as a different one.
+    if (after) this.#store.updateSettings(after, reserved?.hash ?? "");
+    if (hasNewInputs || hasNewLogin || hasNewOverride) this.markPending();
+    this.wake("inspect");
+  }
+
+  /** Discards the status, so that the control plane does not take it for the result of a newly acknowledged spec. */
+  markPending(): void {
+    const hash = this.#desired?.hash ?? this.#status?.hash ?? "";
+    this.#status = { hash, state: "pending", digest: this.#status?.digest };
+    this.#lastPublished = undefined;
+  }
+
+  /** Pass `inspect` if the workload's containers may have changed, and `plan` if only something else has. */
+  wake(need: "plan" | "inspect"): void {
+    if (this.#needs !== "inspect") this.#needs = need;
+    // The loop starts in a microtask, so that every worker has its part of a new spec before any of them plans.
     this.#loop ??= Promise.resolve().then(() => this.#run());
   }
 
-  hear({ exitCode, ...event }: ContainerEvent): void {
-    if (exitCode !== undefined) this.record.noteExit({ ...event, exitCode });
-    if (this.record.hasCrashed) this.#announce();
-    this.wake("look");
+  onEvent({ exitCode, ...event }: ContainerEvent): void {
+    if (exitCode !== undefined) this.#store.recordExit({ ...event, exitCode });
+    if (this.#store.hasCrashed) this.#publish();
+    this.wake("inspect");
   }
 
-  /** Resolves when the step under way, if any, is done. */
-  async close(): Promise<void> {
+  onRemoteDependencies(hash: string, met: readonly string[]): void {
+    if (this.#remote.onReply(hash, met)) this.wake("inspect");
+  }
+
+  /** Resolves when the step that is in progress, if any, has finished. */
+  async close(shuttingDown: boolean): Promise<void> {
     this.#closed = true;
     this.#image.cancel();
-    this.#health?.end();
-    this.remote.stop();
+    this.#health.stop();
+    this.#remote.stop();
     clearTimeout(this.#timer);
+    if (shuttingDown) this.#store.recordShutdown();
     await this.#loop;
   }
 
   async #run(): Promise<void> {
     while (this.#needs !== "nothing" && !this.#closed) {
-      const mustLook = this.#needs === "look" || this.#blind !== undefined;
+      const mustInspect = this.#needs === "inspect" || this.#cycleFailure !== undefined;
       this.#needs = "nothing";
       clearTimeout(this.#timer);
-      if (mustLook) await this.#look();
-      if (this.#closed) break;
-      if (this.#blind) this.#stayPut(this.#blind);
-      else await this.#advance();
+      let failureCode: ReasonCode = "PodmanUnavailable";
+      try {
+        if (mustInspect) await this.#inspect();
+        if (this.#closed) break;
+        failureCode = "OperationFailed";
+        await this.#advance();
+        this.#cycleFailure = undefined;
+      } catch (error) {
+        if (!this.#closed) this.#retryCycleLater(error, failureCode);
+      }
     }
     this.#loop = undefined;
-    if (!this.status && !this.#closed) this.world.finished(this.name);
+    if (!this.#status && !this.#closed) this.deps.onFinished(this.name);
   }
 
-  async #look(): Promise<void> {
-    try {
-      await this.record.look(() => this.desired);
-      this.#blind = undefined;
-    } catch (error) {
-      this.#blind = this.#setbackAfter(this.#blind, error);
-      return;
-    }
-    // Only now, so that a container's files go after podman has removed it.
-    const hashes = sortedUnique([...this.record.containers, this.desired ?? []].flat().map(({ hash }) => hash));
-    if (sameValue(hashes, this.#tidied) || this.#closed) return;
-    this.#tidied = hashes;
-    await this.world.engine
-      .tidy(this.name, hashes)
-      .catch((error) => this.world.log(`${this.name}: ${errorMessage(error)}`));
+  async #inspect(): Promise<void> {
+    await this.#store.inspect(() => this.#desired);
+    // Pruning follows the inspection, so that a container's files are deleted only after podman has removed it.
+    const hashes = sortedUnique([...this.#store.containers, this.#desired ?? []].flat().map(({ hash }) => hash));
+    if (sameValue(hashes, this.#lastPrunedFor) || this.#closed) return;
+    this.#lastPrunedFor = hashes;
+    await this.deps.engine
+      .pruneWorkspaces(this.name, hashes)
+      .catch((error) => this.deps.log(`${this.name}: ${errorMessage(error)}`));
   }
 
-  /** Not knowing what is there is no reason to create or remove anything. */
-  #stayPut(blind: RetryState): void {
-    this.#claimSlot(undefined);
-    const hash = this.desired?.hash ?? this.status?.hash ?? "";
-    this.status = retrying({ hash, state: "retrying", drain: this.world.drain() && "waiting" }, blind);
-    this.#announce();
-    this.#wakeIn(Math.min(retryIn(blind, this.world.host.now()), 30_000));
-  }
-
-  #plan(): Plan | undefined {
-    const { record, desired, name } = this;
-    const [container, ...strays] = record.containers;
-    const [spec, drain] = [asSupported(desired), this.world.drain()];
-    if (spec) record.adopt(spec, container?.hash);
-    const { settings } = this;
-    const mustPull = spec !== undefined && record.obey(spec, !drain, this.#image.ready);
-    this.#watchHealth(container);
-    this.reserved = container && { name: container.name, ports: container.ports, hash: container.hash };
-    this.alive = isAlive(container);
-    this.locked = container?.locked ?? false;
-    this.awaitsImage &&= !this.#image.ready;
-
-    const known = {
-      name,
-      desired,
-      settings,
-      container,
-      strays,
-      checkpoint: record.checkpoint,
-      health: this.#health?.health,
-    };
-    const next = plan({
-      ...known,
-      imageReady: this.#image.ready,
-      mustPull,
-      retries: this.#setbacks,
-      peers: this.world.peers(),
-      drain,
-      now: this.world.host.now(),
-    });
-    this.awaitsImage = next?.image !== undefined;
-    this.status = next?.status;
-    this.remote.waitFor(settings, this.status?.state === "waiting" ? spec?.hash : undefined);
-    const operation = next?.step?.operation;
-    if (operation?.type === "run" || operation?.type === "create") {
-      this.reserved = { ...operation.spec.claims, hash: operation.spec.hash };
-    }
-    this.#announce();
-    if (next?.image === "pull" && spec) this.#image.begin(spec, mustPull);
-    else this.#image.cancel();
-    return next;
-  }
-
-  /** Gives up any other slot. Returns false while it has to wait, and wakes the loop when its turn comes. */
-  #claimSlot(kind: SlotKind | undefined): boolean {
-    if (this.#slot?.kind !== kind) {
-      this.#slot?.release();
-      this.#slot = kind && this.world.slots.request(kind, () => this.wake("plan"));
-    }
-    return this.#slot?.isGranted ?? true;
+  /** While the agent cannot tell which containers exist or what to do with them, it creates and removes nothing. */
+  #retryCycleLater(error: unknown, code: ReasonCode): void {
+    const failure = this.#recordFailure(this.#cycleFailure, error, code);
+    this.#cycleFailure = failure;
+    this.#executor.releaseSlot();
+    const hash = this.#desired?.hash ?? this.#status?.hash ?? "";
+    this.#status = retryingStatus({ hash, state: "retrying", drain: this.deps.getDrain() && "waiting" }, failure);
+    this.#publish();
+    this.#wakeIn(Math.min(retryIn(failure, this.deps.host.monotonicMs()), maxCycleRetryMs));
   }
 
   async #advance(): Promise<void> {
-    const next = this.#plan();
-    const mayStep = this.#claimSlot(next?.step && slotKindFor(next.step.operation));
-    if (!next) return this.record.erase();
+    const input = this.#preparePlanInput();
+    const next = plan(input);
+    this.#adoptPlan(next, input);
+    const hasSlot = this.#executor.claimSlot(next?.step);
+    if (!next) return this.#store.deleteEntry();
     const { step, wakeIn, status } = next;
     if (wakeIn !== undefined) this.#wakeIn(wakeIn);
-    if (status.state === "running") this.#setbacks = {};
-    if (!step || !mayStep) return void this.record.store();
+    if (status.state === "running") this.#retries = {};
+    if (!step || !hasSlot) return void this.#store.save();
 
-    this.#needs = "look";
-    // A newer target starts a new record of failures, so that one of this step does not count against it.
-    const retries = this.#setbacks;
+    this.#needs = "inspect";
+    // A new spec replaces this object, so a failure of this step does not count against the new spec.
+    const retries = this.#retries;
     try {
-      if (step.lock && !(await this.world.engine.lock(step.lock))) return;
-      await this.#perform(step);
-      delete retries[step.retryKey];
+      if (await this.#executor.execute(step, () => this.#desired !== undefined)) delete retries[step.retryKey];
     } catch (error) {
-      retries[step.retryKey] = this.#setbackAfter(retries[step.retryKey], error);
-      if (step.operation.type !== "run" && step.operation.type !== "create") return;
-      // It may have left a container, or found the image pruned.
-      this.world.observer.doubt();
-      this.#image.forget();
-    } finally {
-      this.#claimSlot(undefined);
+      retries[step.retryKey] = this.#recordFailure(retries[step.retryKey], error, "OperationFailed");
+      // The create may have failed because someone pruned the image.
+      if (createsContainer(step.operation)) this.#image.reset();
     }
   }
 
-  async #perform({ operation, intent }: Step): Promise<void> {
-    const { engine, observer, log } = this.world;
-    const creates = operation.type === "run" || operation.type === "create";
-    if (creates) this.record.noteCreate();
-    // A workload that has left the target is removed even if nothing can be written, as that may free the disk.
-    await this.record.storeBefore(operation, intent, this.desired !== undefined);
-    log(`${this.name}: ${operation.type}`);
-    const id = await engine.perform(this.name, operation);
-    this.record.justPaused = operation.type === "initOnly";
-    if (id) observer.note({ id, workload: this.name });
-    else if (creates) observer.doubt();
+  /** Brings the settings, the checkpoint and the health checks up to date with the spec and the last inspection. */
+  #preparePlanInput(): PlanInput {
+    const { host, getDrain, getPeers } = this.deps;
+    const [store, desired, imageReady] = [this.#store, this.#desired, this.#image.ready];
+    const [container, ...strays] = store.containers;
+    const [spec, drain] = [asSupported(desired), getDrain()];
+    if (spec) store.updateSettings(spec, container?.hash);
+    const mustPull = spec !== undefined && store.applyPendingAction(spec, !drain, imageReady);
+    this.#health.sync(container, store.checkpoint, getHealthcheck(desired, container?.hash));
+    this.#planned = { ...summarizeContainer(container), awaitsImage: this.#planned.awaitsImage && !imageReady };
+    return {
+      name: this.name,
+      desired,
+      settings: this.#effectiveSettings(),
+      container,
+      strays,
+      checkpoint: store.checkpoint,
+      health: this.#health.health,
+      imageReady,
+      mustPull,
+      retries: this.#retries,
+      peers: getPeers(),
+      drain,
+      ages: store.measureAges(),
+      now: host.now(),
+      monotonicNow: host.monotonicMs(),
+    };
   }
 
-  #watchHealth(container: Container | undefined): void {
-    const { checkpoint } = this.record;
-    const check = getHealthcheck(this.desired, container?.hash);
-    const isUp = container?.state === "running" && checkpoint?.phase === "running";
-    if (!isUp || !check || this.#health?.run !== runId(container)) {
-      this.#health?.end();
-      this.#health = undefined;
-    }
-    if (!isUp || !check) return;
-    const health = initialHealth(checkpoint.healthyRun === container.startedAt);
-    this.#health ??= new HealthMonitor(this.world.engine, container, check, health, ({ status }) => {
-      if (status === "healthy") this.record.noteHealthy(container);
-      this.wake("look");
-    });
+  /** Applies everything in a plan except its step. */
+  #adoptPlan(next: Plan | undefined, { desired, settings, mustPull }: PlanInput): void {
+    const spec = asSupported(desired);
+    const operation = next?.step?.operation;
+    this.#status = next?.status;
+    const creating = operation && createsContainer(operation) ? operation.spec : undefined;
+    const reserved = creating ? { ...creating.claims, hash: creating.hash } : this.#planned.reserved;
+    this.#planned = { ...this.#planned, reserved, awaitsImage: next?.image !== undefined };
+    this.#remote.pollWhileWaiting(settings, this.isWaiting ? spec?.hash : undefined);
+    this.#publish();
+    if (next?.image === "pull" && spec) this.#image.start(spec, mustPull);
+    else this.#image.cancel();
   }
 
-  #setbackAfter(last: RetryState | undefined, error: unknown): RetryState {
-    const reason = errorMessage(error);
-    this.world.log(`${this.name}: ${reason}`);
-    return { failures: (last?.failures ?? 0) + 1, reason, at: this.world.host.now() };
+  #effectiveSettings(): WorkloadSettings {
+    const [container, hash] = [this.container, this.#desired?.hash];
+    const hasStarted = container !== undefined && container.hash === hash && container.startedAt > 0;
+    return this.#remote.omitSatisfied(this.#store.settings, hash ?? "", hasStarted);
+  }
+
+  #recordFailure(last: RetryState | undefined, error: unknown, code: ReasonCode): RetryState {
+    this.deps.log(`${this.name}: ${errorMessage(error)}`);
+    return countFailure(last, error, code, this.deps.host.monotonicMs());
   }
 
   #wakeIn(ms: number): void {
-    this.#timer = setTimeout(() => this.wake("look"), Math.min(ms, 2 ** 31 - 1));
+    // Node truncates a fractional delay, which would wake the loop just too early.
+    this.#timer = setTimeout(() => this.wake("inspect"), capTimerDelay(Math.ceil(ms)));
   }
 
-  #announce(): void {
-    const seen = [
-      this.status,
-      this.reported,
-      this.reserved,
-      this.alive,
-      this.locked,
-      this.awaitsImage,
-      this.usage(),
-      this.settings,
-    ];
-    if (sameValue(seen, this.#announced)) return;
-    this.#announced = seen;
-    this.world.changed(this.name);
+  #publish(): void {
+    const visible = [this.#status, this.reportedStatus(), this.#planned, this.usage(), this.#effectiveSettings()];
+    if (sameValue(visible, this.#lastPublished)) return;
+    this.#lastPublished = visible;
+    this.deps.onChange();
   }
 }

@@ -7,16 +7,21 @@ import type { ContainerEvent, Engine } from "../../device-agent/workloads/engine
 import { type FakeContainer, type FakePodman, type PodmanEvent, restartsByPolicy } from "./fake-podman.ts";
 import { isMissing, programOf } from "./programs.ts";
 
-export function eventOf(event: PodmanEvent, { id, workload, exitCode }: FakeContainer, at: number): ContainerEvent {
+export function toContainerEvent(
+  event: PodmanEvent,
+  { id, workload, exitCode }: FakeContainer,
+  at: number,
+): ContainerEvent {
   return { id, workload, at, exitCode: event === "died" ? exitCode : undefined };
 }
 
-/** The agent's podman driver, on the fake podman. `secretOf` gives a version's value, if the device has it. */
-export function fakeEngine(podman: FakePodman, secretOf: (version: string) => string | undefined): Engine {
+/** Implements the agent's engine on the fake podman. `getSecret` returns a version's value, if the device has it. */
+export function fakeEngine(podman: FakePodman, getSecret: (version: string) => string | undefined): Engine {
   const { machine } = podman;
 
-  function inspected({ inputs: _, secrets: _s, runs: _r, ...container }: FakeContainer): Container {
-    // Where podman may not say who stopped a container, the driver goes by its being down against its policy.
+  function toInspected({ inputs: _, secrets: _s, runs: _r, ...container }: FakeContainer): Container {
+    // If podman may not record who stopped a container, the real driver infers a user's stop from a container that is
+    // down although its policy would restart it.
     const seemsStopped = container.state === "exited" && container.finishedAt !== 0 && restartsByPolicy(container);
     container.stopRecorded = podman.version > 5 && container.stoppedByUser;
     if (podman.version === 4.3) container.stoppedByUser = seemsStopped;
@@ -28,7 +33,7 @@ export function fakeEngine(podman: FakePodman, secretOf: (version: string) => st
     if ("kube" in inputs) throw new Error("the fake podman has no pods");
     const secrets: Record<string, string> = {};
     for (const { secret, version } of listSecretUses(inputs)) {
-      const value = secretOf(version);
+      const value = getSecret(version);
       if (value === undefined) throw new Error(`the secret ${secret} has been deleted`);
       secrets[version] = value;
     }
@@ -41,11 +46,11 @@ export function fakeEngine(podman: FakePodman, secretOf: (version: string) => st
   }
 
   async function initOnly(id: string): Promise<void> {
-    for (let turn = 1; ; turn++) {
+    for (let attempt = 1; ; attempt++) {
       try {
         return podman.init(id);
       } catch (error) {
-        if (turn === 5) throw error;
+        if (attempt === 5) throw error;
         await podman.stop(id, 0);
       }
     }
@@ -53,16 +58,16 @@ export function fakeEngine(podman: FakePodman, secretOf: (version: string) => st
 
   return {
     list: async () => [...podman.containers.values()].map(({ id, workload }) => ({ id, workload })),
-    inspect: async (ids) => ids.flatMap((id) => podman.containers.get(id) ?? []).map(inspected),
+    inspect: async (ids) => ids.flatMap((id) => podman.containers.get(id) ?? []).map(toInspected),
     lock: async () => true,
     logs: ({ workload }) => Readable.from([Buffer.from(`output of ${workload}\n`)], { objectMode: false }),
-    tidy: async () => {},
-    collect() {},
+    pruneWorkspaces: async () => {},
+    collectGarbage() {},
 
     async *watch(signal) {
       const events = new EventEmitter();
       const listener = (event: PodmanEvent, container: FakeContainer): unknown =>
-        events.emit("event", eventOf(event, container, machine.now()));
+        events.emit("event", toContainerEvent(event, container, machine.now()));
       podman.listeners.add(listener);
       signal.addEventListener("abort", () => podman.listeners.delete(listener));
       for await (const [event] of on(events, "event", { signal })) yield event;

@@ -2,15 +2,15 @@ import type { ContainerInputs } from "../../core/protocol/workload-spec.ts";
 import type { Container, RestartPolicy } from "../../device-agent/workloads/container.ts";
 import { programOf } from "./programs.ts";
 
-/** `secrets` holds the values that it was given, by version, and `runs` counts its starts. */
+/** `secrets` holds the values that the container received, by version. `runs` counts its starts. */
 export type FakeContainer = Container & { inputs: ContainerInputs; secrets: Record<string, string>; runs: number };
 export type PodmanEvent = "create" | "rename" | "init" | "start" | "restart" | "died" | "cleanup" | "remove";
 
-/** 4.3 does not record who stopped a container, and 5.5 forgets it at a reboot. */
+/** Podman 4.3 does not record who stopped a container, and 5.5 forgets it at a reboot. */
 export const fakeVersions = [4.3, 5.5, 5.8] as const;
 
-/** What podman runs on. `pause` takes some time between its two bounds. */
-export type Machine = { now(): number; pause(leastMs: number, mostMs: number): Promise<void> };
+/** The machine that podman runs on. `pause` waits for a time between its two bounds. */
+export type Machine = { now(): number; pause(minMs: number, maxMs: number): Promise<void> };
 
 export const isUp = ({ state }: Container): boolean => state === "running" || state === "stopping" || state === "dying";
 
@@ -19,12 +19,12 @@ export function restartsByPolicy({ policy, exitCode, restartCount }: Container):
   return policy.name !== "no";
 }
 
-function policyOf(restart = "unless-stopped"): RestartPolicy {
+function parseRestartPolicy(restart = "unless-stopped"): RestartPolicy {
   const [name, limit] = restart.split(":");
   return (name === "on-failure" ? { name, limit: Number(limit) || undefined } : { name }) as RestartPolicy;
 }
 
-/** Podman's containers and what its commands do to them, whoever gives those. */
+/** Models podman's containers and the effect of each command, whether the agent or a user runs it. */
 export class FakePodman {
   readonly containers = new Map<string, FakeContainer>();
   readonly images = new Set<string>();
@@ -47,7 +47,14 @@ export class FakePodman {
     const id = `c${++this.#made}`;
     const container: FakeContainer = {
       ...own,
-      ...{ id, members: [id], pods: [], imageIds: [image], digest: `sha256:${image}`, policy: policyOf(restart) },
+      ...{
+        id,
+        members: [id],
+        pods: [],
+        imageIds: [image],
+        digest: `sha256:${image}`,
+        policy: parseRestartPolicy(restart),
+      },
       ...{ state: "created", createdAt: this.machine.now(), startedAt: 0, finishedAt: 0, runs: 0, restartCount: 0 },
       ...{ exitCode: 0, outOfMemory: false, stoppedByUser: false, locked: false },
       ...{ stopRecorded: false, ranThisBoot: false },
@@ -115,7 +122,7 @@ export class FakePodman {
     this.#emit("remove", container);
   }
 
-  /** Its process ends. Podman's clean-up, which applies the restart policy, follows a moment later. */
+  /** Ends the container's process. Podman's cleanup, which applies the restart policy, follows a moment later. */
   exit(id: string, exitCode: number): void {
     const container = this.containers.get(id);
     if (container?.state !== "running" && container?.state !== "stopping") return;
@@ -134,7 +141,7 @@ export class FakePodman {
     }
   }
 
-  /** What podman finds after a reboot. */
+  /** Puts the containers into the state in which podman finds them after a reboot. */
   losePower(): void {
     for (const container of this.containers.values()) {
       if (container.state !== "exited") container.state = this.version > 5 && isUp(container) ? "exited" : "created";

@@ -1,6 +1,8 @@
-import type { TargetMessage } from "../../core/protocol/messages.ts";
+import type { DeviceSpec } from "../../core/protocol/spec.ts";
+import { SpecSections } from "../../core/protocol/spec.ts";
 import { Agent } from "../../device-agent/agent.ts";
-import type { DrainStart, Entries } from "../../device-agent/state/journal.ts";
+import type { DrainStart, JournalEntries } from "../../device-agent/state/journal.ts";
+import { StoredJournal, toStoredJournal } from "../../device-agent/state/journal.ts";
 import { Stored } from "../../device-agent/state/stored.ts";
 import type { Broker } from "../cloud/broker.ts";
 import { DeviceOracle } from "../oracles/device-oracle.ts";
@@ -10,24 +12,27 @@ import { FakePodman, fakeVersions } from "./fake-podman.ts";
 import { remoteEngine } from "./remote-engine.ts";
 import { Uplink } from "./uplink.ts";
 
+type FileFormat<T> = { parse(stored: unknown): T; toStored(value: T): unknown };
+
+const plainJson = <T>(): FileFormat<T> => ({ parse: (stored) => stored as T, toStored: (value) => value });
+const journalFormat = { parse: (stored: unknown) => StoredJournal.parse(stored), toStored: toStoredJournal };
+
 type Running = { process: Process; agent: Agent; uplink?: Uplink };
 
-/** A machine with its podman, its disk and its clock, and the real agent wired as `drover-agent run` wires it. */
+/** A simulated machine with its own podman, disk and clock. It runs the real agent, wired as in `drover-agent run`. */
 export class Gateway {
   readonly podman: FakePodman;
   readonly oracle: DeviceOracle;
-  /** The files of the state directory, but for the identity. */
+  /** The files of the state directory, except for the identity. */
   readonly disk = new Map<string, string>();
   boot: Process & { id: string; at: number; isEnding: boolean };
   running: Running | undefined;
   clockErrorMs = 0;
   offlineUntil = 0;
-  /** Until then no write succeeds, as when the reserve is used up too. */
+  /** Until this time every write fails, as when the disk is full and the reserve is used up. */
   diskFullUntil = 0;
   agentVersion = 1;
-  #isJournalBehind = false;
   #fullAfterNextTargetMs = 0;
-  #seenDown = new Set<string>();
 
   constructor(
     private readonly sim: Simulation,
@@ -35,7 +40,7 @@ export class Gateway {
     readonly name: string,
   ) {
     const { scheduler, random } = sim;
-    const pause = (least: number, most: number): Promise<void> => scheduler.sleep(random.spread(least || 1, most || 1));
+    const pause = (min: number, max: number): Promise<void> => scheduler.sleep(random.spread(min || 1, max || 1));
     this.podman = new FakePodman({ now: () => sim.time() + this.clockErrorMs, pause }, random.pick(fakeVersions));
     this.podman.listeners.add((event, { id, workload, hash, inputs, exitCode }) =>
       sim.trace?.(`${event} ${workload}@${hash.slice(0, 4)} ${id} ${event === "died" ? exitCode : inputs.image}`),
@@ -44,7 +49,7 @@ export class Gateway {
     this.boot = this.#powerOn();
   }
 
-  /** Its service manager starts it again. */
+  /** The service manager restarts the agent after `downMs`. */
   killAgent(downMs: number): void {
     const { running } = this;
     if (!running) return;
@@ -63,10 +68,7 @@ export class Gateway {
     if (!this.boot.alive) return;
     this.killAgent(0);
     this.boot.alive = false;
-    // Until it has a target again, an agent that has lost its state keeps no record of anything.
-    // Nor does one that could not write, not even to its reserve, leave any record of this boot's end.
-    if (!this.disk.has("journal") || this.#isJournalBehind) this.oracle.stops.stateLost();
-    this.oracle.stops.rebooted((workload) => this.boot.isEnding && !this.#seenDown.has(workload));
+    this.oracle.stops.rebooted(this.boot.isEnding);
     this.podman.losePower();
     const { scheduler } = this.sim;
     const start = (): void => {
@@ -75,16 +77,12 @@ export class Gateway {
     scheduler.after(downMs, start, scheduler.world);
   }
 
-  /** As systemd does it: the agent is told to end, and then the containers are. */
+  /** Shuts down as systemd does, by stopping first the agent and then the containers. */
   async shutDown(downMs: number): Promise<void> {
     const { running, boot, podman } = this;
     const { scheduler } = this.sim;
     if (!running || boot.isEnding) return;
     boot.isEnding = true;
-    const down = running.agent
-      .reportedState()
-      .workloads.filter(({ state }) => /^(stopped|succeeded|failed)$/.test(state));
-    this.#seenDown = new Set(down.map(({ name }) => name));
     await Promise.race([scheduler.call(running.process, 1, () => running.agent.close()), scheduler.sleep(5000)]);
     if (!boot.alive) return;
     this.killAgent(0);
@@ -101,22 +99,22 @@ export class Gateway {
   }
 
   #mayDie(when: string): Promise<never> | undefined {
-    // While the device shuts down, an agent that dies is not started again, which is a limit that the manual states.
+    // An agent that dies during a shutdown is not restarted. The manual states this limitation.
     if (this.boot.isEnding || !this.sim.strikes("agentDies")) return undefined;
     this.sim.trace?.(`dies ${when}`);
     return new Promise(() => this.killAgent(this.sim.random.spread(100, 20_000)));
   }
 
-  #open<T>(file: string, fallback: T, onWritten?: (value: T) => void): Stored<T> {
+  #open<T>(file: string, fallback: T, format: FileFormat<T>, onWritten?: (value: T) => void): Stored<T> {
     const { scheduler, random } = this.sim;
     const stored = this.disk.get(file);
-    return new Stored<T>(stored === undefined ? fallback : JSON.parse(stored), async (value) => {
-      const text = JSON.stringify(value);
+    return new Stored<T>(stored === undefined ? fallback : format.parse(JSON.parse(stored)), async (value) => {
+      const text = JSON.stringify(format.toStored(value));
       await scheduler.sleep(random.between(2, 40));
       await this.#mayDie(`before it has written its ${file}`);
       const isFull = scheduler.now < this.diskFullUntil;
-      if (file === "journal") this.#isJournalBehind = isFull;
-      if (isFull) throw new Error("ENOSPC: no space left on device");
+      if (isFull) this.oracle.stops.writeFailed();
+      if (isFull) throw Object.assign(new Error("ENOSPC: no space left on device"), { code: "ENOSPC" });
       this.disk.set(file, text);
       if (file === "target") {
         this.diskFullUntil = scheduler.now + this.#fullAfterNextTargetMs;
@@ -131,25 +129,31 @@ export class Gateway {
     const { sim, boot, podman, oracle, name } = this;
     const { scheduler } = sim;
     if (boot.isEnding) return;
-    const target = this.#open<TargetMessage | null>("target", null, (value) => value && oracle.accepted(value));
-    const secretOf = (version: string): string | undefined => target.value?.secrets?.[version];
+    const target = this.#open<DeviceSpec | null>(
+      "target",
+      null,
+      plainJson(),
+      (value) => value && oracle.accepted(value),
+    );
+    const getSecret = (version: string): string | undefined => target.value?.secrets?.[version];
     const agent = new Agent({
       device: name,
-      engine: remoteEngine(sim, { podman, boot, witness: oracle, secretOf, mayDie: (when) => this.#mayDie(when) }),
-      journal: this.#open<Entries>("journal", {}, (entries) => oracle.stops.journalWritten(entries)),
-      drainStart: this.#open<DrainStart>("drain", null),
+      engine: remoteEngine(sim, { podman, boot, witness: oracle, getSecret, mayDie: (when) => this.#mayDie(when) }),
+      journal: this.#open<JournalEntries>("journal", {}, journalFormat),
+      drainStart: this.#open<DrainStart>("drain", null, plainJson()),
       host: {
         boot: boot.id,
         now: podman.machine.now,
+        monotonicMs: () => scheduler.now,
         uptimeMs: () => scheduler.now - boot.at,
         isShuttingDown: async () => boot.isEnding,
       },
-      // Few, so that the operations of a few workloads have to queue.
+      // The limits are low, so that even a few workloads have to queue for slots.
       concurrency: { start: sim.random.pick([1, 1, 4]), stop: sim.random.pick([1, 16]) },
       facts: { "drover.agent": `1.${this.agentVersion}` },
       machine: name,
-      storeTarget: (value) => target.commit(value),
-      problems: () => [],
+      storeSpec: (spec) => target.commit({ ...spec, ...SpecSections.parse(spec) }),
+      hostConditions: () => [],
       onChange() {},
       log: (message) => sim.trace?.(message),
     });
@@ -157,9 +161,8 @@ export class Gateway {
     this.running = running;
     const run = async (): Promise<void> => {
       sim.trace?.("starts");
-      setInterval(() => oracle.glance(agent.reportedState()), 5000);
       if (target.value) await Promise.race([agent.resume(target.value), scheduler.sleep(5000)]);
-      // With a clock that is years out, the broker's certificate does not seem valid.
+      // If the clock is wrong by years, the broker's certificate appears invalid.
       const canConnect = (): boolean => scheduler.now >= this.offlineUntil && Math.abs(this.clockErrorMs) < 1e11;
       const onSend = (payload: string): void => oracle.sent(JSON.parse(payload));
       running.uplink = new Uplink(sim, this.broker, { name, canConnect, onSend }, running.process, agent);

@@ -1,7 +1,7 @@
-/** What a container's process does. Without `runsMs` it runs until it is stopped. */
-export type Program = { runsMs?: [least: number, most: number]; exitCode: number; ignoresTerm?: true; sick?: true };
+/** Describes how a container's process behaves. Without `runsMs` it runs until it is stopped. */
+export type Program = { runsMs?: [min: number, max: number]; exitCode: number; ignoresTerm?: true; sick?: true };
 
-/** By the last part of an image's name, before its tag. */
+/** The key is the last part of an image's name, without the tag. */
 const programs: Record<string, Program> = {
   crash: { runsMs: [20, 700], exitCode: 1 },
   job: { runsMs: [500, 40_000], exitCode: 0 },
@@ -14,5 +14,5 @@ export const kindOf = (image: string): string => /([^/:]*)(:[^/]*)?$/.exec(image
 
 export const programOf = (image: string): Program => programs[kindOf(image)] ?? { exitCode: 0 };
 
-/** No registry has it. */
+/** Returns true for an image that no registry has. */
 export const isMissing = (image: string): boolean => kindOf(image) === "missing";

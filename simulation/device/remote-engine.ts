@@ -2,28 +2,28 @@ import type { ContainerEvent, Engine } from "../../device-agent/workloads/engine
 import type { Operation } from "../../device-agent/workloads/planner/types.ts";
 import type { Process } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
-import { eventOf, fakeEngine } from "./fake-engine.ts";
+import { fakeEngine, toContainerEvent } from "./fake-engine.ts";
 import type { FakeContainer, FakePodman, PodmanEvent } from "./fake-podman.ts";
 
 export type EngineWitness = {
-  /** Gives what to call when the agent hears that it is over. */
+  /** Returns a function to call when the agent learns that the operation has ended. */
   began(workload: string, operation: Operation): () => void;
 };
 
-export type EngineParts = {
+export type RemoteEngineDeps = {
   podman: FakePodman;
-  /** Podman's commands run in this process, which lasts until the power goes. */
+  /** Podman's commands run in this process, which lasts until the device loses power. */
   boot: Process;
   witness: EngineWitness;
-  secretOf(version: string): string | undefined;
-  /** The agent may die here. */
+  getSecret(version: string): string | undefined;
+  /** Marks a point at which the agent may be killed. */
   mayDie(when: string): Promise<never> | undefined;
 };
 
-/** Podman as an agent meets it: each call takes time and can fail, and one that has begun outlives the agent. */
-export function remoteEngine(sim: Simulation, { podman, boot, witness, secretOf, mayDie }: EngineParts): Engine {
+/** Adds latency and failures to the fake engine. A call that has started finishes even if the agent is killed. */
+export function remoteEngine(sim: Simulation, { podman, boot, witness, getSecret, mayDie }: RemoteEngineDeps): Engine {
   const { scheduler, random } = sim;
-  const engine = fakeEngine(podman, secretOf);
+  const engine = fakeEngine(podman, getSecret);
 
   async function call<T>(what: string, task: () => Promise<T>): Promise<T> {
     const fails = sim.strikes("podmanFails");
@@ -43,7 +43,7 @@ export function remoteEngine(sim: Simulation, { podman, boot, witness, secretOf,
     ensureImages: (...args) => call("a pull", () => engine.ensureImages(...args)),
     check: (...args) => scheduler.call(boot, 50, () => engine.check(...args)),
     perform(workload, operation) {
-      // What an agent had already set in train goes on to the end of the turn in which it dies.
+      // A killed agent's pending promises still run until the end of the tick, and must not reach podman.
       if (!scheduler.current.alive) return new Promise(() => {});
       const ended = witness.began(workload, operation);
       return call(operation.type, () => engine.perform(workload, operation)).finally(ended);
@@ -51,14 +51,16 @@ export function remoteEngine(sim: Simulation, { podman, boot, witness, secretOf,
 
     async *watch(signal) {
       const agent = scheduler.current;
-      // Nothing stands for the reader's end.
+      // An undefined entry means that the event stream has ended.
       const arrived: (ContainerEvent | undefined)[] = [];
       let wake = (): void => {};
       const listener = (event: PodmanEvent, container: FakeContainer): void => {
         if (!agent.alive || signal.aborted) return void podman.listeners.delete(listener);
-        const heard = sim.strikes("podmanFails") ? undefined : eventOf(event, container, podman.machine.now());
+        const received = sim.strikes("podmanFails")
+          ? undefined
+          : toContainerEvent(event, container, podman.machine.now());
         const arrive = (): void => {
-          arrived.push(heard);
+          arrived.push(received);
           wake();
         };
         scheduler.after(15, arrive, agent);

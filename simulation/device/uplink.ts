@@ -4,10 +4,10 @@ import type { Broker, Session } from "../cloud/broker.ts";
 import type { Process } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
 
-/** One and a half keep-alives. */
-const noticeMs = 90_000;
+/** MQTT declares a connection dead after one and a half keep-alive intervals. */
+const keepAliveTimeoutMs = 90_000;
 
-/** An agent's MQTT client: it connects again and again, with a clean session each time. */
+/** Simulates an agent's MQTT client, which reconnects with a clean session whenever its connection drops. */
 export class Uplink {
   #open: { session: Session; isCut: boolean } | undefined;
   #failures = 0;
@@ -22,14 +22,14 @@ export class Uplink {
     sim.scheduler.after(sim.random.between(50, 250), () => this.#connect(), owner);
   }
 
-  /** Nothing gets through from now on. Either end may take until its keep-alive to notice. */
+  /** Drops all further messages. Each end may take until its keep-alive timeout to notice. */
   cut(): void {
     const { scheduler, random } = this.sim;
     const open = this.#open;
     if (!open || open.isCut) return;
     open.isCut = true;
-    scheduler.after(random.spread(1, noticeMs), open.session.close, scheduler.world);
-    scheduler.after(random.spread(1, noticeMs), () => this.#closed(open.session), this.owner);
+    scheduler.after(random.spread(1, keepAliveTimeoutMs), open.session.close, scheduler.world);
+    scheduler.after(random.spread(1, keepAliveTimeoutMs), () => this.#closed(open.session), this.owner);
   }
 
   get isConnected(): boolean {
@@ -63,14 +63,14 @@ export class Uplink {
         this.device.onSend(payload);
         if (carries()) session.send(payload);
       },
-      leave: (reason) => this.sim.fail("errors", `${this.device.name} was turned away: ${reason}`),
+      disconnect: (reason) => this.sim.fail("errors", `${this.device.name} was rejected as a clone: ${reason}`),
     });
   }
 
   #closed(session: Session | undefined): void {
     if (!session || this.#open?.session !== session) return;
     this.#open = undefined;
-    this.sim.trace?.("loses its link");
+    this.sim.trace?.("loses its connection");
     this.listener.closed("the connection was closed");
     this.#connectSoon();
   }

@@ -1,6 +1,7 @@
 import { PassThrough } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { toPodmanError } from "../../device-agent/podman/cli.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman } from "../../simulation/device/fake-podman.ts";
 import { agentWith, inMemory } from "../support/simulated-device.ts";
@@ -108,3 +109,131 @@ test.each([
     .toEqual([]);
   expect(started).toHaveLength(4);
 });
+
+const rowsOf = (agent) => () => agent.reportedState().workloads;
+const spec = { v: 1, type: "target", ...target };
+
+/** Returns an agent, the specs that it has stored, and a function that delivers a spec and waits until it is handled. */
+function receivingAgent(podman = newPodman()) {
+  const stored = [];
+  const agent = agentOn(podman, { storeSpec: async (value) => void stored.push(value) });
+  const deliver = (message) => {
+    agent.received(JSON.stringify(message));
+    return new Promise(setImmediate);
+  };
+  return { agent, stored, deliver };
+}
+
+test("a spec is stored with the sections that the agent does not know, and the agent reports them", async () => {
+  const { agent, stored, deliver } = receivingAgent();
+  const later = { ...spec, sections: ["workloads", "windows"], windows: { cron: "0 3 * * *" } };
+  await deliver(later);
+  expect(stored).toEqual([later]);
+  await expect.poll(rowsOf(agent)).toMatchObject([{ state: "running" }]);
+  expect(agent.reportedState()).toMatchObject({
+    revision: 1,
+    capabilities: ["drain", "workloads"],
+    conditions: [{ reason: "UnsupportedSection", section: "windows" }],
+    problems: [expect.stringContaining("windows")],
+  });
+  await deliver({ ...spec, revision: 2 });
+  expect(agent.reportedState().conditions).toEqual([]);
+});
+
+test("a spec that the released agent stored without some fields is stored again, once, and keeps its secrets", async () => {
+  const { agent, stored, deliver } = receivingAgent();
+  await agent.resume({ ...spec, secrets: { v1: "eA==" } });
+  const whole = { ...spec, windows: {} };
+  for (const message of [{ ...whole, digest: "other" }, whole, whole]) await deliver(message);
+  expect(stored).toEqual([{ ...whole, secrets: { v1: "eA==" } }]);
+});
+
+test.each([
+  ["podmanArgs", { inputs: { ...inputs, podmanArgs: ["image"] } }],
+  ["a kube manifest", { needs: ["kube"], inputs: { kube: [null] } }],
+])("a workload with malformed %s keeps its container, and affects no other", async (_, fields) => {
+  const podman = newPodman();
+  const agent = agentOn(podman);
+  await agent.resume(target);
+  await expect.poll(rowsOf(agent)).toMatchObject([{ state: "running" }]);
+  const [a] = target.workloads;
+  await agent.resume({
+    revision: 2,
+    digest: "e",
+    workloads: [
+      { ...a, hash: "h3", ...fields },
+      { ...a, name: "b" },
+    ],
+  });
+  await expect
+    .poll(rowsOf(agent))
+    .toMatchObject([
+      { state: "waiting", reasonCode: "AgentTooOld", reason: expect.stringContaining("cannot parse") },
+      { state: "running" },
+    ]);
+  expect(podman.of("a")).toMatchObject([{ hash: "h2", state: "running" }]);
+});
+
+test("a stored section that cannot be parsed is reported, and containers keep running", async () => {
+  const podman = newPodman();
+  const earlier = agentOn(podman);
+  await earlier.resume(target);
+  await expect.poll(rowsOf(earlier)).toMatchObject([{ state: "running" }]);
+  await earlier.close();
+
+  const agent = agentOn(podman);
+  await agent.resume({ revision: 2, digest: "e", workloads: { a: "later format" } });
+  const conditions = [{ reason: "UnsupportedSection", section: "workloads" }];
+  expect(agent.reportedState()).toMatchObject({ revision: 2, unlisted: true, conditions });
+  await agent.resume({ ...target, revision: 3 });
+  await expect
+    .poll(() => agent.reportedState())
+    .toMatchObject({ unlisted: undefined, workloads: [{ state: "running" }] });
+  expect(podman.of("a")).toMatchObject([{ id: "c1", runs: 1 }]);
+});
+
+test.each([
+  ["Error: write /var/lib/containers/x: no space left on device", "DiskFull", [{ reason: "DiskFull" }]],
+  ["Error: manifest unknown", "ImagePullFailed", []],
+])("a pull that fails with %j is reported as %s", async (stderr, reasonCode, conditions) => {
+  const ensureImages = () => Promise.reject(toPodmanError({ exitCode: 125, stderr }));
+  const agent = agentOn(newPodman(), { engine: { ensureImages } });
+  await agent.resume(target);
+  await expect
+    .poll(() => agent.reportedState())
+    .toMatchObject({ workloads: [{ state: "retrying", reasonCode }], conditions });
+});
+
+test.each([3_600_000, -3_600_000])(
+  "a clock step of %i ms does not end a hand-over, but its timeout does",
+  async (stepMs) => {
+    const offset = { wall: 0, monotonic: 0 };
+    const host = { now: () => Date.now() + offset.wall, monotonicMs: () => performance.now() + offset.monotonic };
+    const podman = new FakePodman({ now: host.now, pause: () => delay(1) }, 5.8);
+    const events = new PassThrough({ objectMode: true });
+    const inspect = vi.fn(fakeEngine(podman).inspect);
+    const agent = agentOn(podman, { host, engine: { inspect, watch: () => events } });
+    const handingOver = (revision, hash) => ({
+      revision,
+      digest: hash,
+      workloads: [{ ...target.workloads[0], hash, settings: { update: "hand-over", handOverTimeout: 600 } }],
+    });
+    const reinspect = async () => {
+      inspect.mockClear();
+      events.write({ id: "c2", workload: "a", at: 0 });
+      await expect.poll(() => inspect).toHaveBeenCalled();
+    };
+    await agent.resume(handingOver(1, "h1"));
+    await expect.poll(rowsOf(agent)).toMatchObject([{ state: "running" }]);
+    await agent.resume(handingOver(2, "h2"));
+    const duringHandOver = [{ reason: "the old container is handing over" }];
+    await expect.poll(rowsOf(agent)).toMatchObject(duringHandOver);
+
+    offset.wall = stepMs;
+    await reinspect();
+    expect(agent.reportedState().workloads).toMatchObject(duringHandOver);
+    offset.monotonic = 600_000;
+    await reinspect();
+    await expect.poll(() => podman.of("a")).toMatchObject([{ hash: "h2" }]);
+  },
+);

@@ -1,13 +1,14 @@
 import { expect, test } from "vitest";
-import { atShutdown, interpret } from "../../device-agent/workloads/checkpoint/observe.ts";
-import { checkpoint, container, now } from "./builders.ts";
+import { reduce } from "../../device-agent/workloads/checkpoint/reduce.ts";
+import { afterInspection, checkpoint, container, now } from "./builders.ts";
 
 const exited = (fields) => container({ state: "exited", finishedAt: now - 10, exitCode: 1, ...fields });
 const policy = (name, limit) => ({ policy: { name, limit } });
+const atShutdown = (checkpoint, now) => reduce({ checkpoint }, { type: "ShuttingDown", now }).checkpoint;
 const earlierBoot = { boot: "earlier" };
 
 test.each([
-  ["a person's stop", checkpoint(), exited({ stoppedByUser: true }), "stopped"],
+  ["a user's stop", checkpoint(), exited({ stoppedByUser: true }), "stopped"],
   ["a restart that podman could not make", checkpoint(), exited(), "pendingStart"],
   ["a job's end", checkpoint(), exited(policy("no")), "completed"],
   ["a clean exit under on-failure", checkpoint(), exited({ exitCode: 0, ...policy("on-failure") }), "completed"],
@@ -20,19 +21,19 @@ test.each([
     "pendingStart",
   ],
   [
-    "the agent's own kill before a back-off",
+    "the agent's own kill before a backoff",
     checkpoint({ phase: "enteringBackoff" }),
     exited({ stoppedByUser: true }),
     "enteringBackoff",
   ],
   [
-    "a person's stop, long after an agent began a back-off and ended",
+    "a user's stop, long after an agent began a backoff and ended",
     checkpoint({ phase: "enteringBackoff", since: now - 9000 }),
     exited({ stoppedByUser: true }),
     "stopped",
   ],
-  ["a person's stop during a back-off", checkpoint({ phase: "backoff" }), exited(), "stopped"],
-  ["a person's start", checkpoint({ phase: "stopped" }), container({ startedAt: now }), "running"],
+  ["a user's stop during a backoff", checkpoint({ phase: "backoff" }), exited(), "stopped"],
+  ["a user's start", checkpoint({ phase: "stopped" }), container({ startedAt: now }), "running"],
   [
     "the replacement of a stopped one",
     { phase: "replacingStopped" },
@@ -53,7 +54,7 @@ test.each([
     "stopped",
   ],
   [
-    "a person's start just before a shutdown",
+    "a user's start just before a shutdown",
     atShutdown(checkpoint({ phase: "stopped", startedAt: 1 }), now),
     exited({ stoppedByUser: true }),
     "pendingStart",
@@ -103,13 +104,13 @@ test.each([
   ],
   [
     "a power cut on podman 5, of a run begun after the clock was set back",
-    interpret(checkpoint(), container({ finishedAt: now + 9000 }), { now, boot: "earlier" }),
+    afterInspection(checkpoint(), container({ finishedAt: now + 9000 }), earlierBoot),
     exited({ finishedAt: now + 9000, exitCode: 0, ...policy("on-failure") }),
     "pendingStart",
   ],
   [
     "a stop after the clock was set back, then a power cut",
-    interpret(checkpoint(), container(), { now, boot: "earlier" }),
+    afterInspection(checkpoint(), container(), earlierBoot),
     exited({ finishedAt: 5, stoppedByUser: true }),
     "stopped",
   ],
@@ -132,9 +133,9 @@ test.each([
     exited(policy("always")),
     "pendingStart",
   ],
-  ["a stop by the shutdown", checkpoint({ boot: "shutdown" }), exited({ stoppedByUser: true }), "pendingStart"],
+  ["a stop by the shutdown", checkpoint({ shuttingDown: true }), exited({ stoppedByUser: true }), "pendingStart"],
   [
-    "an unseen restart, a clock set back, a person's stop and a power cut",
+    "an unseen restart, a clock set back, a user's stop and a power cut",
     checkpoint({ startedAt: 1, ...earlierBoot }),
     exited({ finishedAt: 5, exitCode: 0, stoppedByUser: true, stopRecorded: true }),
     "stopped",
@@ -149,7 +150,7 @@ test.each([
   ["an ended job removed by hand", checkpoint({ phase: "completed", exit: 0 }), undefined, "completedAndRemoved"],
   ["a running job removed by force", checkpoint({ phase: "completed", exit: 137 }), undefined, undefined],
 ])("%s", (_, before, seen, phase) => {
-  expect(interpret(before, seen, { now, boot: "boot" })?.phase).toBe(phase);
+  expect(afterInspection(before, seen)?.phase).toBe(phase);
 });
 
 test.each([
@@ -158,26 +159,38 @@ test.each([
   ["before a reboot, after its last run", "earlier", {}, "completed"],
 ])("a job that is first seen exited, and was made %s", (_, lastBoot, fields, phase) => {
   const seen = exited({ ...fields, ...policy("on-failure", 2) });
-  expect(interpret(undefined, seen, { now, boot: "boot", lastBoot }).phase).toBe(phase);
+  expect(afterInspection(undefined, seen, { lastBoot }).phase).toBe(phase);
 });
 
 test.each([
-  ["after a shutdown", "shutdown", "earlier", { stoppedByUser: true }, "stopped"],
-  ["after a power cut, under always", "earlier", "earlier", { stoppedByUser: true, ...policy("always") }, "stopped"],
-  ["after a shutdown, to its end", "shutdown", "earlier", { exitCode: 0, ...policy("on-failure") }, "completed"],
-  ["before a shutdown that led to no new boot", "shutdown", "boot", { stoppedByUser: true }, "pendingStart"],
-])("a container that ran in this boot without the agent, %s", (_, boot, lastBoot, fields, phase) => {
+  ["after a shutdown", { shuttingDown: true }, "earlier", { stoppedByUser: true }, "stopped"],
+  ["after a power cut, under always", earlierBoot, "earlier", { stoppedByUser: true, ...policy("always") }, "stopped"],
+  [
+    "after a shutdown, to its end",
+    { shuttingDown: true },
+    "earlier",
+    { exitCode: 0, ...policy("on-failure") },
+    "completed",
+  ],
+  [
+    "before a shutdown that led to no new boot",
+    { shuttingDown: true },
+    "boot",
+    { stoppedByUser: true },
+    "pendingStart",
+  ],
+])("a container that ran in this boot without the agent, %s", (_, ending, lastBoot, fields, phase) => {
   const seen = exited({ ...fields, ranThisBoot: true });
-  expect(interpret(checkpoint({ boot, startedAt: 1 }), seen, { now, boot: "boot", lastBoot }).phase).toBe(phase);
+  expect(afterInspection(checkpoint({ ...ending, startedAt: 1 }), seen, { lastBoot }).phase).toBe(phase);
 });
 
 test("restarts are counted across podman's resets, and a long run ends the loop but not the count", () => {
-  const looks = [
+  const inspections = [
     container({ startedAt: now - 90, restartCount: 4 }),
     container({ startedAt: now - 80, restartCount: 0 }),
     container({ startedAt: now - 70, restartCount: 2 }),
   ];
-  const looping = looks.reduce((before, seen) => interpret(before, seen, { now, boot: "boot" }), checkpoint());
+  const looping = inspections.reduce((before, seen) => afterInspection(before, seen), checkpoint());
   expect(looping).toMatchObject({ crashes: 6, restarts: 6 });
-  expect(interpret(looping, looks[2], { now: now + 10_000, boot: "boot" })).toMatchObject({ crashes: 0, restarts: 6 });
+  expect(afterInspection(looping, inspections[2], { now: now + 10_000 })).toMatchObject({ crashes: 0, restarts: 6 });
 });

@@ -4,7 +4,7 @@ import { Readable } from "node:stream";
 import { afterEach, expect, test, vi } from "vitest";
 import { reportDelay } from "../../device-agent/cloud/report-delay.ts";
 import { DrainController } from "../../device-agent/drain/controller.ts";
-import { nameFrom } from "../../device-agent/host/hardware.ts";
+import { readDeviceName } from "../../device-agent/host/hardware.ts";
 import { LogStreams } from "../../device-agent/logs/log-streams.ts";
 import { podman } from "../../device-agent/podman/cli.ts";
 import { emptyLedger, unneededImages, withUsage } from "../../device-agent/podman/gc/ledger.ts";
@@ -21,7 +21,7 @@ const row = (state, failures) => [{ name: "a", hash: "h", state, failures }];
 
 test.each([
   ["nothing new", row("running"), row("running"), undefined],
-  ["a passing state", [], row("pulling"), 1000],
+  ["a transitional state", [], row("pulling"), 1000],
   ["a run that has ended by itself", row("running"), row("stopping"), 20],
   ["a first failure", row("running"), row("retrying", 1), 0],
   ["one of two starts", [], [...row("running"), { name: "b", hash: "h", state: "starting" }], 20],
@@ -32,7 +32,7 @@ test.each([
   expect(reportDelay(sent, rows, false)).toBe(delay);
 });
 
-test("a stop that a new target asks for is a passing state", () => {
+test("a stop that a new target asks for is a transitional state", () => {
   expect(reportDelay(row("running"), row("stopping"), true)).toBe(1000);
 });
 
@@ -69,9 +69,9 @@ test("log streams stay within IoT Core's limits, send a lost chunk again, and en
   };
   const streams = new LogStreams(endless, (chunk) => {
     sent.push(chunk);
-    if (chunk.id !== "deaf") streams.requested({ id: chunk.id, after: chunk.seq });
+    if (chunk.id !== "deaf") streams.onRequest({ id: chunk.id, after: chunk.seq });
   });
-  for (const id of ["one", "two", "deaf"]) streams.requested({ id, after: 0 });
+  for (const id of ["one", "two", "deaf"]) streams.onRequest({ id, after: 0 });
   vi.advanceTimersByTime(20_000);
 
   const sizes = sent.map((chunk) => JSON.stringify(chunk).length);
@@ -85,10 +85,10 @@ test("log streams stay within IoT Core's limits, send a lost chunk again, and en
 test("the time to a forced drain runs on while the agent is down", () => {
   const start = new Stored(null, async () => {});
   const forceAt = (uptime, boot = "boot") => {
-    const clock = new DrainController(start, { boot, uptimeMs: () => uptime }, () => {});
-    clock.set({ force: { id: 1, afterMs: 1000 } });
-    clock.stop();
-    return clock.current.force;
+    const drain = new DrainController(start, { boot, uptimeMs: () => uptime }, () => {});
+    drain.apply({ drain: { force: { id: 1, afterMs: 1000 } } });
+    drain.close();
+    return drain.current.force;
   };
   expect([forceAt(5000), forceAt(5999), forceAt(6000), forceAt(0, "next")]).toEqual(["later", "later", "now", "now"]);
 });
@@ -100,14 +100,14 @@ test("a name comes from a real serial number or a physical interface, and never 
     "class/net/eth0/address": "dc:a6:32:01:02:03\n",
     "class/net/eth0/device/id": "",
   });
-  expect(nameFrom("mac", sysfs)).toBe("dca632010203");
-  expect(() => nameFrom("serial", sysfs)).toThrow("no serial");
+  expect(readDeviceName("mac", sysfs)).toBe("dca632010203");
+  expect(() => readDeviceName("serial", sysfs)).toThrow("no serial");
   mkdirSync(join(sysfs, "firmware/devicetree/base"), { recursive: true });
   writeFileSync(join(sysfs, "firmware/devicetree/base/serial-number"), "10/00 ab\0");
-  expect(nameFrom("serial", sysfs)).toBe("10-00-ab");
+  expect(readDeviceName("serial", sysfs)).toBe("10-00-ab");
 });
 
 test("state of a later format is refused, and not taken for damage", async () => {
   const state = stateDirectory(folderWith({ "target.json": '{"format":2,"body":null}' }));
-  await expect(state.target.read()).rejects.toThrow("needs a newer drover-agent");
+  await expect(state.spec.read()).rejects.toThrow("needs a newer drover-agent");
 });

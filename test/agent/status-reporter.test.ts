@@ -7,7 +7,7 @@ afterEach(() => vi.useRealTimers());
 
 const hour = 3_600_000;
 
-/** A conversation that has its epoch, and whose first status has been acknowledged. */
+/** A reporter that has its epoch, and whose first status has been acknowledged. */
 function established() {
   const sent = [];
   let state = "running";
@@ -49,7 +49,7 @@ test("a status is repeated, ever more slowly, until it is acknowledged", () => {
   expect(sent).toEqual([]);
 });
 
-test("the acknowledgement of an earlier status, or of another connection's, ends no repeats", () => {
+test("the acknowledgment of an earlier status, or of another connection's, ends no repeats", () => {
   const { sent, answer, change } = established();
   change("failed");
   change("succeeded");

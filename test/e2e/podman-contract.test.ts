@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { startLagMs } from "../../device-agent/workloads/checkpoint/observe.ts";
+import { startLagMs } from "../../device-agent/workloads/checkpoint/classify-exit.ts";
 import { parseDesired } from "../../device-agent/workloads/desired.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman, fakeVersions } from "../../simulation/device/fake-podman.ts";
@@ -41,17 +41,17 @@ function fake(version) {
 
 /** What the agent relies on, and what the simulation therefore takes podman to do. */
 async function contract({ engine, version, ready, crash, stopByHand, powerOff }) {
-  const asSupported = (name, inputs) =>
+  const specFor = (name, inputs) =>
     parseDesired("gw", { name, hash: "h1", needs: [], inputs: { image, command, ...inputs }, settings: {} });
   const look = async (id) => (await engine.inspect([id]))[0];
   const becomes = (id, fields) => expect.poll(() => look(id), { interval: 50 }).toMatchObject(fields);
   const act = async (type, id) => engine.perform("a", { type, container: await look(id), timeout: 10 });
   const quiet = { networks: { none: [] } };
 
-  const spec = asSupported("a", { ...quiet, restart: "on-failure:1" });
+  const spec = specFor("a", { ...quiet, restart: "on-failure:1" });
   const { signal } = new AbortController();
   await expect(engine.perform("a", { type: "run", spec })).rejects.toThrow("image not known");
-  const missing = asSupported("m", { image: "docker.io/test/missing:1" });
+  const missing = specFor("m", { image: "docker.io/test/missing:1" });
   await expect(engine.ensureImages(missing, false, signal)).rejects.toThrow("manifest unknown");
   await engine.ensureImages(spec, false, signal);
 
@@ -76,7 +76,7 @@ async function contract({ engine, version, ready, crash, stopByHand, powerOff })
   await stopByHand(a);
   await becomes(a, { state: "exited", exitCode: 0, stoppedByUser: recordsStops(version) });
 
-  const b = await engine.perform("b", { type: "run", spec: asSupported("b", quiet) });
+  const b = await engine.perform("b", { type: "run", spec: specFor("b", quiet) });
   await ready(b);
   await stopByHand(b);
   await becomes(b, { state: "exited", stoppedByUser: true });
@@ -84,14 +84,14 @@ async function contract({ engine, version, ready, crash, stopByHand, powerOff })
   await act("initOnly", b);
   await becomes(b, { state: "ready", restartCount: 0 });
   await act("start", b);
-  await engine.perform("b", { type: "rename", container: await look(b), name: "other" });
+  await engine.perform("b", { type: "rename", container: await look(b), name: "other", cancelsHandOver: false });
   expect(await look(b)).toMatchObject({ state: "running", name: "other", stoppedByUser: false });
 
   await act("remove", a);
   expect(await engine.inspect([a, b])).toMatchObject([{ id: b }]);
 
   // A power cut clears the count, and gives a run that it cuts off no end. A stop from before it still shows.
-  const c = await engine.perform("c", { type: "run", spec: asSupported("c", quiet) });
+  const c = await engine.perform("c", { type: "run", spec: specFor("c", quiet) });
   await ready(c);
   await crash(c);
   await becomes(c, { state: "running", restartCount: 1 });

@@ -6,7 +6,7 @@ import { FakePodman } from "../../simulation/device/fake-podman.ts";
 
 export const inMemory = (value) => new Stored(value, async () => {});
 
-/** The real agent with its state in memory, but for the parts that are given. It is yet to be given a link. */
+/** Returns the real agent, not yet connected. Its state is in memory, unless the arguments override that. */
 export function agentWith({ device, host, ...parts }) {
   return new Agent({
     device,
@@ -15,24 +15,25 @@ export function agentWith({ device, host, ...parts }) {
     host: {
       boot: "boot",
       now: Date.now,
+      monotonicMs: () => performance.now(),
       uptimeMs: () => performance.now(),
       isShuttingDown: async () => false,
       ...host,
     },
     concurrency: { start: 4, stop: 16 },
     machine: device,
-    problems: () => [],
+    hostConditions: () => [],
     onChange() {},
     log() {},
     ...parts,
   });
 }
 
-/** Such an agent on the simulation's podman, in a hurry. */
+/** Returns such an agent on the simulation's fake podman, which runs ten times faster than in the simulation. */
 export function simulatedDevice(name, facts = {}) {
   const podman = new FakePodman({ now: Date.now, pause: (leastMs) => delay(leastMs / 10) }, 5.8);
   const engine = fakeEngine(podman, (version) => device.target.secrets?.[version]);
-  /** `operations` has each as `type workload`. */
+  /** `operations` logs each podman operation as `type workload`. */
   const device = { name, podman, operations: [], facts };
   const perform = (workload, operation) => {
     device.operations.push(`${operation.type} ${workload}`);
@@ -42,7 +43,7 @@ export function simulatedDevice(name, facts = {}) {
     device: name,
     engine: { ...engine, perform },
     facts,
-    async storeTarget(target) {
+    async storeSpec(target) {
       device.target = target;
     },
   });

@@ -4,13 +4,16 @@ import type { Log } from "../../host/log.ts";
 import type { Stored } from "../../state/stored.ts";
 import type { Usage } from "../../workloads/engine.ts";
 import { tryPodman } from "../cli.ts";
-import { findImageId } from "../images.ts";
-import { type Ledger, unneededImages, withoutSpares, withUsage } from "./ledger.ts";
+import { findImageId, type ImageRemoval } from "../images.ts";
+import { type Ledger, unneededImages, withoutRollbackImages, withUsage } from "./ledger.ts";
 
-/** Removes the images and networks in the ledger that nothing needs. Never by force, so podman keeps what is in use. */
+/**
+ * Removes the unused images and networks in the ledger. It never uses `--force`, so podman keeps any that are in use.
+ */
 export class Collector {
-  /** Resolves when no removal is under way. */
+  /** Resolves when no removal is in progress or scheduled. */
   idle: Promise<void> = Promise.resolve();
+  removing: ImageRemoval | undefined;
   #usage: readonly Usage[] | undefined;
   #queued = false;
 
@@ -23,13 +26,13 @@ export class Collector {
     if (sameValue(usage, this.#usage) && !everything) return;
     this.#usage = usage;
     const next = withUsage(this.ledger.value, usage);
-    void this.ledger.set(everything ? withoutSpares(next) : next);
+    void this.ledger.set(everything ? withoutRollbackImages(next) : next);
     this.#schedule();
   }
 
-  /** For a full disk. */
-  shed(): void {
-    void this.ledger.set(withoutSpares(this.ledger.value));
+  /** Gives up the images that were kept for a rollback, to free space on a full disk. */
+  removeRollbackImages(): void {
+    void this.ledger.set(withoutRollbackImages(this.ledger.value));
     this.#schedule();
   }
 
@@ -38,7 +41,7 @@ export class Collector {
     this.#queued = true;
     this.idle = this.idle
       .then(() => this.#collect())
-      .catch((error) => this.log(`could not collect: ${errorMessage(error)}`));
+      .catch((error) => this.log(`could not remove unused images and networks: ${errorMessage(error)}`));
   }
 
   async #collect(): Promise<void> {
@@ -46,21 +49,27 @@ export class Collector {
     const { ledger } = this;
     if (!this.#usage) return;
     for (const image of unneededImages(ledger.value, this.#usage)) {
-      // A new target may have come meanwhile.
-      if (!unneededImages(ledger.value, this.#usage).includes(image) || !(await removeImage(image))) continue;
-      this.log(`removed the image ${image.name}`);
+      // A new spec may have arrived during the previous removal.
+      if (!unneededImages(ledger.value, this.#usage).includes(image)) continue;
+      const done = removeImage(image);
+      this.removing = { ...image, done: done.catch(() => {}) };
+      if (!(await done.finally(() => (this.removing = undefined)))) continue;
+      this.log(`removed unused image ${image.name}`);
       await ledger.set({ ...ledger.value, images: ledger.value.images.filter((other) => other !== image) });
     }
     for (const network of ledger.value.networks) {
       if (this.#usage.some(({ networks }) => networks.includes(network))) continue;
-      // 1 is for one that does not exist, and 2 for one that is in use.
+      // Exit code 1 means that the network does not exist, and 2 that it is in use.
       if ((await tryPodman(["network", "rm", network])).exitCode > 1) continue;
       await ledger.set({ ...ledger.value, networks: ledger.value.networks.filter((other) => other !== network) });
     }
   }
 }
 
-/** By name while that is still the image's, so that a tag of someone else's keeps it. Gives true if it is dealt with. */
+/**
+ * Removes the image by name if the name still refers to it, so that a tag that someone else added keeps the image.
+ * Returns true if the ledger entry is no longer needed.
+ */
 async function removeImage({ name, id }: Ledger["images"][number]): Promise<boolean> {
   const named = await findImageId(name);
   const isOurs = named !== undefined && named === (id ?? named);

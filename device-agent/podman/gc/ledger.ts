@@ -4,21 +4,21 @@ import type { Usage } from "../../workloads/engine.ts";
 
 const ids = z.array(z.string());
 
-/** What the agent has brought onto the device, and so may remove. */
+/** Records the images that the agent pulled and the networks that it created. It never removes any others. */
 export const Ledger = z.object({
-  /** Oldest first. One without an id was being pulled when the agent ended. */
+  /** The oldest image comes first. An entry without an ID was still being pulled when the agent exited. */
   images: z.array(z.object({ name: z.string(), id: z.string().optional() })),
   networks: z.array(z.string()),
-  /** The images that each workload runs, and ran before. */
+  /** The images that each workload runs now, and those of its previous version. */
   history: z.array(z.object({ workload: z.string(), current: ids, previous: ids })),
-  /** The images of the workloads that were deleted last. */
+  /** The images of the most recently deleted workloads. */
   departed: z.array(ids),
 });
 export type Ledger = z.infer<typeof Ledger>;
 
 export const emptyLedger: Ledger = { images: [], networks: [], history: [], departed: [] };
 
-const departedKept = 3;
+const maxDeletedWorkloads = 3;
 
 export function withUsage(ledger: Ledger, usage: readonly Usage[]): Ledger {
   const known = new Map(ledger.history.map((entry) => [entry.workload, entry]));
@@ -30,11 +30,11 @@ export function withUsage(ledger: Ledger, usage: readonly Usage[]): Ledger {
     return unchanged ? { workload, current, previous } : { workload, current: [...imageIds], previous: current };
   });
   const gone = [...known.values()].map(({ current }) => current).filter((images) => images.length > 0);
-  return { ...ledger, history, departed: [...ledger.departed, ...gone].slice(-departedKept) };
+  return { ...ledger, history, departed: [...ledger.departed, ...gone].slice(-maxDeletedWorkloads) };
 }
 
-/** Gives up what was kept only for a rollback. */
-export function withoutSpares(ledger: Ledger): Ledger {
+/** Drops the references to images that were kept only for a rollback. */
+export function withoutRollbackImages(ledger: Ledger): Ledger {
   return { ...ledger, history: ledger.history.map((entry) => ({ ...entry, previous: [] })), departed: [] };
 }
 

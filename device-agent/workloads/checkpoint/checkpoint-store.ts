@@ -1,152 +1,150 @@
 import { isJob } from "../../../core/documents/workload/policies.ts";
 import type { WorkloadSettings } from "../../../core/protocol/workload-spec.ts";
 import { sameValue } from "../../../core/util/digest.ts";
-import { own } from "../../../core/util/records.ts";
+import { omit, own } from "../../../core/util/records.ts";
+import { type Ages, AgeTracker } from "../ages.ts";
 import { type Container, isAlive, policyWouldRestart, rankContainers } from "../container.ts";
 import { type Desired, getHealthcheck, type WorkloadSpec } from "../desired.ts";
 import type { ContainerEvent } from "../engine.ts";
-import type { Operation } from "../planner/types.ts";
+import type { Step } from "../planner/types.ts";
 import type { WorkerDeps } from "../worker-deps.ts";
 import { isTracked, type WorkloadCheckpoint } from "./checkpoint.ts";
-import { atShutdown, interpret } from "./observe.ts";
-import { carryOut } from "./reduce.ts";
+import { type CheckpointEvent, type CheckpointState, isNewAction, reduce } from "./reduce.ts";
 
-/** What is known of one workload: what podman last showed, and what the journal remembers. */
+/** Feeds one workload's events to the reducer, and keeps its journal entry up to date. */
 export class CheckpointStore {
+  /** The result of the last inspection, with the workload's current container first. */
   containers: Container[] = [];
-  checkpoint: WorkloadCheckpoint | undefined;
   settings: WorkloadSettings;
-  justPaused = false;
-  /** The id of the last action that was carried out. Undefined for a workload that the journal does not know. */
-  #action: number | undefined;
-  /** That action may not have reached the disk yet. */
-  #isActionNew = false;
-  #lastExit: number | undefined;
-  /** An exit that was heard of after the last look began. */
-  #unseenExit: Required<ContainerEvent> | undefined;
-  #lastBoot: string | undefined;
+  #state: CheckpointState;
+  readonly #ages: AgeTracker;
+  /** The last action that was applied may not be on disk yet. */
+  #isActionUnsaved = false;
+  /** An exit event that arrived after the last inspection began. */
+  #uninspectedExit: Required<ContainerEvent> | undefined;
 
   constructor(
     private readonly name: string,
-    private readonly world: WorkerDeps,
+    private readonly deps: WorkerDeps,
   ) {
-    const entry = own(world.journal.value, name);
-    this.checkpoint = entry?.checkpoint;
+    const entry = own(deps.journal.value, name);
+    this.#state = { checkpoint: entry?.checkpoint, lastActionId: entry?.action, lastBoot: entry?.boot };
     this.settings = entry?.settings ?? {};
-    this.#action = entry?.action;
-    this.#lastBoot = entry?.boot;
+    this.#ages = new AgeTracker(deps.host);
   }
 
-  /** Whether the run that the last look showed has ended since, other than as a job that succeeded. */
+  get checkpoint(): WorkloadCheckpoint | undefined {
+    return this.#state.checkpoint;
+  }
+
+  /** True if the run that the last inspection showed has ended since, unless it was a job that succeeded. */
   get hasCrashed(): boolean {
     const [container] = this.containers;
-    if (!container || !this.#unseenExit) return false;
-    const { id, at, exitCode } = this.#unseenExit;
+    if (!container || !this.#uninspectedExit) return false;
+    const { id, at, exitCode } = this.#uninspectedExit;
     const isOfThisRun = container.members.includes(id) && at >= container.startedAt;
     return isOfThisRun && (exitCode !== 0 || policyWouldRestart({ ...container, exitCode }));
   }
 
-  noteExit(exit: Required<ContainerEvent>): void {
-    this.#unseenExit = exit;
-    const byAgent = ["stopping", "enteringBackoff", "backoff"].includes(this.checkpoint?.phase ?? "");
-    // Then a failure may be the agent's own kill.
-    if (!byAgent || exit.exitCode === 0) this.#lastExit = exit.exitCode;
+  measureAges(): Ages {
+    return this.#ages.measure(this.containers[0], this.checkpoint);
   }
 
-  /** The runs before it no longer count, and a record of them would hide a shutdown that meets the create. */
-  noteCreate(): void {
-    this.#lastExit = undefined;
-    if (this.checkpoint?.phase === "completedAndRemoved") this.checkpoint = undefined;
+  dispatch(event: CheckpointEvent): void {
+    this.#state = reduce(this.#state, event);
+    // A new phase is anchored now, before the wall clock can jump.
+    this.measureAges();
   }
 
-  /** Throws if podman cannot be asked. */
-  async look(desired: () => Desired | undefined): Promise<void> {
-    const { observer, host, drain, shuttingDown } = this.world;
-    const heard = this.#unseenExit;
-    const found = await observer.look(this.name);
+  recordExit(exit: Required<ContainerEvent>): void {
+    this.#uninspectedExit = exit;
+    this.dispatch({ type: "Exited", exitCode: exit.exitCode });
+  }
+
+  recordShutdown(): void {
+    this.dispatch({ type: "ShuttingDown", now: this.deps.host.now() });
+    void this.save();
+  }
+
+  /** Throws if podman fails. `getDesired` is a function because the spec may change during the inspection. */
+  async inspect(getDesired: () => Desired | undefined): Promise<void> {
+    const { observer, host, getDrain, onShutdown } = this.deps;
+    const exitBefore = this.#uninspectedExit;
+    const found = await observer.inspect(this.name);
     const lastRun = isTracked(this.checkpoint) ? this.checkpoint.startedAt : 0;
     const wasUp = this.checkpoint?.phase === "running" || found.some(({ startedAt }) => startedAt !== lastRun);
     const wentDown = wasUp && !found.some(isAlive);
-    if (wentDown && (await host.isShuttingDown())) return shuttingDown();
+    if (wentDown && (await host.isShuttingDown())) return onShutdown();
 
-    const known = this.checkpoint && "container" in this.checkpoint ? this.checkpoint.container : undefined;
-    this.containers = rankContainers(found, desired()?.hash, known);
+    const knownId = this.checkpoint && "container" in this.checkpoint ? this.checkpoint.container : undefined;
+    this.containers = rankContainers(found, getDesired()?.hash, knownId);
     const [container] = this.containers;
-    this.checkpoint = interpret(this.checkpoint, container, {
+    const { runMs, phaseMs } = this.measureAges();
+    this.dispatch({
+      type: "Inspected",
+      container,
       now: host.now(),
       boot: host.boot,
-      lastBoot: this.#lastBoot,
-      lastExit: this.#lastExit,
-      justPaused: this.justPaused,
-      hasHealthcheck: getHealthcheck(desired(), container?.hash) !== undefined,
-      awaited: drain() !== undefined && isJob(this.settings.drain),
+      runAgeMs: runMs,
+      phaseAgeMs: phaseMs,
+      hasHealthcheck: getHealthcheck(getDesired(), container?.hash) !== undefined,
+      isDrainingJob: getDrain() !== undefined && isJob(this.settings.drain),
     });
-    if (this.#unseenExit === heard) this.#unseenExit = undefined;
-    this.justPaused = false;
-    this.#lastBoot = host.boot;
+    if (this.#uninspectedExit === exitBefore) this.#uninspectedExit = undefined;
   }
 
   /**
-   * What a drain does with a container goes by the definition that it was made from: a service that was to become a
-   * job would be waited for in vain. `held` is the hash of the container, if there is one.
+   * An outdated container keeps the drain policy that it was created with. Otherwise a drain would wait forever for a
+   * service that the new spec turns into a job. `containerHash` is undefined if there is no container.
    */
-  adopt({ hash, settings }: WorkloadSpec, held: string | undefined): void {
-    this.settings = held === undefined || held === hash ? settings : { ...settings, drain: this.settings.drain };
+  updateSettings({ hash, settings }: WorkloadSpec, containerHash: string | undefined): void {
+    const isOutdated = containerHash !== undefined && containerHash !== hash;
+    this.settings = isOutdated ? { ...settings, drain: this.settings.drain } : settings;
   }
 
-  /** Carries out a new action. Gives true if that has to wait for a pull. */
-  obey({ override: { action } }: WorkloadSpec, canPull: boolean, imageReady: boolean): boolean {
-    // With no record, an action is taken as done: doing it twice would be a needless restart.
-    this.#action ??= action?.id ?? 0;
-    if (!action || action.id <= this.#action) return false;
-    if (action.kind === "pull" && !(canPull && imageReady)) return canPull;
-    this.checkpoint = carryOut(action.kind, this.checkpoint, this.world.host.now());
-    this.#action = action.id;
-    this.#isActionNew = true;
+  /** Applies the operator's latest action if it is new. Returns true if the image has to be pulled first. */
+  applyPendingAction({ override: { action } }: WorkloadSpec, canPull: boolean, imageReady: boolean): boolean {
+    if (isNewAction(this.#state, action)) {
+      if (action.kind === "pull" && !(canPull && imageReady)) return canPull;
+      this.#isActionUnsaved = true;
+    }
+    this.dispatch({ type: "ActionRequested", action, now: this.deps.host.now() });
     return false;
   }
 
-  noteHealthy({ startedAt }: Container): void {
-    if (isTracked(this.checkpoint)) this.checkpoint = { ...this.checkpoint, healthyRun: startedAt };
-  }
-
-  noteShutdown(): void {
-    this.checkpoint = atShutdown(this.checkpoint, this.world.host.now());
-    void this.store();
-  }
-
-  async store(): Promise<void> {
-    const { journal } = this.world;
-    const entry = { checkpoint: this.checkpoint, settings: this.settings, action: this.#action, boot: this.#lastBoot };
-    const action = this.#action;
-    const isKnown = sameValue(entry, own(journal.value, this.name));
-    await (isKnown ? journal.flushed() : journal.set({ ...journal.value, [this.name]: entry }));
-    if (!journal.failure && action === this.#action) this.#isActionNew = false;
+  async save(): Promise<void> {
+    const { journal } = this.deps;
+    const { checkpoint, lastActionId, lastBoot } = this.#state;
+    const entry = { checkpoint, settings: this.settings, action: lastActionId, boot: lastBoot };
+    const isUnchanged = sameValue(entry, own(journal.value, this.name));
+    await (isUnchanged ? journal.flushed() : journal.set({ ...journal.value, [this.name]: entry }));
+    if (!journal.failure && lastActionId === this.#state.lastActionId) this.#isActionUnsaved = false;
   }
 
   /**
-   * Writes ahead of an operation, and throws if the operation must not go ahead unrecorded. An agent that restarted
-   * would then repeat an action, or mistake its own stop for a user's. A plain start needs no record.
+   * Saves a step's intent before its operation runs. Throws if that fails and the operation must not run unrecorded,
+   * because a restarted agent would repeat an action or mistake its own stop for a user's. A start needs no record. A
+   * workload that has left the spec is removed in any case, as that may free disk space.
    */
-  async storeBefore({ type }: Operation, intent: WorkloadCheckpoint | undefined, isDesired: boolean): Promise<void> {
+  async writeAhead({ operation: { type }, intent }: Step, isDesired: boolean): Promise<void> {
     const before = this.checkpoint;
-    const takesDown = intent !== undefined && intent.phase !== before?.phase && type !== "start";
-    this.checkpoint = intent ?? before;
-    await this.store();
-    if (!isDesired || !(takesDown || this.#isActionNew)) return;
+    const stopsContainer = intent !== undefined && intent.phase !== before?.phase && type !== "start";
+    this.dispatch({ type: "OperationStarted", operation: type, intent });
+    await this.save();
+    if (!isDesired || !(stopsContainer || this.#isActionUnsaved)) return;
     try {
-      await this.world.journal.ensureWritten();
-      this.#isActionNew = false;
+      await this.deps.journal.ensureWritten();
+      this.#isActionUnsaved = false;
     } catch (error) {
-      if (this.checkpoint === intent) this.checkpoint = before;
-      void this.store();
+      if (intent) this.dispatch({ type: "OperationAborted", intent, before });
+      void this.save();
       throw error;
     }
   }
 
-  erase(): void {
-    const { [this.name]: _, ...others } = this.world.journal.value;
-    void this.world.journal.set(others);
-    [this.checkpoint, this.#action] = [undefined, undefined];
+  deleteEntry(): void {
+    const { journal } = this.deps;
+    void journal.set(omit(journal.value, [this.name]));
+    this.dispatch({ type: "Deleted" });
   }
 }

@@ -1,23 +1,30 @@
+/**
+ * A checkpoint holds what the agent knows about a workload and podman does not, such as who stopped its container and
+ * how often it has crashed. It is stored in the journal, so it survives agent restarts. Only `reduce` changes it.
+ */
 import * as z from "zod";
 
-/** An exit code, or what ended the run: a reboot, a failed health check, a forced drain, or removal by hand. */
+/** An exit code, or what else ended the run: a reboot, a failed health check, a forced drain, or a manual removal. */
 const Exit = z.union([z.number(), z.enum(["reboot", "unhealthy", "drain", "removed"])]).optional();
 export type Exit = z.infer<typeof Exit>;
 
-const Runs = z.object({
-  /** When the phase began. */
+const RunHistory = z.object({
+  /** The wall-clock time at which the phase began. */
   since: z.number(),
   container: z.string(),
   hash: z.string(),
-  boot: z.string(),
-  /** As podman last gave them, to tell a new run from one that is known. */
+  /** The ID of the boot in which the container was last inspected. The journal omits it if `shuttingDown` is set. */
+  boot: z.string().optional(),
+  /** The device began to shut down after the last inspection, so the next exit is neither a crash nor a user's stop. */
+  shuttingDown: z.boolean().optional(),
+  /** The values that podman last reported for these two fields. They tell a new run from a known one. */
   startedAt: z.number(),
   restartCount: z.number(),
-  /** Of the last exit that has been dealt with. */
+  /** The time of the last exit that has been processed. */
   finishedAt: z.number().optional(),
-  /** Exits in a row with no long run between them. */
+  /** The number of consecutive exits with no stable run between them. */
   crashes: z.number(),
-  /** All restarts since it was last started afresh, which podman forgets at each back-off. */
+  /** The number of restarts since the last manual start. Podman resets its own count at each backoff. */
   restarts: z.number(),
   exit: Exit,
   /** The `startedAt` of the last run that passed its health check. */
@@ -25,54 +32,54 @@ const Runs = z.object({
 });
 
 /**
- * - `due`: to be started, once nothing speaks against it.
- * - `up`: running, or in the hands of podman's restart policy.
- * - `holding`, `held`: being taken out of a crash loop, and waiting out its back-off.
- * - `stopped`: by a person, on the device.
- * - `ended`: and its policy does not restart it.
+ * - `pendingStart`: The agent will start the container as soon as nothing prevents it.
+ * - `running`: The container is running, or podman's restart policy is about to restart it.
+ * - `enteringBackoff`: The agent is taking the container out of podman's restart loop.
+ * - `backoff`: The container is initialized but not started, until its crash backoff has passed.
+ * - `stopped`: A user stopped the container on the device.
+ * - `completed`: The container has exited, and its restart policy does not restart it.
  */
 const Phase = z.enum(["pendingStart", "running", "enteringBackoff", "backoff", "stopped", "completed"]);
 export type Phase = z.infer<typeof Phase>;
 
-const Settled = Runs.extend({ phase: Phase });
-/** The agent is stopping it, and `next` is its phase once it is down. */
-const Halting = Runs.extend({ phase: z.literal("stopping"), next: Phase });
-export type TrackedCheckpoint = z.infer<typeof Settled> | z.infer<typeof Halting>;
+const InPhase = RunHistory.extend({ phase: Phase });
+/** The agent is stopping the container. `next` is the phase that follows once it is down. */
+const Stopping = RunHistory.extend({ phase: z.literal("stopping"), next: Phase });
+/** A checkpoint that follows the runs of an existing container. */
+export type TrackedCheckpoint = z.infer<typeof InPhase> | z.infer<typeof Stopping>;
 
-/** What the agent knows of a workload and podman does not. It is stored, so it outlasts the agent. */
 export const WorkloadCheckpoint = z.discriminatedUnion("phase", [
-  Settled,
-  Halting,
+  InPhase,
+  Stopping,
   z.object({ phase: z.literal("removing"), container: z.string(), keepStopped: z.boolean() }),
-  /** A stopped container has been removed, and its replacement must not start. */
+  /** The agent has removed a stopped container, and must not start its replacement. */
   z.object({ phase: z.literal("replacingStopped") }),
-  /** A job has ended, and someone has removed its container. */
+  /** A job has completed and a user has removed its container. The job must not run again. */
   z.object({ phase: z.literal("completedAndRemoved"), hash: z.string(), exit: Exit }),
 ]);
 export type WorkloadCheckpoint = z.infer<typeof WorkloadCheckpoint>;
 
 export function isTracked(checkpoint: WorkloadCheckpoint | undefined): checkpoint is TrackedCheckpoint {
-  return checkpoint !== undefined && "boot" in checkpoint;
+  return checkpoint !== undefined && "since" in checkpoint;
 }
 
 export function enterPhase(checkpoint: TrackedCheckpoint, phase: Phase, now: number): TrackedCheckpoint {
   if (checkpoint.phase === phase) return checkpoint;
-  const { next: _, ...runs } = { next: undefined, ...checkpoint };
-  return { ...runs, phase, since: now };
+  const { next: _, ...history } = { next: undefined, ...checkpoint };
+  return { ...history, phase, since: now };
 }
 
-/** With its past failures forgotten, as after a start by hand. */
+/** Forgets past failures, as a manual start does. */
 export function resetCounters(checkpoint: TrackedCheckpoint): TrackedCheckpoint {
   return { ...checkpoint, crashes: 0, restarts: 0, exit: undefined };
 }
 
-/** In place of the boot id, once the device has begun to shut down. */
-export const shutdown = "shutdown";
-
-/** A clock that is set back must not stretch a wait. */
-export function elapsed(since: number, now: number): number {
-  return Math.abs(now - since);
+/** True in the phases in which the container is known to be down already, so that there is no new exit to process. */
+export function isKnownDown({ phase }: TrackedCheckpoint): boolean {
+  return phase === "pendingStart" || phase === "stopped" || phase === "completed";
 }
 
-/** As for Docker, a run this long ends a crash loop. */
-export const longRunMs = 10_000;
+export const noRuns = { startedAt: 0, restartCount: 0, crashes: 0, restarts: 0 };
+
+/** A run that lasts this long ends a crash loop. Docker uses the same threshold. */
+export const stableRunMs = 10_000;

@@ -1,85 +1,87 @@
-import { type Container, hasRestartsLeft, isAlive, policyWouldRestart, signalExitCodes } from "../container.ts";
+/**
+ * Updates a checkpoint from an inspection of its container.
+ *
+ * If the container is down, `classifyExit` finds the cause, and this table gives the next phase. An empty cell cannot
+ * occur.
+ *
+ * | Phase           | crashed      | completed | stoppedByUser | stoppedByAgent | reboot           |
+ * |-----------------|--------------|-----------|---------------|----------------|------------------|
+ * | running         | pendingStart | completed | stopped       |                | pendingStart (1) |
+ * | enteringBackoff |              | completed | stopped       | backoff (2)    |                  |
+ * | backoff         |              | completed | stopped       | backoff (2)    |                  |
+ * | stopping        |              |           |               | its `next`     |                  |
+ * | pendingStart    |              |           |               | pendingStart   |                  |
+ * | stopped         |              |           | stopped       |                |                  |
+ * | completed       |              | completed |               |                |                  |
+ *
+ * (1) The phase is `completed` under `restart: no`. (2) It is `enteringBackoff` until the container is initialized.
+ *
+ * If the device has rebooted, the result then becomes `pendingStart`, unless it is `completed`, or is `stopped` under a
+ * policy other than `always`.
+ *
+ * If the container is running, the phase becomes `running`. The exceptions are `stopping`, and `enteringBackoff` until
+ * the run is stable.
+ *
+ * If the container is gone, `completed` becomes `completedAndRemoved`, as does a job that a drain is waiting for.
+ * `removing` becomes `replacingStopped` if the container was stopped. The other phases of a container end with it.
+ */
+import { type Container, isAlive } from "../container.ts";
 import {
-  elapsed,
   enterPhase,
+  isKnownDown,
   isTracked,
-  longRunMs,
+  noRuns,
   resetCounters,
-  shutdown,
+  stableRunMs,
   type TrackedCheckpoint,
   type WorkloadCheckpoint,
 } from "./checkpoint.ts";
+import {
+  type ClassifiedExit,
+  classifyExit,
+  type ExitEvidence,
+  seemsInterrupted,
+  wasKilledByRemoval,
+} from "./classify-exit.ts";
 
-export type ObservationContext = {
+export type ObservationContext = ExitEvidence & {
+  /** The wall-clock time. It is only recorded, and no duration is computed from it. */
   now: number;
-  boot: string;
-  /** In which the workload was last looked at, if that is known. */
-  lastBoot?: string;
-  /** From podman's events: a container that has been restarted no longer shows it. */
-  lastExit?: number;
-  /** The agent has just left it ready to start. */
-  justPaused?: boolean;
+  /** The time since the container last started. */
+  runAgeMs: number;
+  /** The time since the checkpoint entered its phase. */
+  phaseAgeMs: number;
   hasHealthcheck?: boolean;
-  /** It is a job, and the device is draining. */
-  awaited?: boolean;
+  /** The workload is a job, and the device is draining. */
+  isDrainingJob?: boolean;
 };
 
-/** Podman notes a start after the fact, so a very short run can seem to end before it began. A restart takes longer. */
-export const startLagMs = 50;
-
-/** The stop that begins a back-off comes within this of the intent, which each try renews. */
-export const ownStopMs = 5000;
-
-function vanished(
+function observeRemoval(
   checkpoint: WorkloadCheckpoint | undefined,
-  { now, awaited }: ObservationContext,
+  { phaseAgeMs, isDrainingJob }: ObservationContext,
 ): WorkloadCheckpoint | undefined {
   if (checkpoint?.phase === "removing") return checkpoint.keepStopped ? { phase: "replacingStopped" } : undefined;
   if (!isTracked(checkpoint)) return checkpoint;
-  // `podman rm -f` on a running job looks for a moment like a job that failed.
-  const killed = signalExitCodes.includes(Number(checkpoint.exit)) && elapsed(checkpoint.since, now) < 2000;
-  if (checkpoint.phase === "completed" && !killed)
-    return { phase: "completedAndRemoved", hash: checkpoint.hash, exit: checkpoint.exit };
-  return awaited && checkpoint.startedAt > 0
-    ? { phase: "completedAndRemoved", hash: checkpoint.hash, exit: "removed" }
-    : undefined;
+  const { phase, hash, exit, startedAt } = checkpoint;
+  if (phase === "completed" && !wasKilledByRemoval(checkpoint, phaseAgeMs))
+    return { phase: "completedAndRemoved", hash, exit };
+  return isDrainingJob && startedAt > 0 ? { phase: "completedAndRemoved", hash, exit: "removed" } : undefined;
 }
 
-const neverRun = { startedAt: 0, restartCount: 0, crashes: 0, restarts: 0 };
-
-/**
- * Podman 5 calls a run that a power cut ended "exited", with code 0 and the end of the run before it. The times are
- * compared last, as the clock may have been set in between.
- */
-function hasExited(
-  { state, exitCode, startedAt, finishedAt, stopRecorded }: Container,
-  known?: TrackedCheckpoint,
-): boolean {
-  if (state !== "exited" || finishedAt === known?.finishedAt) return false;
-  const wasSeenRunning = known?.finishedAt !== undefined && startedAt === known.startedAt;
-  return wasSeenRunning || stopRecorded || exitCode !== 0 || finishedAt > startedAt - startLagMs;
-}
-
-function adopt(
+/** Returns the first checkpoint of a container that the agent has not inspected before. */
+function startTracking(
   before: WorkloadCheckpoint | undefined,
   container: Container,
   { now, boot, lastBoot }: ObservationContext,
 ): TrackedCheckpoint {
-  const { id, hash, state } = container;
-  const wasInTheMaking = isTracked(before) && before.boot === shutdown;
-  const seemsCutOff = lastBoot === undefined && state === "exited" && !hasExited(container);
-  const madeIn = wasInTheMaking || seemsCutOff ? shutdown : (lastBoot ?? boot);
+  const createdDuringShutdown = isTracked(before) && before.shuttingDown;
+  const shuttingDown = createdDuringShutdown || (lastBoot === undefined && seemsInterrupted(container));
   const phase = before?.phase === "replacingStopped" ? "stopped" : "pendingStart";
-  return { phase, since: now, container: id, hash, boot: madeIn, ...neverRun };
+  const { id, hash } = container;
+  return { phase, since: now, container: id, hash, boot: lastBoot ?? boot, shuttingDown, ...noRuns };
 }
 
-/** Whatever ends it from here on is the shutdown, and neither a person nor a failure. A start may be under way. */
-export function atShutdown(checkpoint: WorkloadCheckpoint | undefined, now: number): WorkloadCheckpoint {
-  if (!checkpoint) return { phase: "pendingStart", since: now, container: "", hash: "", boot: shutdown, ...neverRun };
-  return isTracked(checkpoint) ? { ...checkpoint, boot: shutdown } : checkpoint;
-}
-
-/** Takes in the starts that have happened since the last look. */
+/** Counts the starts since the last inspection. */
 function countRuns(
   checkpoint: TrackedCheckpoint,
   { startedAt, restartCount }: Container,
@@ -87,9 +89,9 @@ function countRuns(
 ): TrackedCheckpoint {
   if (startedAt === checkpoint.startedAt || checkpoint.phase === "stopping")
     return { ...checkpoint, startedAt, restartCount };
-  const byHand = checkpoint.phase === "stopped" || checkpoint.phase === "completed";
-  const base = byHand ? resetCounters(checkpoint) : checkpoint;
-  const added = restartCount - (byHand || restartCount < checkpoint.restartCount ? 0 : checkpoint.restartCount);
+  const byUser = checkpoint.phase === "stopped" || checkpoint.phase === "completed";
+  const base = byUser ? resetCounters(checkpoint) : checkpoint;
+  const added = restartCount - (byUser || restartCount < checkpoint.restartCount ? 0 : checkpoint.restartCount);
   return {
     ...(checkpoint.phase === "enteringBackoff" ? base : enterPhase(base, "running", now)),
     startedAt,
@@ -99,111 +101,72 @@ function countRuns(
   };
 }
 
-function judgeExit(checkpoint: TrackedCheckpoint, container: Container, now: number): TrackedCheckpoint {
-  const exited = { ...checkpoint, exit: container.exitCode };
-  if (container.stoppedByUser) return enterPhase(exited, "stopped", now);
-  if (!policyWouldRestart(container)) return enterPhase(exited, "completed", now);
-  // Podman should have restarted it, and could not.
-  return enterPhase({ ...exited, crashes: checkpoint.crashes + 1 }, "pendingStart", now);
-}
-
-/** A reboot clears podman's count. A failed run that the agent never saw is taken for the last that a limit allowed. */
-function exitBeforeReboot(container: Container, known: TrackedCheckpoint): Container | undefined {
-  if (known.boot === shutdown || !hasExited(container, known)) return undefined;
-  const { policy, startedAt } = container;
-  const limit = policy.name === "on-failure" ? policy.limit : undefined;
-  return { ...container, restartCount: startedAt === known.startedAt ? known.restartCount : (limit ?? 0) };
-}
-
-/** `exited` is the container as it was before the reboot, if it had exited by then. */
-function afterReboot(
+function applyExit(
   checkpoint: TrackedCheckpoint,
-  { policy }: Container,
+  { state, policy }: Container,
+  { cause, exit, rebooted }: ClassifiedExit,
   now: number,
-  exited?: Container,
 ): TrackedCheckpoint {
-  let next = checkpoint.phase === "stopping" ? enterPhase(checkpoint, checkpoint.next, now) : checkpoint;
-  if (checkpoint.phase === "running") {
-    if (exited) next = judgeExit(checkpoint, exited, now);
-    else next = enterPhase({ ...checkpoint, exit: "reboot" }, policy.name === "no" ? "completed" : "pendingStart", now);
+  if (isKnownDown(checkpoint)) return checkpoint;
+  if (checkpoint.phase === "stopping") {
+    // An initialized container still holds its ports, so the stop is not finished unless a backoff follows.
+    const isUnfinished = !rebooted && state === "ready" && checkpoint.next !== "enteringBackoff";
+    return isUnfinished ? checkpoint : enterPhase(checkpoint, checkpoint.next, now);
   }
-  const stays = next.phase === "completed" || (next.phase === "stopped" && policy.name !== "always");
-  return { ...(stays ? next : enterPhase(next, "pendingStart", now)), crashes: 0 };
-}
-
-function whileHeld(
-  checkpoint: TrackedCheckpoint,
-  container: Container,
-  { now, lastExit, justPaused }: ObservationContext,
-): TrackedCheckpoint {
-  if (container.policy.name === "on-failure" && checkpoint.exit !== "unhealthy") {
-    // The run that was to be cut short may have been the one that succeeded.
-    if (lastExit === 0) return enterPhase({ ...checkpoint, exit: 0 }, "completed", now);
-    if (!hasRestartsLeft(container, checkpoint.restarts)) return enterPhase(checkpoint, "completed", now);
-  }
-  // Only `podman stop` takes a container that is ready to `exited`. A late clean-up takes it to `created`.
-  const wasReady = checkpoint.phase === "backoff" || justPaused;
-  const stoppedLater = container.stoppedByUser && container.finishedAt - checkpoint.since > ownStopMs;
-  if (container.state === "exited" && (wasReady || stoppedLater)) return enterPhase(checkpoint, "stopped", now);
-  return enterPhase(checkpoint, container.state === "ready" ? "backoff" : "enteringBackoff", now);
-}
-
-function whileDown(checkpoint: TrackedCheckpoint, container: Container, moment: ObservationContext): TrackedCheckpoint {
-  const { now } = moment;
-  switch (checkpoint.phase) {
-    case "running":
-      // Podman's run-time state was cleared under it, which is what a reboot does.
-      if (container.state !== "exited" || container.finishedAt === 0) return afterReboot(checkpoint, container, now);
-      return judgeExit(checkpoint, container, now);
-    case "stopping":
-      return container.state === "ready" && checkpoint.next !== "enteringBackoff"
-        ? checkpoint
-        : enterPhase(checkpoint, checkpoint.next, now);
-    case "enteringBackoff":
-    case "backoff":
-      return whileHeld(checkpoint, container, moment);
-    default:
-      return checkpoint;
+  const exited = { ...checkpoint, exit };
+  switch (cause) {
+    case "crashed":
+      return enterPhase({ ...exited, crashes: checkpoint.crashes + 1 }, "pendingStart", now);
+    case "completed":
+      return enterPhase(exited, "completed", now);
+    case "stoppedByUser":
+      return enterPhase(exited, "stopped", now);
+    case "stoppedByAgent":
+      return enterPhase(exited, state === "ready" ? "backoff" : "enteringBackoff", now);
+    case "reboot":
+      return enterPhase(exited, policy.name === "no" ? "completed" : "pendingStart", now);
   }
 }
 
-function whileRunning(
+function applyReboot(checkpoint: TrackedCheckpoint, { policy }: Container, now: number): TrackedCheckpoint {
+  const staysDown = checkpoint.phase === "completed" || (checkpoint.phase === "stopped" && policy.name !== "always");
+  return { ...(staysDown ? checkpoint : enterPhase(checkpoint, "pendingStart", now)), crashes: 0 };
+}
+
+function observeRunning(
   checkpoint: TrackedCheckpoint,
   { startedAt }: Container,
-  { now, hasHealthcheck }: ObservationContext,
+  { now, runAgeMs, hasHealthcheck }: ObservationContext,
 ): TrackedCheckpoint {
   if (checkpoint.phase === "stopping") return checkpoint;
-  const proven = elapsed(startedAt, now) >= longRunMs && (!hasHealthcheck || checkpoint.healthyRun === startedAt);
-  if (proven) return enterPhase({ ...checkpoint, crashes: 0 }, "running", now);
+  const isStable = runAgeMs >= stableRunMs && (!hasHealthcheck || checkpoint.healthyRun === startedAt);
+  if (isStable) return enterPhase({ ...checkpoint, crashes: 0 }, "running", now);
   return checkpoint.phase === "enteringBackoff" ? checkpoint : enterPhase(checkpoint, "running", now);
 }
 
-/** Works out what has happened to a workload's container since `before`, and by whose hand. */
-export function interpret(
+export function observe(
   before: WorkloadCheckpoint | undefined,
   container: Container | undefined,
-  moment: ObservationContext,
+  context: ObservationContext,
 ): WorkloadCheckpoint | undefined {
-  const { now, boot, lastBoot, lastExit, justPaused } = moment;
-  if (!container) return vanished(before, moment);
+  const { now, boot, lastExitCode, justInitialized } = context;
+  if (!container) return observeRemoval(before, context);
   if (before?.phase === "removing" && before.container === container.id) return before;
-  const known = isTracked(before) && before.container === container.id ? before : adopt(before, container, moment);
-  let checkpoint: TrackedCheckpoint = { ...countRuns(known, container, now), boot };
+  const previous =
+    isTracked(before) && before.container === container.id ? before : startTracking(before, container, context);
+  let current: TrackedCheckpoint = { ...countRuns(previous, container, now), boot, shuttingDown: undefined };
   if (container.state !== "dying" && container.state !== "stopping")
-    checkpoint = { ...checkpoint, finishedAt: container.finishedAt };
-  if (checkpoint.phase === "running" && container.restartCount > 0)
-    checkpoint = { ...checkpoint, exit: lastExit ?? checkpoint.exit };
+    current = { ...current, finishedAt: container.finishedAt };
+  if (current.phase === "running" && container.restartCount > 0)
+    current = { ...current, exit: lastExitCode ?? current.exit };
 
-  if (container.state === "running") return whileRunning(checkpoint, container, moment);
-  // Someone has started it since the reboot, which therefore is not what ended it.
-  const ranSince =
-    checkpoint.phase === "running" &&
-    container.ranThisBoot &&
-    lastBoot !== boot &&
-    container.startedAt !== known.startedAt;
-  if (known.boot !== boot && !ranSince)
-    return afterReboot(checkpoint, container, now, exitBeforeReboot(container, known));
-  if (!isAlive(container)) return container.state === "broken" ? checkpoint : whileDown(checkpoint, container, moment);
-  // A person's stop of the container that was just made ready is under way.
-  return justPaused && checkpoint.phase === "enteringBackoff" ? enterPhase(checkpoint, "backoff", now) : checkpoint;
+  if (container.state === "running") return observeRunning(current, container, context);
+  const exit = classifyExit(previous, current, container, context);
+  if (exit) {
+    const next = applyExit(current, container, exit, now);
+    return exit.rebooted ? applyReboot(next, container, now) : next;
+  }
+  // A user is stopping the container that the agent has just initialized. In `backoff`, that exit counts as theirs.
+  const isUserStopping = isAlive(container) && justInitialized && current.phase === "enteringBackoff";
+  return isUserStopping ? enterPhase(current, "backoff", now) : current;
 }

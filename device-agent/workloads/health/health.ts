@@ -2,7 +2,7 @@ import { defaultHealthcheck } from "../../../core/documents/workload/policies.ts
 import { backoff } from "../../../core/util/backoff.ts";
 import type { Healthcheck } from "../desired.ts";
 
-/** Of one run. `countedAt` and every other time here are milliseconds since the checks began. */
+/** The health of one run. All times in this module are milliseconds since the checks of that run began. */
 export type Health = {
   status: "starting" | "healthy" | "unhealthy";
   reason: string;
@@ -15,7 +15,10 @@ export function initialHealth(wasHealthy: boolean): Health {
   return { status: wasHealthy ? "healthy" : "starting", reason: "", failures: 0, countedAt: 0, checks: 0 };
 }
 
-/** `failure` is absent for a check that passed. While it is starting, only one failure an interval counts. */
+/**
+ * `failure` is undefined if the check passed. A starting container is checked more often than its interval, so only one
+ * failure in each interval counts.
+ */
 export function afterCheck(health: Health, check: Healthcheck, failure: string | undefined, at: number): Health {
   const { interval, retries, startPeriod } = { ...defaultHealthcheck, ...check };
   const checks = health.checks + 1;
@@ -32,7 +35,7 @@ export function afterCheck(health: Health, check: Healthcheck, failure: string |
   };
 }
 
-/** Sooner while it is starting, so that what waits for it need not sit out a long interval. */
+/** A starting container is checked more often, so that its dependents do not have to wait for a whole interval. */
 export function nextCheckIn(
   { status, checks }: Health,
   { interval = defaultHealthcheck.interval }: Healthcheck,

@@ -1,34 +1,39 @@
 import { defaultHandOverTimeout } from "../../../core/documents/workload/policies.ts";
 import { failureThreshold } from "../../../core/protocol/condition.ts";
-import { elapsed, isTracked } from "../checkpoint/checkpoint.ts";
+import { isTracked } from "../checkpoint/checkpoint.ts";
 import { type Container, isHandingOver } from "../container.ts";
 import { asSupported, sharePort, type WorkloadSpec } from "../desired.ts";
-import { stopReason } from "./plan-stop.ts";
+import { findStopReason } from "./plan-stop.ts";
 import type { PlanInput } from "./types.ts";
 
-/** Two containers cannot have one host port, so with one the update is an ordinary one. */
+/**
+ * Two containers cannot bind the same host port, so a workload that keeps a host port is replaced in the normal way.
+ */
 export function canHandOver(old: Container, { settings, claims, override }: WorkloadSpec): boolean {
-  const isPlain = old.pods.length === 0;
+  const isSingleContainer = old.pods.length === 0;
   return (
     settings.update === "hand-over" &&
-    isPlain &&
+    isSingleContainer &&
     old.state === "running" &&
     !override.stopped &&
     !sharePort(old, claims)
   );
 }
 
-/** The old container that is to run on beside the new one, and for how much longer if the new one stays up. */
-export function handOverUnderWay(input: PlanInput): { old: Container; wakeIn: number | undefined } | undefined {
-  const { container, checkpoint, strays, settings, health, now } = input;
+/**
+ * Returns the old container if it should keep running beside the new one, and the time until the hand-over times out.
+ * The timeout counts from when this agent process first saw the new container, so a clock change cannot shorten it.
+ */
+export function findActiveHandOver(input: PlanInput): { old: Container; wakeIn: number | undefined } | undefined {
+  const { container, checkpoint, strays, settings, health, ages } = input;
   const old = strays.find(isHandingOver);
-  if (!old || settings.update !== "hand-over" || stopReason(input)) return undefined;
+  if (!old || settings.update !== "hand-over" || findStopReason(input)) return undefined;
   if (!container || container.hash !== asSupported(input.desired)?.hash || !isTracked(checkpoint)) return undefined;
   if (checkpoint.phase === "stopped" || (checkpoint.phase === "completed" && checkpoint.exit === 0)) return undefined;
 
-  const left = (settings.handOverTimeout ?? defaultHandOverTimeout) * 1000 - elapsed(container.createdAt, now);
-  // The timeout does not trade a container that runs for one that does not.
+  const remainingMs = (settings.handOverTimeout ?? defaultHandOverTimeout) * 1000 - ages.containerMs;
+  // Even after the timeout, a running container is never given up for one that is not running.
   const isUp = container.state === "running" && checkpoint.crashes < failureThreshold;
-  if (isUp && (health?.status === "healthy" || left <= 0)) return undefined;
-  return { old, wakeIn: left > 0 ? left : undefined };
+  if (isUp && (health?.status === "healthy" || remainingMs <= 0)) return undefined;
+  return { old, wakeIn: remainingMs > 0 ? remainingMs : undefined };
 }

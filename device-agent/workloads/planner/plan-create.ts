@@ -1,78 +1,76 @@
 import { type Container, isAlive, outgoingSuffix } from "../container.ts";
 import type { WorkloadSpec } from "../desired.ts";
+import { findClosedGate, honorsUpdateLock } from "./gates.ts";
 import { canHandOver } from "./hand-over.ts";
 import { keepOldRunning } from "./plan-existing.ts";
 import { planRemove } from "./plan-stop.ts";
-import { retryIn, retrying, withRetryBackoff } from "./retry.ts";
-import { blocksAnotherWorkload, findClaimOwner, unmetDependency } from "./start-order.ts";
-import { endedStatus, waiting } from "./statuses.ts";
-import { pendingPulls, stopOrderBlocker, stopsBeforePull, workloadsToStop } from "./stop-order.ts";
-import type { Plan, PlanInput, WorkerStatus } from "./types.ts";
-
-const lockPollMs = 1500;
+import { retryIn, retryingStatus, withRetryBackoff } from "./retry.ts";
+import { toOwnSnapshot } from "./snapshot.ts";
+import { findClaimOwner, findUnmetDependency } from "./start-order.ts";
+import { completedStatus, waitingStatus } from "./statuses.ts";
+import { findStopOrderBlocker, toDeviceSnapshot } from "./stop-order.ts";
+import type { Blocker, Plan, PlanInput, WorkerStatus } from "./types.ts";
 
 export function planPull({ hash }: WorkloadSpec, input: PlanInput): Plan {
   const { pull, start } = input.retries;
   const retry = pull ?? start;
   const pulling: WorkerStatus = { hash, state: "pulling" };
-  const status = retry ? retrying(pulling, retry) : pulling;
-  const wakeIn = pull ? retryIn(pull, input.now) : 0;
+  const status = retry ? retryingStatus(pulling, retry) : pulling;
+  const wakeIn = pull ? retryIn(pull, input.monotonicNow) : 0;
   return keepOldRunning(wakeIn > 0 ? { status, wakeIn, image: "later" } : { status, image: "pull" }, input);
 }
 
-function waitFor(reason: string, { hash }: WorkloadSpec, input: PlanInput, wakeIn?: number): Plan {
-  return keepOldRunning({ status: waiting(hash, reason), wakeIn }, input);
+function planWait(blocker: Blocker, spec: WorkloadSpec, input: PlanInput): Plan {
+  if (blocker.reason === "Pulling") return planPull(spec, input);
+  return keepOldRunning({ status: waitingStatus(spec.hash, blocker), wakeIn: blocker.retryInMs }, input);
 }
 
-/** Takes `go` unless the old container has its lock file, and with the lock so that it cannot get it meanwhile. */
-function unlessLocked(old: Container, spec: WorkloadSpec, input: PlanInput, go: (lock?: Container) => Plan): Plan {
-  if (spec.override.forced || spec.override.stopped || old.state !== "running") return go();
-  return old.locked ? waitFor("held off by its lock file; --force overrides that", spec, input, lockPollMs) : go(old);
-}
-
-function replace(old: Container, spec: WorkloadSpec, input: PlanInput): Plan {
-  return unlessLocked(old, spec, input, (lock) => {
-    const turn = isAlive(old) && stopOrderBlocker(input);
-    return turn ? waitFor(turn, spec, input) : planRemove(old, input, lock);
-  });
-}
-
-function create(spec: WorkloadSpec, staysStopped: boolean, input: PlanInput): Plan {
-  const operation = { type: staysStopped ? "create" : "run", spec } as const;
-  return withRetryBackoff({ operation, retryKey: "start" }, { hash: spec.hash, state: "starting" }, input);
-}
-
-function handOver(old: Container, spec: WorkloadSpec, input: PlanInput): Plan {
-  if (old.name.endsWith(outgoingSuffix)) return create(spec, false, input);
-  const operation = { type: "rename", container: old, name: old.name + outgoingSuffix } as const;
-  return unlessLocked(old, spec, input, (lock) =>
-    withRetryBackoff({ operation, retryKey: "stop", lock }, { hash: spec.hash, state: "starting" }, input),
+function planNewContainer(type: "run" | "create", spec: WorkloadSpec, input: PlanInput): Plan {
+  return withRetryBackoff(
+    { operation: { type, spec }, retryKey: "start" },
+    { hash: spec.hash, state: "starting" },
+    input,
   );
 }
 
-/** By default: pull, wait for the deployment's other pulls and for what it depends on, stop the old one, create. */
+/** The agent takes the update lock along with its step, so that the workload cannot take it in between. */
+function containerToLock(old: Container, spec: WorkloadSpec): Container | undefined {
+  return honorsUpdateLock(spec) && old.state === "running" ? old : undefined;
+}
+
+function planHandOver(old: Container, blocker: Blocker | undefined, spec: WorkloadSpec, input: PlanInput): Plan {
+  const hasBegun = old.name.endsWith(outgoingSuffix);
+  // The update lock can only keep a hand-over from beginning.
+  if (blocker && !(hasBegun && blocker.reason === "WaitingForLock")) return planWait(blocker, spec, input);
+  if (hasBegun) return planNewContainer("run", spec, input);
+  const operation = {
+    type: "rename",
+    container: old,
+    name: old.name + outgoingSuffix,
+    cancelsHandOver: false,
+  } as const;
+  const lock = containerToLock(old, spec);
+  return withRetryBackoff({ operation, retryKey: "stop", lock }, { hash: spec.hash, state: "starting" }, input);
+}
+
+/** Plans for a workload that has no container with its current inputs: pass the gates, remove the old one, create. */
 export function planCreate(spec: WorkloadSpec, input: PlanInput): Plan {
-  const { container: old, checkpoint, peers, settings } = input;
+  const { name, container: old, checkpoint, peers, settings } = input;
   if (checkpoint?.phase === "completedAndRemoved" && checkpoint.hash === spec.hash)
-    return { status: endedStatus(spec.hash, checkpoint.exit) };
-  if (old && stopsBeforePull(settings)) return replace(old, spec, input);
-  if (!input.imageReady) return planPull(spec, input);
-  const sibling = isAlive(old) && pendingPulls(peers).get(spec.deployment ?? "");
-  if (sibling) return waitFor(`waiting for the image of ${sibling}`, spec, input);
+    return { status: completedStatus(spec.hash, checkpoint.exit) };
 
-  const staysStopped =
-    spec.override.stopped || checkpoint?.phase === "stopped" || checkpoint?.phase === "replacingStopped";
-  const dependency = !staysStopped && unmetDependency(settings, peers);
-  if (dependency) {
-    // What it depends on is being replaced too, and stops after it; or is waiting for the old container's port.
-    const goesFirst = old && (workloadsToStop(input).has(input.name) || blocksAnotherWorkload(old, input));
-    return goesFirst ? replace(old, spec, input) : waitFor(dependency, spec, input);
-  }
-
-  const holder = findClaimOwner(spec.claims, input);
-  if (old && !holder && canHandOver(old, spec)) return handOver(old, spec, input);
-  // Two workloads may be swapping ports, so the old container goes as soon as the holder is able to go too.
-  if (old && !holder?.awaitsImage && !holder?.locked) return replace(old, spec, input);
-  if (!holder) return create(spec, staysStopped, input);
-  return waitFor(`waiting for the old container of ${holder.name} to give up its name or port`, spec, input);
+  const workload = toOwnSnapshot(input);
+  const blocker = findClosedGate(workload, toDeviceSnapshot(input));
+  // A hand-over needs a new container that can start right away.
+  if (
+    old &&
+    canHandOver(old, spec) &&
+    !findUnmetDependency(settings, peers) &&
+    !findClaimOwner(name, spec.claims, peers)
+  )
+    return planHandOver(old, blocker, spec, input);
+  if (blocker) return planWait(blocker, spec, input);
+  if (!old) return planNewContainer(workload.staysStopped ? "create" : "run", spec, input);
+  const stopBlocker = isAlive(old) && findStopOrderBlocker(input);
+  return stopBlocker ? planWait(stopBlocker, spec, input) : planRemove(old, input, containerToLock(old, spec));
 }

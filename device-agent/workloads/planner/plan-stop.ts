@@ -3,17 +3,23 @@ import { resetCounters, type TrackedCheckpoint } from "../checkpoint/checkpoint.
 import { type Container, isAlive } from "../container.ts";
 import { asSupported } from "../desired.ts";
 import { withRetryBackoff } from "./retry.ts";
-import { endedStatus, waiting } from "./statuses.ts";
-import { stopOrderBlocker } from "./stop-order.ts";
+import { completedStatus, waitingStatus } from "./statuses.ts";
+import { findStopOrderBlocker } from "./stop-order.ts";
 import type { Operation, Plan, PlanInput, Step, WorkerStatus } from "./types.ts";
 
-const timeoutOf = ({ settings }: PlanInput): number => settings.stopTimeout ?? defaultStopTimeout;
+const getStopTimeout = ({ settings }: PlanInput): number => settings.stopTimeout ?? defaultStopTimeout;
 
-/** At once. `lock` is for a replacement, which the workload may hold off. */
+/**
+ * Removes the container without regard to the stop order. `lock` is set for an update, which the workload may block.
+ */
 export function planRemove(container: Container, input: PlanInput, lock?: Container): Plan {
   const { desired, checkpoint } = input;
   const { id, hash, digest } = container;
-  const step: Step = { operation: { type: "remove", container, timeout: timeoutOf(input) }, retryKey: "stop", lock };
+  const step: Step = {
+    operation: { type: "remove", container, timeout: getStopTimeout(input) },
+    retryKey: "stop",
+    lock,
+  };
   if (id === input.container?.id && checkpoint?.phase !== "removing") {
     step.intent = {
       phase: "removing",
@@ -24,29 +30,32 @@ export function planRemove(container: Container, input: PlanInput, lock?: Contai
   return withRetryBackoff(step, { hash: desired?.hash ?? hash, digest, state: "stopping" }, input);
 }
 
-/** Goes on with a stop by the agent's hand, or with `intent` begins one. */
+/** Begins a stop by the agent if `intent` is set, and otherwise continues one. */
 export function planStop(
   container: Container,
   status: WorkerStatus,
   input: PlanInput,
   intent?: TrackedCheckpoint,
 ): Plan {
-  // In a crash loop, `stop` mostly meets it between two runs and does nothing.
-  const looping = container.state === "dying" && container.restartCount > 0;
-  const operation: Operation = looping
+  // In a crash loop, `podman stop` usually finds the container between two runs and does nothing.
+  const isCrashLooping = container.state === "dying" && container.restartCount > 0;
+  const operation: Operation = isCrashLooping
     ? { type: "initOnly", container }
-    : { type: "stop", container, timeout: timeoutOf(input) };
+    : { type: "stop", container, timeout: getStopTimeout(input) };
   return withRetryBackoff({ operation, retryKey: "stop", intent }, status, input);
 }
 
-/** Says why the workload must not run, if an operator or a drain has it so. */
-export function stopReason({ desired, settings, drain }: PlanInput): string | undefined {
+/** Returns why the workload must not run, if an operator has stopped it or the device is draining. */
+export function findStopReason({ desired, settings, drain }: PlanInput): string | undefined {
   if (asSupported(desired)?.override.stopped) return 'stopped with "drover stop"';
-  const goes = settings.drain !== "keep" && (!isJob(settings.drain) || drain?.force === "now");
-  return drain && goes ? "the device is draining" : undefined;
+  const isStoppedByDrain = settings.drain !== "keep" && (!isJob(settings.drain) || drain?.force === "now");
+  return drain && isStoppedByDrain ? "the device is draining" : undefined;
 }
 
-/** Stops it in its turn and keeps it down, whoever starts it. It is due again as soon as the reason is gone. */
+/**
+ * Stops the container in the stop order, and stops it again if anyone starts it. It starts again as soon as the reason
+ * no longer applies.
+ */
 export function keepStopped(
   container: Container,
   checkpoint: TrackedCheckpoint,
@@ -55,10 +64,10 @@ export function keepStopped(
 ): Plan {
   const { hash, digest } = container;
   if (isAlive(container) || container.state === "ready") {
-    const turn = stopOrderBlocker(input);
-    if (turn) return { status: { ...waiting(hash, turn), digest } };
-    const cutOff = isJob(input.settings.drain) && !asSupported(input.desired)?.override.stopped;
-    const intent: TrackedCheckpoint = cutOff
+    const blocker = findStopOrderBlocker(input);
+    if (blocker) return { status: { ...waitingStatus(hash, blocker), digest } };
+    const interruptsJob = isJob(input.settings.drain) && !asSupported(input.desired)?.override.stopped;
+    const intent: TrackedCheckpoint = interruptsJob
       ? { ...checkpoint, phase: "stopping", next: "completed", exit: "drain" }
       : {
           ...resetCounters(checkpoint),
@@ -69,6 +78,6 @@ export function keepStopped(
     return planStop(container, { hash, digest, state: "stopping" }, input, intent);
   }
   if (checkpoint.phase === "completed")
-    return { status: { ...endedStatus(hash, checkpoint.exit, container.outOfMemory), digest } };
+    return { status: { ...completedStatus(hash, checkpoint.exit, container.outOfMemory), digest } };
   return { status: { hash, digest, state: "stopped", reason } };
 }

@@ -1,35 +1,43 @@
 import { isTracked, type TrackedCheckpoint } from "../checkpoint/checkpoint.ts";
 import { type Container, isAlive, outgoingSuffix } from "../container.ts";
 import type { Desired, WorkloadSpec } from "../desired.ts";
-import { handOverUnderWay } from "./hand-over.ts";
+import { findActiveHandOver } from "./hand-over.ts";
 import { planCreate, planPull } from "./plan-create.ts";
 import { planBeforeDeviceDeletion, planDuringDrain } from "./plan-drain.ts";
 import { keepOldRunning, planExisting } from "./plan-existing.ts";
 import { planRemove } from "./plan-stop.ts";
-import { retrying, withRetryBackoff } from "./retry.ts";
-import { waiting } from "./statuses.ts";
-import { stopOrderBlocker } from "./stop-order.ts";
+import { retryingStatus, withRetryBackoff } from "./retry.ts";
+import { waitingStatus } from "./statuses.ts";
+import { findStopOrderBlocker } from "./stop-order.ts";
 import { earliest, type Plan, type PlanInput } from "./types.ts";
 
+/** A container that has never started is recreated each time that this many attempts to start it have failed. */
+const recreateAfterFailures = 4;
+
 function planDelete(container: Container, input: PlanInput): Plan {
-  const retiring = input.drain && planBeforeDeviceDeletion(container, input, input.drain);
-  if (retiring) return retiring;
-  const turn = isAlive(container) && stopOrderBlocker(input);
-  return turn ? { status: waiting(container.hash, turn) } : planRemove(container, input);
+  const deferred = input.drain && planBeforeDeviceDeletion(container, input, input.drain);
+  if (deferred) return deferred;
+  const blocker = isAlive(container) && findStopOrderBlocker(input);
+  return blocker ? { status: waitingStatus(container.hash, blocker) } : planRemove(container, input);
 }
 
 function planCurrent(container: Container, checkpoint: TrackedCheckpoint, spec: WorkloadSpec, input: PlanInput): Plan {
   const { hash, claims } = spec;
   const failed = input.retries.start;
   if (container.name === claims.name + outgoingSuffix) {
-    // A hand-over was called off.
-    const operation = { type: "rename", container, name: claims.name } as const;
+    // The spec went back to this container's inputs during a hand-over.
+    const operation = { type: "rename", container, name: claims.name, cancelsHandOver: true } as const;
     return withRetryBackoff({ operation, retryKey: "stop" }, { hash, state: "starting" }, input);
   }
-  if (failed && failed.failures % 4 === 0 && container.startedAt === 0 && checkpoint.phase === "pendingStart") {
-    // It may have been made badly, as when the power or the disk gave out half-way.
+  if (
+    failed &&
+    failed.failures % recreateAfterFailures === 0 &&
+    container.startedAt === 0 &&
+    checkpoint.phase === "pendingStart"
+  ) {
+    // The container may be corrupt, for example if the power failed or the disk filled up while it was created.
     const plan = planRemove(container, input);
-    return { ...plan, status: retrying(plan.status, failed) };
+    return { ...plan, status: retryingStatus(plan.status, failed) };
   }
   return planExisting(container, checkpoint, "start", input);
 }
@@ -38,8 +46,11 @@ function planPresent(desired: Desired, input: PlanInput): Plan {
   const { container, checkpoint, drain } = input;
   if (drain) return planDuringDrain(desired.hash, input, drain);
   if ("lacks" in desired) {
-    const { hash, lacks } = desired;
-    const status = { ...waiting(hash, `this device's agent is too old for ${lacks.join(", ")}`), lacks };
+    const { hash, lacks, parseError } = desired;
+    const message = parseError
+      ? `this device's agent cannot parse the workload: ${parseError}`
+      : `this device's agent is too old for ${lacks.join(", ")}`;
+    const status = { ...waitingStatus(hash, { reason: "AgentTooOld", message }), lacks };
     return keepOldRunning({ status }, input);
   }
   if (input.mustPull) return planPull(desired, input);
@@ -48,19 +59,22 @@ function planPresent(desired: Desired, input: PlanInput): Plan {
   return planCreate(desired, input);
 }
 
-/** The next step for one workload, and what to report of it meanwhile. Nothing, once nothing is left of it. */
+/**
+ * Returns the next step for one workload and the status to report meanwhile, or undefined once the workload has left
+ * the spec and has no container. The planner is pure, and the worker calls it again after each step.
+ */
 export function plan(input: PlanInput): Plan | undefined {
   const { desired, container, checkpoint, strays } = input;
   if (container && (checkpoint?.phase === "removing" || container.state === "broken"))
     return planRemove(container, input);
-  const handOver = handOverUnderWay(input);
+  const handOver = findActiveHandOver(input);
   const stray = strays.find((candidate) => candidate !== handOver?.old);
   if (stray) return planRemove(stray, input);
   if (!desired) return container && planDelete(container, input);
 
   const next = planPresent(desired, input);
   if (!handOver) return next;
-  const beside = { ...next.status, state: "starting", reason: "the old container is handing over" } as const;
-  const status = next.status.state === "running" ? beside : next.status;
+  const handingOver = { ...next.status, state: "starting", reason: "the old container is handing over" } as const;
+  const status = next.status.state === "running" ? handingOver : next.status;
   return { ...next, status, wakeIn: earliest(next.wakeIn, handOver.wakeIn) };
 }

@@ -1,55 +1,65 @@
 import type { DependencyCondition } from "../../../core/documents/workload/policies.ts";
+import { meetsDependency } from "../../../core/protocol/condition.ts";
+import type { WorkloadState } from "../../../core/protocol/status.ts";
 import type { WorkloadSettings } from "../../../core/protocol/workload-spec.ts";
 import type { Claims } from "../container.ts";
-import { asSupported, clash } from "../desired.ts";
-import type { PlanInput, WorkloadSnapshot } from "./types.ts";
+import { asSupported, claimsConflict } from "../desired.ts";
+import type { Blocker, WorkloadSnapshot } from "./types.ts";
 
 const goals = { running: "run", healthy: "be healthy", succeeded: "succeed", failed: "fail" };
 
-function meets(
+/** A dependency does not leave these states by itself, so the message points them out. */
+const finalStates: Partial<Record<WorkloadState, string>> = {
+  stopped: "is stopped",
+  failed: "has failed",
+  succeeded: "has succeeded",
+};
+
+function isMet(
   { desired, status }: WorkloadSnapshot,
   condition: DependencyCondition,
   startedIsEnough: boolean,
 ): boolean {
-  if (!status || status.hash !== desired?.hash || status.lacks) return false;
-  // Without a check, running is all the health that there is.
-  if (condition === "healthy") return status.state === "running" && (status.health ?? "healthy") === "healthy";
+  if (!status || status.hash !== desired?.hash) return false;
   const hasEnded = status.state === "succeeded" || status.state === "failed";
-  return status.state === condition || (condition === "running" && startedIsEnough && hasEnded);
+  return meetsDependency(status, condition) || (condition === "running" && startedIsEnough && hasEnded);
 }
 
-/** Says what a start has to wait for, if anything. */
-export function unmetDependency(
+/** Dependencies on other devices always count as unmet here, because the worker removes them once they are met. */
+export function findUnmetDependency(
   { dependsOn = {}, startedIsEnough = false }: WorkloadSettings,
   peers: readonly WorkloadSnapshot[],
-): string | undefined {
+): Blocker | undefined {
+  const reason = "WaitingForDependency";
   for (const [name, condition] of Object.entries(dependsOn)) {
+    const message = `waiting for ${name} to ${goals[condition]}`;
+    if (name.includes("/")) return { reason, message };
     const peer = peers.find((candidate) => candidate.name === name);
-    if (name.includes("/")) return `waiting for ${name} to ${goals[condition]}`;
-    if (!peer?.desired) return `waiting for ${name}, which no deployment puts on this device`;
-    if (meets(peer, condition, startedIsEnough)) continue;
-    // These do not change by themselves, so the wait may be for a person.
-    const standstill = { stopped: "is stopped", failed: "has failed", succeeded: "has succeeded" }[
-      peer.status?.state as string
-    ];
-    return `waiting for ${name} to ${goals[condition]}${standstill ? `, but it ${standstill}` : ""}`;
+    if (!peer?.desired) return { reason, message: `waiting for ${name}, which no deployment places on this device` };
+    if (isMet(peer, condition, startedIsEnough)) continue;
+    const finalState = peer.status && finalStates[peer.status.state];
+    return { reason, message: finalState ? `${message}, but it ${finalState}` : message };
   }
   return undefined;
 }
 
-/** Another workload whose old container has the name or a port that is needed, and is going to give it up. */
-export function findClaimOwner(claims: Claims, input: PlanInput): WorkloadSnapshot | undefined {
-  return input.peers.find(({ name, desired, reserved }) => {
-    const departing = !desired || (asSupported(desired) !== undefined && desired.hash !== reserved?.hash);
-    return name !== input.name && reserved !== undefined && departing && clash(claims, reserved);
+/** Finds another workload whose container has a name or port in `claims`, and is going to be replaced or removed. */
+export function findClaimOwner(
+  workload: string,
+  claims: Claims,
+  peers: readonly WorkloadSnapshot[],
+): WorkloadSnapshot | undefined {
+  return peers.find(({ name, desired, reserved }) => {
+    const isLeaving = !desired || (asSupported(desired) !== undefined && desired.hash !== reserved?.hash);
+    return name !== workload && reserved !== undefined && isLeaving && claimsConflict(claims, reserved);
   });
 }
 
-/** True if another workload could be created but for what this container holds. */
-export function blocksAnotherWorkload(held: Claims, input: PlanInput): boolean {
-  return input.peers.some(({ name, desired, reserved, awaitsImage }) => {
+/** True if another workload has its image, and needs a name or port in `claims` for its new container. */
+export function blocksAnotherWorkload(workload: string, claims: Claims, peers: readonly WorkloadSnapshot[]): boolean {
+  return peers.some(({ name, desired, reserved, awaitsImage }) => {
     const spec = asSupported(desired);
-    if (!spec || name === input.name) return false;
-    return !awaitsImage && reserved?.hash !== spec.hash && clash(spec.claims, held);
+    if (!spec || name === workload) return false;
+    return !awaitsImage && reserved?.hash !== spec.hash && claimsConflict(spec.claims, claims);
   });
 }

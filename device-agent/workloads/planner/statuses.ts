@@ -1,25 +1,38 @@
-import { unhealthyExit } from "../../../core/protocol/messages.ts";
-import type { Exit } from "../checkpoint/checkpoint.ts";
-import type { WorkerStatus } from "./types.ts";
+import { legacyHealthCheckExit } from "../../../core/protocol/legacy-status.ts";
+import type { ExitReason } from "../../../core/protocol/reasons.ts";
+import type { Exit, TrackedCheckpoint } from "../checkpoint/checkpoint.ts";
+import type { Container } from "../container.ts";
+import type { Blocker, WorkerStatus } from "./types.ts";
 
-const causes = {
-  reboot: "cut off by a reboot",
-  unhealthy: unhealthyExit,
-  drain: "cut off by a forced drain",
-  removed: "removed during a drain",
+type ExitFields = { exit: string; exitReason?: ExitReason };
+
+const exitFields: Record<Extract<Exit, string>, ExitFields> = {
+  reboot: { exit: "interrupted by a reboot", exitReason: "Reboot" },
+  unhealthy: { exit: legacyHealthCheckExit, exitReason: "HealthCheckFailed" },
+  drain: { exit: "interrupted by a forced drain", exitReason: "ForcedDrain" },
+  removed: { exit: "removed during a drain", exitReason: "Removed" },
 };
 
-export function describeExit(exit: Exit): string {
-  if (exit === undefined) return "exited";
-  return typeof exit === "number" ? `exited with code ${exit}` : causes[exit];
+/** Returns the fields of a status that say how the last run ended. */
+export function describeExit(exit: Exit): ExitFields {
+  if (exit === undefined) return { exit: "exited" };
+  return typeof exit === "number" ? { exit: `exited with code ${exit}` } : exitFields[exit];
 }
 
-export function endedStatus(hash: string, exit: Exit, outOfMemory = false): WorkerStatus {
+export function completedStatus(hash: string, exit: Exit, outOfMemory = false): WorkerStatus {
   if (exit === 0) return { hash, state: "succeeded" };
-  const reason = describeExit(exit) + (outOfMemory ? ", out of memory" : "");
-  return { hash, state: exit === "removed" ? "stopped" : "failed", reason, exit: describeExit(exit) };
+  const fields = describeExit(exit);
+  const reason = fields.exit + (outOfMemory ? ", out of memory" : "");
+  if (exit === "removed") return { hash, state: "stopped", reason, ...fields };
+  return { hash, state: "failed", reason, reasonCode: outOfMemory ? "OOMKilled" : "Error", ...fields };
 }
 
-export function waiting(hash: string, reason: string): WorkerStatus {
-  return { hash, state: "waiting", reason };
+export function crashLoopStatus({ hash, digest }: Container, { exit, crashes }: TrackedCheckpoint): WorkerStatus {
+  const fields = describeExit(exit);
+  const reasonCode = exit === "unhealthy" ? "Unhealthy" : "CrashLoopBackOff";
+  return { hash, digest, state: "retrying", reason: fields.exit, reasonCode, ...fields, failures: crashes };
+}
+
+export function waitingStatus(hash: string, { reason, message }: Blocker): WorkerStatus {
+  return { hash, state: "waiting", reason: message, reasonCode: reason };
 }

@@ -1,14 +1,15 @@
-import type { WorkloadSettings } from "../../../core/protocol/workload-spec.ts";
+/**
+ * Orders the workloads that stop at the same time. Dependents stop before their dependencies, and a lower `stopOrder`
+ * stops before a higher one.
+ *
+ * Whether a workload is stopping is derived from its spec and not from its status. All workers receive a new spec at
+ * once but plan one after another, so the status of a peer may still be out of date.
+ */
 import { asSupported } from "../desired.ts";
-import { unmetDependency } from "./start-order.ts";
-import type { PlanInput, WorkloadSnapshot } from "./types.ts";
+import { findClosedGate, stopsBeforePull } from "./gates.ts";
+import type { Blocker, DeviceSnapshot, PlanInput, WorkloadSnapshot } from "./types.ts";
 
-export function stopsBeforePull({ update }: WorkloadSettings): boolean {
-  return update === "stop-first" || update === "delete-first";
-}
-
-/** For each deployment, a workload that must have its image before any of the deployment's others stops. */
-export function pendingPulls(peers: readonly WorkloadSnapshot[]): Map<string, string> {
+function findPendingPulls(peers: readonly WorkloadSnapshot[]): Map<string, string> {
   const pending = new Map<string, string>();
   for (const { name, desired, settings, awaitsImage } of peers) {
     const deployment = asSupported(desired)?.deployment;
@@ -17,68 +18,70 @@ export function pendingPulls(peers: readonly WorkloadSnapshot[]): Map<string, st
   return pending;
 }
 
-/**
- * The workloads that are up and only wait their turn to go down. It is worked out from what each wants, and not from
- * what each has announced, as they all hear of a new target at once and plan one after another.
- */
-export function workloadsToStop({ peers, drain }: PlanInput): Map<string, WorkloadSnapshot> {
+export function toDeviceSnapshot({ peers, drain }: Pick<PlanInput, "peers" | "drain">): DeviceSnapshot {
   const byName = new Map(peers.map((peer) => [peer.name, peer]));
-  const pulls = pendingPulls(peers);
-  const verdicts = new Map<string, boolean>();
+  const results = new Map<string, boolean>();
+  const device = { peers, pendingPulls: findPendingPulls(peers), isStopping };
 
-  const isReplacedNow = ({ desired, settings, reserved, locked, awaitsImage }: WorkloadSnapshot): boolean => {
-    const spec = asSupported(desired);
-    if (!spec || spec.hash === reserved?.hash || (locked && !spec.override.forced)) return false;
-    if (stopsBeforePull(settings)) return true;
-    if (awaitsImage || settings.update === "hand-over" || pulls.has(spec.deployment ?? "")) return false;
-    return !unmetDependency(settings, peers) || Object.keys(settings.dependsOn ?? {}).some(isGoing);
-  };
-  const decide = (peer: WorkloadSnapshot): boolean => {
-    const kept = peer.settings.drain === "keep";
-    if (!peer.desired) return !(kept && drain?.retire && drain.force !== "now");
-    if (asSupported(peer.desired)?.override.stopped) return true;
-    return drain ? !kept : isReplacedNow(peer);
-  };
-  function isGoing(name: string): boolean {
-    const peer = byName.get(name);
-    if (peer?.alive && !verdicts.has(name)) {
-      // Set first, so that a cycle ends.
-      verdicts.set(name, false);
-      verdicts.set(name, decide(peer));
-    }
-    return verdicts.get(name) ?? false;
+  function shouldStop(peer: WorkloadSnapshot): boolean {
+    const survivesDrain = peer.settings.drain === "keep";
+    if (!peer.desired) return !(survivesDrain && drain?.retire && drain.force !== "now");
+    const spec = asSupported(peer.desired);
+    if (spec?.override.stopped) return true;
+    if (drain) return !survivesDrain;
+    // In a hand-over the old container keeps running until the new one is up.
+    if (!spec || spec.hash === peer.reserved?.hash || peer.settings.update === "hand-over") return false;
+    return !findClosedGate(peer, device);
   }
-  return new Map([...byName].filter(([name]) => isGoing(name)));
+
+  function isStopping(name: string): boolean {
+    const peer = byName.get(name);
+    if (peer?.alive && !results.has(name)) {
+      // The dependency gate calls back into this function. The provisional result ends the recursion in a cycle.
+      results.set(name, false);
+      results.set(name, shouldStop(peer));
+    }
+    return results.get(name) ?? false;
+  }
+  return device;
 }
 
-/** Says what has to be down before this workload stops: first its dependents, and then whatever has a lower order. */
-export function stopOrderBlocker(input: PlanInput): string | undefined {
-  const { name, peers } = input;
-  if (!peers.some(({ settings }) => settings.dependsOn || settings.stopOrder)) return undefined;
-  const going = workloadsToStop(input);
+function workloadsToStop(candidates: readonly WorkloadSnapshot[], device: DeviceSnapshot): WorkloadSnapshot[] {
+  return candidates.filter(({ name }) => device.isStopping(name));
+}
 
+/** Finds a workload that has to stop before this one does. */
+export function findStopOrderBlocker(
+  input: Pick<PlanInput, "name" | "settings" | "peers" | "drain">,
+): Blocker | undefined {
+  const { name, peers } = input;
+  const ordered = peers.filter(({ settings }) => settings.dependsOn || settings.stopOrder);
+  if (ordered.length === 0) return undefined;
+  const device = toDeviceSnapshot(input);
+  const settingsByName = new Map([...ordered, input].map((workload) => [workload.name, workload.settings]));
+
+  // Maps each workload to the stopping workloads that depend on it, directly or indirectly.
   const dependents = new Map<string, Set<string>>();
-  const reach = (dependent: string, from: WorkloadSnapshot | undefined): void => {
-    for (const dependency of Object.keys(from?.settings.dependsOn ?? {})) {
+  const addDependent = (dependent: string, via: string): void => {
+    for (const dependency of Object.keys(settingsByName.get(via)?.dependsOn ?? {})) {
       const known = dependents.get(dependency) ?? new Set();
       if (known.has(dependent)) continue;
       dependents.set(dependency, known.add(dependent));
-      reach(
-        dependent,
-        peers.find((peer) => peer.name === dependency),
-      );
+      addDependent(dependent, dependency);
     }
   };
-  for (const peer of going.values()) reach(peer.name, peer);
+  for (const peer of workloadsToStop(ordered, device)) addDependent(peer.name, peer.name);
 
-  // A dependency never goes before its dependents, so it takes the highest of their orders.
-  const own = (workload: string): number => (going.get(workload) ?? input).settings.stopOrder ?? 0;
-  const orderOf = (workload: string): number =>
-    Math.max(own(workload), ...[...(dependents.get(workload) ?? [])].map(own));
+  // A dependency never stops before its dependents, so it inherits the highest of their orders.
+  const declaredOrder = (workload: string): number => settingsByName.get(workload)?.stopOrder ?? 0;
+  const effectiveOrder = (workload: string): number =>
+    Math.max(declaredOrder(workload), ...[...(dependents.get(workload) ?? [])].map(declaredOrder));
   const dependsOn = (a: string, b: string): boolean => dependents.get(b)?.has(a) ?? false;
-  const ours = orderOf(name);
-  const first = [...going.keys()].find(
-    (other) => other !== name && ((dependsOn(other, name) && !dependsOn(name, other)) || orderOf(other) < ours),
+  const ownOrder = effectiveOrder(name);
+  const earlier = peers.filter(
+    ({ name: other }) =>
+      other !== name && ((dependsOn(other, name) && !dependsOn(name, other)) || effectiveOrder(other) < ownOrder),
   );
-  return first && `waiting for ${first} to stop first`;
+  const [first] = workloadsToStop(earlier, device);
+  return first && { reason: "WaitingForStopOrder", message: `waiting for ${first.name} to stop first` };
 }

@@ -1,5 +1,7 @@
+import type { ReasonCode } from "../../../core/protocol/reasons.ts";
 import type { WorkloadReport } from "../../../core/protocol/status.ts";
 import type { WorkloadSettings } from "../../../core/protocol/workload-spec.ts";
+import type { Ages } from "../ages.ts";
 import type { WorkloadCheckpoint } from "../checkpoint/checkpoint.ts";
 import type { Claims, Container } from "../container.ts";
 import type { Desired, WorkloadSpec } from "../desired.ts";
@@ -7,68 +9,96 @@ import type { Health } from "../health/health.ts";
 
 export type WorkerStatus = Omit<WorkloadReport, "name">;
 
-/** Failures are counted apart, so that trouble with an old container does not hold up the new one. */
+/** Failures are counted separately for each key, so that a failing old container does not delay the new one. */
 export type RetryKey = "pull" | "start" | "stop" | "keepOld";
-export type RetryState = { failures: number; reason: string; at: number };
+/** Describes the last of `failures` consecutive failures. `at` is a monotonic time. */
+export type RetryState = { failures: number; reason: ReasonCode; message: string; at: number };
 
-/** What the workloads of a device see of each other. */
-export type WorkloadSnapshot = {
+/** Says why a workload has to wait. `retryInMs` is set if no event will signal the end of the wait. */
+export type Blocker = { reason: ReasonCode; message: string; retryInMs?: number };
+
+/** What the other workloads on the device can see of a workload. */
+export type WorkloadSnapshot = Readonly<{
   name: string;
   desired: Desired | undefined;
-  /** The last that were desired, which still say how to remove it. */
+  /** The last settings that were desired. They outlive `desired`, because they say how to remove the workload. */
   settings: WorkloadSettings;
   status: WorkerStatus | undefined;
-  /** What its container has, or is about to get. */
+  /** The name, ports and input hash that its container has, or is about to be created with. */
   reserved: (Claims & { hash: string }) | undefined;
   alive: boolean;
+  /** Its container holds the update lock. */
   locked: boolean;
-  /** It needs a new container, and does not know the image to be there. */
+  /** It needs a new container, and the image is not known to be present. */
   awaitsImage: boolean;
-};
+  /** An operator or a user has stopped it, so a new container is created but not started. */
+  staysStopped: boolean;
+}>;
 
-/** `force` says whether the drain will be forced in the end, or has been. */
+/** What a gate can see of the device. */
+export type DeviceSnapshot = Readonly<{
+  peers: readonly WorkloadSnapshot[];
+  /** Maps a deployment to a workload of it that needs an image before any other workload of it may stop. */
+  pendingPulls: ReadonlyMap<string, string>;
+  /** True if the workload is running, and only the stop order can still delay its stop. */
+  isStopping(name: string): boolean;
+}>;
+
+/** `retire` means that the device is being deleted. `force` says when the drain stops jobs that are still running. */
 export type DrainState = { retire: boolean; force: "never" | "later" | "now" };
 
-/** All that the planner knows of one workload. `peers` holds every workload of the device, this one too. */
+/** Everything that the planner knows about one workload. */
 export type PlanInput = Pick<WorkloadSnapshot, "name" | "desired" | "settings"> & {
   container: Container | undefined;
-  /** Further containers with the workload's labels. */
+  /** Any other containers that carry the workload's labels. */
   strays: readonly Container[];
   checkpoint: WorkloadCheckpoint | undefined;
-  /** Of the container's present run. */
+  /** The health of the container's current run. */
   health: Health | undefined;
   imageReady: boolean;
-  /** `restart --pull` has yet to get its image. */
+  /** `drover restart --pull` is still waiting for its image. */
   mustPull: boolean;
   retries: Partial<Record<RetryKey, RetryState>>;
+  /** Every workload on the device, including this one. */
   peers: readonly WorkloadSnapshot[];
   drain: DrainState | undefined;
+  ages: Ages;
+  monotonicNow: number;
+  /** The wall-clock time. It is only recorded in intents, and no duration is computed from it. */
   now: number;
 };
 
+type CreateOperation = { type: "run" | "create"; spec: WorkloadSpec };
+
 export type Operation =
-  | { type: "run" | "create"; spec: WorkloadSpec }
-  /** With `spec`, what the container mounts and joins is put back first. */
+  | CreateOperation
+  /** If `spec` is set, the container's mounted files, secrets and networks are restored first. */
   | { type: "start"; container: Container; spec: WorkloadSpec | undefined }
+  /** `initOnly` leaves the container initialized but not started, which takes it out of podman's restart loop. */
   | { type: "initOnly" | "cleanup"; container: Container }
   | { type: "stop" | "remove"; container: Container; timeout: number }
-  | { type: "rename"; container: Container; name: string };
+  /** Canceling a hand-over also releases the update lock that the agent took when it began. */
+  | { type: "rename"; container: Container; name: string; cancelsHandOver: boolean };
+
+export function createsContainer(operation: Operation): operation is CreateOperation {
+  return operation.type === "run" || operation.type === "create";
+}
 
 export type Step = {
   operation: Operation;
   retryKey: RetryKey;
-  /** Stored first, so that an agent that dies half-way knows its own hand in what it finds. */
+  /** Saved before the operation, so that after a crash the agent does not mistake its own stop for a user's. */
   intent?: WorkloadCheckpoint;
-  /** The step is taken only if the agent gets this container's lock file before the workload does. */
+  /** The step runs only if the agent takes this container's update lock before the workload does. */
   lock?: Container;
 };
 
 export type Plan = {
   status: WorkerStatus;
   step?: Step;
-  /** Whether the image should be on its way. A pull that a plan no longer asks for is cancelled. */
+  /** Says whether to pull the image now or after a backoff. A pull that the plan no longer asks for is canceled. */
   image?: "pull" | "later";
-  /** Plan again after this many milliseconds, even if nothing happens. */
+  /** The worker plans again after this many milliseconds, even if nothing happens. */
   wakeIn?: number;
 };
 

@@ -67,10 +67,10 @@ export async function startFakeFleet(devices = ["gw-1"], options = {}) {
         gateway.podman.listeners.add((event, { workload }) => events.push({ event, workload }));
       gateways.set(device, gateway);
       const { engine, journal } = gateway;
-      const storeTarget = async (target) => {
+      const storeSpec = async (target) => {
         gateway.target = target;
       };
-      const agent = agentWith({ device, engine, journal, storeTarget, facts: { "drover.os": "linux" } });
+      const agent = agentWith({ device, engine, journal, storeSpec, facts: { "drover.os": "linux" } });
       if (gateway.target) await agent.resume(gateway.target);
       const disconnect = keepConnected(await stateDirectory(fleet.stateOf(device)).identity.read(), agent, () => {});
       gateway.stop = () => disconnect().then(() => agent.close());

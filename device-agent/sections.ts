@@ -1,0 +1,69 @@
+import * as z from "zod";
+import type { RawSpec } from "../core/protocol/spec.ts";
+import type { DeviceProblem, DeviceStatus } from "../core/protocol/status.ts";
+import { errorMessage } from "../core/util/errors.ts";
+import { shorten } from "../core/util/text.ts";
+import { DrainController } from "./drain/controller.ts";
+import type { SectionController } from "./section-controller.ts";
+import type { DrainStart } from "./state/journal.ts";
+import type { Stored } from "./state/stored.ts";
+import { WorkloadsController, type WorkloadsControllerDeps } from "./workloads/controller.ts";
+
+export type SectionsDeps = Omit<WorkloadsControllerDeps, "getDrain"> & { drainStart: Stored<DrainStart> };
+
+function describeFailure(error: unknown): string {
+  const issue = error instanceof z.ZodError ? error.issues[0] : undefined;
+  return issue ? [issue.path.join("."), issue.message].filter(Boolean).join(": ") : errorMessage(error);
+}
+
+/** Hands a spec to the controller of each section, and merges their statuses. A failure affects only its section. */
+export class Sections {
+  readonly workloads: WorkloadsController;
+  readonly #controllers: readonly SectionController[];
+  /** The sections of the current spec that could not be applied. */
+  #unsupported: DeviceProblem[] = [];
+
+  constructor(private readonly deps: SectionsDeps) {
+    const drain = new DrainController(deps.drainStart, deps.host, () => this.workloads.resync());
+    this.workloads = new WorkloadsController({ ...deps, getDrain: () => drain.current });
+    // A new section is a folder and an entry here. Drain comes first, because workloads are planned against its state.
+    this.#controllers = [drain, this.workloads];
+  }
+
+  /** Never rejects. All controllers adopt their sections in the same tick, so that none acts on half of a spec. */
+  async apply(spec: RawSpec): Promise<void> {
+    const unsupported: DeviceProblem[] = [];
+    this.#unsupported = unsupported;
+    const report = (section: string, message: string): void => {
+      this.deps.log(message);
+      unsupported.push({ reason: "UnsupportedSection", section: shorten(section, 64), message });
+      this.deps.onChange();
+    };
+    const applied = this.#controllers.map(async (controller) => {
+      const { section } = controller;
+      try {
+        await controller.apply(spec);
+      } catch (error) {
+        report(section, `the agent cannot apply the "${section}" section of its spec: ${describeFailure(error)}`);
+      }
+    });
+    for (const name of spec.sections ?? []) {
+      if (!this.#controllers.some(({ section }) => section === name))
+        report(name, `the agent is too old for the "${name}" section of its spec`);
+    }
+    await Promise.all(applied);
+  }
+
+  status(): Omit<DeviceStatus, "revision" | "digest" | "problems"> & { conditions: DeviceProblem[] } {
+    const statuses = this.#controllers.map((controller) => controller.status());
+    return {
+      ...Object.assign({ workloads: [] }, ...statuses),
+      capabilities: this.#controllers.map(({ section }) => section),
+      conditions: [...statuses.flatMap(({ conditions = [] }) => conditions), ...this.#unsupported],
+    };
+  }
+
+  async close(shuttingDown: boolean): Promise<void> {
+    await Promise.all(this.#controllers.map((controller) => controller.close(shuttingDown)));
+  }
+}

@@ -94,7 +94,7 @@ export function keepConnected(identity: Identity, listener: SessionListener, log
       // The other port is tried only if this one was unreachable. A broker that rejects the device would reject it
       // there too, and a firewall may be dropping that port.
       if (!reachedBroker) endpointIndex = (endpointIndex + 1) % brokerEndpoints(broker).length;
-      if (!logged.has(closeReason)) log(`not connected to ${broker.host}:${endpoint.port}: ${closeReason}; retrying`);
+      if (!logged.has(closeReason)) log(`no connection to ${broker.host}:${endpoint.port}: ${closeReason}; retrying`);
       logged.add(closeReason);
       failures = openedAt !== undefined && performance.now() - openedAt > stableConnectionMs ? 1 : failures + 1;
       timer = setTimeout(open, extraDelayMs + reconnectDelay(failures));

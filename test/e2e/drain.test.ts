@@ -112,7 +112,7 @@ test("a failed wait-success job holds the drain with its logs intact, until --fo
   expect(await fleet.ok("drain", "gw-1", "--force-after", "2s")).toMatchObject({ outcome: "done" });
   expect((await fleet.workloads())["gw-1/endless"]).toMatchObject({
     state: "failed",
-    reason: "cut off by a forced drain",
+    reason: "interrupted by a forced drain",
   });
   expect(await fleet.runs()).toMatchObject({
     "gw-1/failing": { state: "exited" },

@@ -69,7 +69,7 @@ test("doctor passes on a sound gateway without disturbing it, and names what is 
     return [exitCode, json.length, ...json.filter(({ ok }) => !ok).map(({ check }) => check)];
   };
   await expect.poll(doctor).toEqual([0, 5]);
-  expect(fleet.logged()).not.toContain("no link");
+  expect(fleet.logged()).not.toContain("no connection");
   await Promise.all([fleet.kill("local"), fleet.kill("gw-1")]);
   expect(await doctor()).toEqual([1, 5, "link"]);
   expect((await fleet.agent("status", "--state", fleet.stateOf("gw-1"))).stdout).toMatch(/gw-1\nAgent: +not running/);

@@ -47,7 +47,7 @@ test("a drain stops services in order, waits for jobs, takes nothing new, and is
 
   // It goes on with neither the agent that began it nor a link.
   await Promise.all([fleet.kill("gw-1"), fleet.kill("local")]);
-  await fleet.startAgent("gw-1", { until: "no link" });
+  await fleet.startAgent("gw-1", { until: "no connection" });
   job.put("end", "3");
   await expect.poll(() => fleet.order("died")).toEqual(["off", "early", "api", "job", "db", "late"]);
   await fleet.startControlPlane();

@@ -86,7 +86,7 @@ test("with its clock in 1970 and no link, the agent runs its last target, and sa
   await Promise.all([fleet.kill("gw-1"), fleet.kill("local")]);
   await fleet.podman("rm", "--all", "--force");
   const wrongClock = "data:text/javascript,const real=Date.now,start=real();Date.now=()=>real()-start+60000";
-  await fleet.startAgent("gw-1", { until: "no link", nodeFlags: ["--import", wrongClock] });
+  await fleet.startAgent("gw-1", { until: "no connection", nodeFlags: ["--import", wrongClock] });
   const status = async () => (await fleet.agent("status", "--state", fleet.stateOf("gw-1"), "-o", "json")).json;
   await expect.poll(status, { interval: 500 }).toMatchObject({
     link: expect.stringContaining("ECONNREFUSED"),

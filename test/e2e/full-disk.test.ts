@@ -44,7 +44,7 @@ describe.skipIf(process.getuid() !== 0)("on a full disk", () => {
     expect(Object.keys(runs).sort()).toEqual(["gw-1/restarted", "gw-1/web"]);
 
     await Promise.all([fleet.kill("gw-1"), fleet.kill("local")]);
-    await fleet.startAgent("gw-1", { until: "no link" });
+    await fleet.startAgent("gw-1", { until: "no connection" });
     const status = async () => (await fleet.agent("status", "--state", fleet.stateOf("gw-1"), "-o", "json")).json;
     await expect.poll(status).toMatchObject({ workloads: [{ state: "running" }, { state: "running" }] });
     fleet.free();

@@ -93,7 +93,7 @@ test("with no control plane, the agent runs its last target", async () => {
   await fleet.apply(deployment("d", { a: service() }));
   await Promise.all([fleet.kill("local"), fleet.kill("gw-1")]);
   await fleet.podman("rm", "--all", "--force");
-  await fleet.startAgent("gw-1", { until: "no link" });
+  await fleet.startAgent("gw-1", { until: "no connection" });
   await expect.poll(fleet.runs).toMatchObject({ "gw-1/a": { state: "running" } });
   expect(fleet.registry.pulls).toHaveLength(1);
 });

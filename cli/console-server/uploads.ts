@@ -60,8 +60,8 @@ export async function readUploads(
       document ? { name, text: decodeText(name, bytes) } : [],
     );
     if (options.name === undefined) checkNamed(texts);
-    const { documents, warnings } = await convert(texts, { ...options, env: {}, disk });
-    return { documents, warnings: warnings.map(asUploaded) };
+    const { documents, warnings, notes } = await convert(texts, { ...options, env: {}, disk });
+    return { documents, warnings: [...notes, ...warnings].map(asUploaded) };
   } catch (error) {
     throw error instanceof ValidationError ? new ValidationError(asUploaded(error.message), { cause: error }) : error;
   }

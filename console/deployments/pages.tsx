@@ -72,7 +72,8 @@ export function DeploymentsPage({ deployments, devices, rollouts }: Overview): J
   );
 }
 
-const isRevision = ({ acts }: HistoryEntry): boolean => acts.some(({ action }) => !action.startsWith("rollout "));
+const isRevision = ({ acts }: HistoryEntry): boolean =>
+  acts.some(({ rolloutEvent }) => rolloutEvent === undefined || rolloutEvent === "rolled-back");
 
 const rolloutButtons = { running: ["Pause", "Abort"], paused: ["Resume", "Abort"] } as const;
 const actions = { Pause: "pause", Resume: "resume", Abort: "abort" } as const;

@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { DeploymentRevision } from "../catalog/catalog.ts";
 import type { Change } from "../catalog/change.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
+import { RolloutEvent } from "../catalog/rollout-state.ts";
 import { catalogKinds, documentKinds } from "../documents/kinds.ts";
 import { describeFieldChange, fieldChanges } from "../util/field-changes.ts";
 
@@ -10,6 +11,7 @@ const HistoryAction = z.object({
   name: z.string(),
   action: z.string(),
   diff: z.array(z.string()),
+  rolloutEvent: RolloutEvent.shape.event.optional().describe("Set if the action is an event of a rollout."),
 });
 export type HistoryAction = z.infer<typeof HistoryAction>;
 
@@ -66,7 +68,7 @@ export function historyEntry(change: Change, revisions: ReadonlyMap<string, Depl
     ),
     ...(change.rollouts ?? []).map(({ name, event, detail }): HistoryAction => {
       const action = event === "rolled-back" ? "roll back" : `rollout ${event === "running" ? "resumed" : event}`;
-      return { kind: "Deployment", name, action, diff: detail ? [detail] : [] };
+      return { kind: "Deployment", name, action, diff: detail ? [detail] : [], rolloutEvent: event };
     }),
     ...(change.force?.deployments ?? []).map(
       (name): HistoryAction => ({ kind: "Deployment", name, action: "override locks", diff: [] }),

@@ -8,7 +8,7 @@ import { Aedes } from "aedes";
 import { execa } from "execa";
 import { connectAsync } from "mqtt";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { encodeTarget } from "../../core/protocol/encode.ts";
+import { encodeSpec } from "../../core/protocol/encode.ts";
 import { makeKey } from "../../device-agent/enrollment/key.ts";
 import { listen } from "../../local/network/listen.ts";
 import { makeAuthority, makeServerCredential, signRequest } from "../../local/pki/authority.ts";
@@ -110,7 +110,7 @@ describe.for(Object.keys(brokers))("on %s with mutual TLS", (name) => {
 
     const large = job("large", { later: "x".repeat(300_000) });
     const future = job("future", { needs: ["image", "teleport"] });
-    for (const payload of ["not json", '{"v":1,"type":"later"}', ...encodeTarget(target(2, large, future)).reverse()])
+    for (const payload of ["not json", '{"v":1,"type":"later"}', ...encodeSpec(target(2, large, future)).reverse()])
       await link.send(payload);
     await expect
       .poll(last)
@@ -132,7 +132,7 @@ describe.for(Object.keys(brokers))("on %s with mutual TLS", (name) => {
 
   test("with a certificate from another authority it gets no link, and keeps trying", async () => {
     const link = await startLink(brokers[name], { strangerAuthority: await makeAuthority() });
-    await link.fleet.startAgent("gw-1", { until: "trying again" });
+    await link.fleet.startAgent("gw-1", { until: "retrying" });
     expect([link.reports, link.fleet.logged().includes("connected to")]).toEqual([[], false]);
   });
 });

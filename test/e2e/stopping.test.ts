@@ -96,10 +96,10 @@ describe.for(longTestPodmans("system"))("on $title", ({ prefix, missing }) => {
     const isPaused = async (name) => (await stateOf(name)) === "initialized";
     await expect.poll(() => stateOf("heals")).toBe("initialized");
     heals.put("well");
-    const steps = () => fleet.logged().match(/stays: (hold|start)/g);
+    const steps = () => fleet.logged().match(/stays: (initOnly|start)/g);
     // The pause may be about to end, or its start be under way, and podman ignores a stop between two runs.
     const stopInPause = async () => {
-      if (!(await isPaused("stays")) || steps().at(-1) !== "stays: hold") return undefined;
+      if (!(await isPaused("stays")) || steps().at(-1) !== "stays: initOnly") return undefined;
       await fleet.podman("stop", "drover.gw-1.stays");
       return stateOf("stays");
     };

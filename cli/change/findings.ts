@@ -1,6 +1,5 @@
 import type { PlanReply } from "../../core/api/schemas.ts";
-import type { ChangeRequest } from "../../core/change/change-request.ts";
-import { appliedDeployments } from "../../core/change/change-request.ts";
+import { appliedDeployments, type ChangeRequest } from "../../core/change/change-request.ts";
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
 import type { DevicePlan } from "../../core/plan/device-plan.ts";
 import { groupByMessage, listEmptiedDeployments } from "../../core/plan/guards.ts";

@@ -1,8 +1,7 @@
 import type { ContextFile } from "../../core/api/context.ts";
 import { isSafeEndpoint, unsafeEndpointMessage } from "../../core/util/endpoint.ts";
 import { UnreachableError } from "../../core/util/errors.ts";
-import type { HttpResponse } from "../../http/client.ts";
-import { HttpClient } from "../../http/client.ts";
+import { HttpClient, type HttpResponse } from "../../http/client.ts";
 import type { Headers } from "./aws-credentials.ts";
 
 /** Sends one authenticated request to a control plane, without retries. */

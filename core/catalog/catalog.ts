@@ -1,6 +1,5 @@
 import type { Deployment } from "../documents/deployment/deployment.ts";
-import type { Collections } from "../documents/kinds.ts";
-import { perCollection } from "../documents/kinds.ts";
+import { type Collections, perCollection } from "../documents/kinds.ts";
 import type { Secrets } from "../documents/workload/secrets.ts";
 import type { Rollout } from "./rollout-state.ts";
 

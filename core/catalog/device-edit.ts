@@ -3,8 +3,7 @@ import { Properties } from "../constraint/values.ts";
 import { WorkloadCommand } from "../protocol/overrides.ts";
 import { DrainSpec } from "../protocol/spec.ts";
 import { omit, withoutEmpty } from "../util/records.ts";
-import type { Device } from "./device.ts";
-import { Enrollment, StoredEnv, unknownDevice } from "./device.ts";
+import { type Device, Enrollment, StoredEnv, unknownDevice } from "./device.ts";
 
 /** `diff` describes the edit for `drover history`. */
 const common = { name: z.string(), diff: z.array(z.string()).optional() };

@@ -1,6 +1,5 @@
 import * as z from "zod";
-import type { PropertyValue } from "../constraint/values.ts";
-import { Properties } from "../constraint/values.ts";
+import { Properties, type PropertyValue } from "../constraint/values.ts";
 import { DrainSpec } from "../protocol/spec.ts";
 import { NotFoundError } from "../util/errors.ts";
 import { own } from "../util/records.ts";

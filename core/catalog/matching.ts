@@ -1,10 +1,8 @@
 import { compileConstraint } from "../constraint/compile.ts";
-import type { Deployment } from "../documents/deployment/deployment.ts";
-import { replacedBy } from "../documents/deployment/deployment.ts";
+import { type Deployment, replacedBy } from "../documents/deployment/deployment.ts";
 import { memoize } from "../util/records.ts";
 import type { DeploymentRevision } from "./catalog.ts";
-import type { Device } from "./device.ts";
-import { allProperties } from "./device.ts";
+import { allProperties, type Device } from "./device.ts";
 
 const namedDevices = memoize(({ devices }: Deployment) => new Set(devices));
 

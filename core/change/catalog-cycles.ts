@@ -1,7 +1,5 @@
-import type { Catalog, DeploymentRevision } from "../catalog/catalog.ts";
-import { findRevision } from "../catalog/catalog.ts";
-import type { Deployment } from "../documents/deployment/deployment.ts";
-import { replacedBy } from "../documents/deployment/deployment.ts";
+import { type Catalog, type DeploymentRevision, findRevision } from "../catalog/catalog.ts";
+import { type Deployment, replacedBy } from "../documents/deployment/deployment.ts";
 import { describeCycle, findCycle } from "../documents/workload/dependency-cycles.ts";
 import { sameValue } from "../util/digest.ts";
 import { ValidationError } from "../util/errors.ts";

@@ -1,8 +1,7 @@
 import type { Catalog, DeploymentRevision } from "../catalog/catalog.ts";
 import type { Change, DeploymentEdit, EntryEdit, Scope } from "../catalog/change.ts";
 import type { Device } from "../catalog/device.ts";
-import type { DeviceEdit } from "../catalog/device-edit.ts";
-import { editDevice } from "../catalog/device-edit.ts";
+import { type DeviceEdit, editDevice } from "../catalog/device-edit.ts";
 import type { Deployment } from "../documents/deployment/deployment.ts";
 import type { CatalogDocument, Collection } from "../documents/kinds.ts";
 import { checkPropertyLimits } from "../documents/properties.ts";

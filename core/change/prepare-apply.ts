@@ -1,13 +1,11 @@
 import type { DeploymentRevision } from "../catalog/catalog.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
-import type { CatalogDocument } from "../documents/kinds.ts";
-import { catalogKinds } from "../documents/kinds.ts";
+import { type CatalogDocument, catalogKinds } from "../documents/kinds.ts";
 import { digestValue } from "../util/digest.ts";
 import { own } from "../util/records.ts";
 import { checkCatalogCycles } from "./catalog-cycles.ts";
 import type { ChangeRequest } from "./change-request.ts";
-import type { PendingChange, Snapshot } from "./pending-change.ts";
-import { isNoOp, prepareEdits, withDocumentEdits } from "./pending-change.ts";
+import { isNoOp, type PendingChange, prepareEdits, type Snapshot, withDocumentEdits } from "./pending-change.ts";
 
 export function prepareApply(
   snapshot: Snapshot,

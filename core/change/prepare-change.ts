@@ -2,16 +2,12 @@ import { noSuchWorkloadError, requireDevice } from "../catalog/device.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
 import { findPlacement } from "../target/target.ts";
 import { ValidationError } from "../util/errors.ts";
-import type { ChangeRequest } from "./change-request.ts";
-import { appliedDeployments, devicesNamedBy } from "./change-request.ts";
-import type { PendingChange, Snapshot } from "./pending-change.ts";
-import { computeScope, prepareEdits } from "./pending-change.ts";
+import { appliedDeployments, type ChangeRequest, devicesNamedBy } from "./change-request.ts";
+import { computeScope, type PendingChange, prepareEdits, type Snapshot } from "./pending-change.ts";
 import { prepareApply } from "./prepare-apply.ts";
 import { drainDeadline, prepareDelete } from "./prepare-delete.ts";
-import type { Rollback } from "./prepare-rollout.ts";
-import { prepareRollback, prepareRolloutAction } from "./prepare-rollout.ts";
-import type { SealedSecret } from "./prepare-secret.ts";
-import { prepareDeleteSecret, prepareSetSecret } from "./prepare-secret.ts";
+import { prepareRollback, prepareRolloutAction, type Rollback } from "./prepare-rollout.ts";
+import { prepareDeleteSecret, prepareSetSecret, type SealedSecret } from "./prepare-secret.ts";
 import { startRollouts } from "./start-rollouts.ts";
 
 function deviceEdits(snapshot: Snapshot, request: Extract<ChangeRequest, { device: string }>): DeviceEdit[] {

@@ -7,8 +7,7 @@ import { NotFoundError, ValidationError } from "../util/errors.ts";
 import { sortedUnique } from "../util/records.ts";
 import { notFoundHint } from "../util/text.ts";
 import type { ChangeRequest } from "./change-request.ts";
-import type { PendingChange, Snapshot } from "./pending-change.ts";
-import { prepareEdits, withDocumentEdits } from "./pending-change.ts";
+import { type PendingChange, prepareEdits, type Snapshot, withDocumentEdits } from "./pending-change.ts";
 
 type DeleteRequest = Extract<ChangeRequest, { type: "delete" }>;
 

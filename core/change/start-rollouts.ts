@@ -1,8 +1,7 @@
 import { findRevision } from "../catalog/catalog.ts";
 import { editDevice } from "../catalog/device-edit.ts";
 import { isActive, type RollbackTarget, type Rollout, type RolloutEvent } from "../catalog/rollout-state.ts";
-import type { Deployment } from "../documents/deployment/deployment.ts";
-import { replacedBy, secretsNamedBy } from "../documents/deployment/deployment.ts";
+import { type Deployment, replacedBy, secretsNamedBy } from "../documents/deployment/deployment.ts";
 import { diff } from "../target/diff.ts";
 import { computeTarget } from "../target/sections.ts";
 import { ValidationError } from "../util/errors.ts";

@@ -1,8 +1,7 @@
 import * as z from "zod";
 import { compileExpression } from "../constraint/compile.ts";
 import { type Expression, parseConstraint } from "../constraint/parse.ts";
-import type { Properties } from "../constraint/values.ts";
-import { PropertyValue } from "../constraint/values.ts";
+import { type Properties, PropertyValue } from "../constraint/values.ts";
 import { own } from "../util/records.ts";
 
 const Term = z.object({

@@ -2,8 +2,7 @@
 
 import * as z from "zod";
 import type { DeploymentEdit } from "../catalog/change.ts";
-import type { ErrorCode } from "../util/errors.ts";
-import { ValidationError } from "../util/errors.ts";
+import { type ErrorCode, ValidationError } from "../util/errors.ts";
 import { groupBy } from "../util/records.ts";
 import { plural, summarizeNames } from "../util/text.ts";
 import type { DevicePlan } from "./device-plan.ts";

@@ -1,10 +1,8 @@
 import { isJob } from "../documents/workload/policies.ts";
 import { parseHostPorts, portsOverlap } from "../documents/workload/ports.ts";
-import type { DeviceRecord } from "../status/device-record.ts";
-import { lastStatus } from "../status/device-record.ts";
+import { type DeviceRecord, lastStatus } from "../status/device-record.ts";
 import type { WorkloadChange } from "../target/diff.ts";
-import type { Target } from "../target/target.ts";
-import { findPlacement } from "../target/target.ts";
+import { findPlacement, type Target } from "../target/target.ts";
 
 function portClashes({ placements }: Target): string[] {
   const bound = placements.flatMap(({ name, resolved: { inputs } }) =>

@@ -1,6 +1,5 @@
 import * as z from "zod";
-import type { KubeDocument } from "../documents/workload/pod.ts";
-import { containersOf, listPodTemplates } from "../documents/workload/pod.ts";
+import { containersOf, type KubeDocument, listPodTemplates } from "../documents/workload/pod.ts";
 import { DependencyCondition, DrainPolicy, Restart, UpdateStrategy } from "../documents/workload/policies.ts";
 import { SecretUse } from "../documents/workload/secrets.ts";
 

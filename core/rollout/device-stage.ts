@@ -15,13 +15,10 @@
 import * as z from "zod";
 import type { Catalog } from "../catalog/catalog.ts";
 import { allProperties } from "../catalog/device.ts";
-import type { Rollout } from "../catalog/rollout-state.ts";
-import { hasAdmitted } from "../catalog/rollout-state.ts";
+import { hasAdmitted, type Rollout } from "../catalog/rollout-state.ts";
 import type { Properties } from "../constraint/values.ts";
-import type { Condition } from "../status/conditions.ts";
-import { deviceBlocker, workloadConditions } from "../status/conditions.ts";
-import type { DeviceRecord } from "../status/device-record.ts";
-import { isInSync, isOnline, lastStatus } from "../status/device-record.ts";
+import { type Condition, deviceBlocker, workloadConditions } from "../status/conditions.ts";
+import { type DeviceRecord, isInSync, isOnline, lastStatus } from "../status/device-record.ts";
 import { diff } from "../target/diff.ts";
 import { computeTarget } from "../target/sections.ts";
 import { findPlacement } from "../target/target.ts";

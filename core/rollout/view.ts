@@ -1,11 +1,9 @@
 import * as z from "zod";
-import type { Rollout } from "../catalog/rollout-state.ts";
-import { DeviceFailure, RolloutState } from "../catalog/rollout-state.ts";
+import { DeviceFailure, type Rollout, RolloutState } from "../catalog/rollout-state.ts";
 import { listWaves } from "../documents/deployment/rollout-policy.ts";
 import { parseDuration } from "../validation/units.ts";
 import { decide, listFailures } from "./decide.ts";
-import type { DeviceRolloutStatus } from "./device-stage.ts";
-import { RolloutStage } from "./device-stage.ts";
+import { type DeviceRolloutStatus, RolloutStage } from "./device-stage.ts";
 
 export const RolloutView = z.object({
   deployment: z.string(),

@@ -1,14 +1,12 @@
 /** Turns a device's target and status into conditions. Waits, rollouts and views all read these. */
 
-import type { Classification } from "../protocol/condition.ts";
-import { classifyWorkload } from "../protocol/condition.ts";
+import { type Classification, classifyWorkload } from "../protocol/condition.ts";
 import { legacyCapabilities } from "../protocol/legacy-status.ts";
 import { requiredSections } from "../target/sections.ts";
 import { lastChangeTo } from "../target/target-state.ts";
 import { plural } from "../util/text.ts";
 import { countActiveClones } from "./clone-detection.ts";
-import type { DeviceRecord, RecordedError } from "./device-record.ts";
-import { acknowledgedStatus, currentStatus, isInSync } from "./device-record.ts";
+import { acknowledgedStatus, currentStatus, type DeviceRecord, isInSync, type RecordedError } from "./device-record.ts";
 import type { WorkloadStatus } from "./device-status.ts";
 
 /** `since` is when the condition began, if the control plane knows that. */

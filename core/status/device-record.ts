@@ -1,8 +1,7 @@
 import type { ReasonCode } from "../protocol/reasons.ts";
 import type { DeviceState } from "../target/apply-change.ts";
 import { findPlacement } from "../target/target.ts";
-import type { StoredStatus, WorkloadStatus } from "./device-status.ts";
-import { syncState } from "./device-status.ts";
+import { type StoredStatus, syncState, type WorkloadStatus } from "./device-status.ts";
 
 /** A DeviceError as it is stored or shown. `since` is absent for one that was only found while reading. */
 export type RecordedError = { reason: ReasonCode; message: string; since?: number };

@@ -9,8 +9,7 @@
 import * as z from "zod";
 import type { Enrollment } from "../catalog/device.ts";
 import { listProblems, withExitReason } from "../protocol/legacy-status.ts";
-import type { ReportMessage } from "../protocol/status.ts";
-import { DeviceProblem, DeviceStatus, WorkloadReport } from "../protocol/status.ts";
+import { DeviceProblem, DeviceStatus, type ReportMessage, WorkloadReport } from "../protocol/status.ts";
 import { bindMachine, isClone, MachineBinding } from "./clone-detection.ts";
 import { Presence, withFreshReport } from "./presence.ts";
 

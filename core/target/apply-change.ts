@@ -8,15 +8,12 @@
 
 import type { Catalog } from "../catalog/catalog.ts";
 import type { Change } from "../catalog/change.ts";
-import type { Device } from "../catalog/device.ts";
-import { unknownDevice } from "../catalog/device.ts";
-import type { DeviceEdit } from "../catalog/device-edit.ts";
-import { editDevice } from "../catalog/device-edit.ts";
+import { type Device, unknownDevice } from "../catalog/device.ts";
+import { type DeviceEdit, editDevice } from "../catalog/device-edit.ts";
 import { withCommand } from "../protocol/overrides.ts";
 import { computeTarget } from "./sections.ts";
 import type { Target } from "./target.ts";
-import type { TargetState } from "./target-state.ts";
-import { initialTargetState, updateTargetState } from "./target-state.ts";
+import { initialTargetState, type TargetState, updateTargetState } from "./target-state.ts";
 
 /** `deviceAt` and `targetAt` are the numbers of the last changes that were written to the device and to the target. */
 export type DeviceState = { device: Device; deviceAt: number; target: TargetState; targetAt: number };

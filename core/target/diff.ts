@@ -1,6 +1,5 @@
 import * as z from "zod";
-import type { FieldChange } from "../util/field-changes.ts";
-import { fieldChanges } from "../util/field-changes.ts";
+import { type FieldChange, fieldChanges } from "../util/field-changes.ts";
 import { compareText } from "../util/records.ts";
 import type { Placement, Target } from "./target.ts";
 import type { Resolved } from "./workloads/resolve.ts";

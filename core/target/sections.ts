@@ -7,8 +7,7 @@ import { digestValue } from "../util/digest.ts";
 import { errorMessage } from "../util/errors.ts";
 import { mapValues } from "../util/records.ts";
 import { drainSection } from "./drain/section.ts";
-import type { SectionController, Target } from "./target.ts";
-import { emptyTarget } from "./target.ts";
+import { emptyTarget, type SectionController, type Target } from "./target.ts";
 import { workloadsSection } from "./workloads/section.ts";
 
 /** A new section is a folder beside these and a row here. `device-agent/sections.ts` has the agent's table. */

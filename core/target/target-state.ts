@@ -2,8 +2,7 @@ import * as z from "zod";
 import { sameValue } from "../util/digest.ts";
 import { diff, WorkloadChange } from "./diff.ts";
 import { targetDigest } from "./sections.ts";
-import type { Block, Target } from "./target.ts";
-import { emptyTarget } from "./target.ts";
+import { type Block, emptyTarget, type Target } from "./target.ts";
 
 /** `change` is absent if the cause was not a change but new facts from the device. */
 export type ChangeRef = { change?: number; at: number };

@@ -1,19 +1,17 @@
 import * as z from "zod";
 import { ReasonCode } from "../protocol/reasons.ts";
 import { HealthState, WorkloadState } from "../protocol/status.ts";
-import type { WorkloadConditions } from "../status/conditions.ts";
-import { reportedCondition, workloadConditions } from "../status/conditions.ts";
-import type { DeviceRecord } from "../status/device-record.ts";
+import { reportedCondition, type WorkloadConditions, workloadConditions } from "../status/conditions.ts";
 import {
   acknowledgedStatus,
   currentStatus,
+  type DeviceRecord,
   isDamaged,
   isInSync,
   isOnline,
   lastStatus,
 } from "../status/device-record.ts";
-import type { WorkloadStatus } from "../status/device-status.ts";
-import { syncState } from "../status/device-status.ts";
+import { syncState, type WorkloadStatus } from "../status/device-status.ts";
 import { findPlacement } from "../target/target.ts";
 import { lastChangeTo } from "../target/target-state.ts";
 import { sortedUnique } from "../util/records.ts";

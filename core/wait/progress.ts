@@ -16,18 +16,22 @@ import * as z from "zod";
 import type { Catalog, DeploymentRevision } from "../catalog/catalog.ts";
 import { keepsFailing } from "../protocol/condition.ts";
 import { isTransitional, WorkloadState } from "../protocol/status.ts";
-import type { Condition } from "../status/conditions.ts";
-import { deviceBlocker, workloadConditions } from "../status/conditions.ts";
-import type { DeviceRecord } from "../status/device-record.ts";
-import { acknowledgedStatus, currentStatus, isInSync, isOnline, lastStatus } from "../status/device-record.ts";
+import { type Condition, deviceBlocker, workloadConditions } from "../status/conditions.ts";
+import {
+  acknowledgedStatus,
+  currentStatus,
+  type DeviceRecord,
+  isInSync,
+  isOnline,
+  lastStatus,
+} from "../status/device-record.ts";
 import type { WorkloadStatus } from "../status/device-status.ts";
 import type { Action } from "../target/diff.ts";
 import { findPlacement } from "../target/target.ts";
 import { lastChangeTo } from "../target/target-state.ts";
 import { pinnedDeployments } from "../target/workloads/pinning.ts";
 import { workloadView } from "../views/workload-view.ts";
-import type { WaitSpec } from "./wait-spec.ts";
-import { awaitedWorkloads } from "./wait-spec.ts";
+import { awaitedWorkloads, type WaitSpec } from "./wait-spec.ts";
 
 export const WorkloadResult = z.enum([
   "pending",

@@ -60,7 +60,8 @@ export function keepConnected(identity: Identity, listener: SessionListener, log
     let openedAt: number | undefined;
     let reachedBroker = false;
     const fail = (error: Error): void => {
-      const isValidityError = /certificate (is not yet valid|has expired)/.test(error.message);
+      const isValidityError =
+        "code" in error && ["CERT_NOT_YET_VALID", "CERT_HAS_EXPIRED"].includes(String(error.code));
       closeReason = isValidityError
         ? `${error.message} (the device's clock says ${new Date().toISOString().slice(0, 10)})`
         : error.message;

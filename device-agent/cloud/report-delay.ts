@@ -1,6 +1,5 @@
 import { keepsFailing } from "../../core/protocol/condition.ts";
-import type { WorkloadReport } from "../../core/protocol/status.ts";
-import { isTransitional } from "../../core/protocol/status.ts";
+import { isTransitional, type WorkloadReport } from "../../core/protocol/status.ts";
 import { sameValue } from "../../core/util/digest.ts";
 
 const reportDelays = {

@@ -1,6 +1,5 @@
 import * as z from "zod";
-import type { EnrollRequest, Token } from "../../core/protocol/enrollment.ts";
-import { EnrollReply, enrollPath } from "../../core/protocol/enrollment.ts";
+import { EnrollReply, type EnrollRequest, enrollPath, type Token } from "../../core/protocol/enrollment.ts";
 import { errorMessage, UnreachableError, ValidationError } from "../../core/util/errors.ts";
 import { decode } from "../../core/util/json.ts";
 import { retry } from "../../core/util/retry.ts";

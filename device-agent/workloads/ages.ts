@@ -5,8 +5,7 @@
  */
 
 import type { Host } from "../host/host.ts";
-import type { WorkloadCheckpoint } from "./checkpoint/checkpoint.ts";
-import { isTracked } from "./checkpoint/checkpoint.ts";
+import { isTracked, type WorkloadCheckpoint } from "./checkpoint/checkpoint.ts";
 import type { Container } from "./container.ts";
 
 export type Ages = {

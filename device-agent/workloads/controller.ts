@@ -8,8 +8,7 @@ import type { SectionController, SectionStatus } from "../section-controller.ts"
 import type { Container } from "./container.ts";
 import { parseDesired } from "./desired.ts";
 import { Observer } from "./observer.ts";
-import type { SlotKind } from "./operation-slots.ts";
-import { OperationSlots } from "./operation-slots.ts";
+import { OperationSlots, type SlotKind } from "./operation-slots.ts";
 import { WorkloadWorker } from "./worker.ts";
 import type { WorkerDeps } from "./worker-deps.ts";
 

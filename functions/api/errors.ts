@@ -1,6 +1,5 @@
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import type { ErrorCode } from "../../core/util/errors.ts";
-import { ConflictError, ValidationError } from "../../core/util/errors.ts";
+import { ConflictError, type ErrorCode, ValidationError } from "../../core/util/errors.ts";
 import { ForbiddenError } from "../enrollment/tokens.ts";
 import { isThrottling } from "../service-errors.ts";
 import { WriteConflictError } from "../store/table.ts";

@@ -6,12 +6,12 @@
  */
 
 import * as z from "zod";
-import type { Page } from "../../core/api/schemas.ts";
 import {
   CommitChangeRequest,
   DeviceSelection,
   HistoryRequest,
   LogsRequest,
+  type Page,
   PlanReply,
   PlanRequest,
   ProgressReply,
@@ -24,8 +24,7 @@ import {
   WaitTarget,
 } from "../../core/api/schemas.ts";
 import { Deployment } from "../../core/documents/deployment/deployment.ts";
-import type { CatalogDocument, Collection } from "../../core/documents/kinds.ts";
-import { catalogKinds } from "../../core/documents/kinds.ts";
+import { type CatalogDocument, type Collection, catalogKinds } from "../../core/documents/kinds.ts";
 import { HistoryEntry } from "../../core/explain/history.ts";
 import { Why } from "../../core/explain/why.ts";
 import { EnrollReply, EnrollRequest, encodeToken } from "../../core/protocol/enrollment.ts";
@@ -45,8 +44,7 @@ import { readHistory } from "../queries/history.ts";
 import { listRollouts } from "../rollouts/rollouts.ts";
 import { resync } from "../sweep/resync.ts";
 import { readProgress, waitSpecForChange } from "../waits/waits.ts";
-import type { RouteDefinition } from "./route.ts";
-import { route } from "./route.ts";
+import { type RouteDefinition, route } from "./route.ts";
 
 const names = z.array(Name).optional();
 

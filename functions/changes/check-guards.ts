@@ -1,12 +1,9 @@
-import type { Catalog, DeploymentRevision } from "../../core/catalog/catalog.ts";
-import { findRevision } from "../../core/catalog/catalog.ts";
+import { type Catalog, type DeploymentRevision, findRevision } from "../../core/catalog/catalog.ts";
 import { mayCreateCycle } from "../../core/change/catalog-cycles.ts";
 import type { ChangeRequest } from "../../core/change/change-request.ts";
-import type { PendingChange } from "../../core/change/pending-change.ts";
-import { isNoOp } from "../../core/change/pending-change.ts";
+import { isNoOp, type PendingChange } from "../../core/change/pending-change.ts";
 import type { DevicePlan } from "../../core/plan/device-plan.ts";
-import type { Guards } from "../../core/plan/guards.ts";
-import { enforceGuards } from "../../core/plan/guards.ts";
+import { enforceGuards, type Guards } from "../../core/plan/guards.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import type { Fleet } from "../store/fleet.ts";
 import { createPlanner } from "./plan.ts";

@@ -1,7 +1,6 @@
 import type { Change } from "../../core/catalog/change.ts";
 import { unknownDevice } from "../../core/catalog/device.ts";
-import type { PendingChange, Snapshot } from "../../core/change/pending-change.ts";
-import { isNoOp } from "../../core/change/pending-change.ts";
+import { isNoOp, type PendingChange, type Snapshot } from "../../core/change/pending-change.ts";
 import { isDamaged } from "../../core/status/device-record.ts";
 import { ConflictError } from "../../core/util/errors.ts";
 import { retry } from "../../core/util/retry.ts";

@@ -1,6 +1,5 @@
 import type { CommitChangeRequest, WaitTarget } from "../../core/api/schemas.ts";
-import type { ChangeRequest } from "../../core/change/change-request.ts";
-import { appliedDeployments, devicesNamedBy } from "../../core/change/change-request.ts";
+import { appliedDeployments, type ChangeRequest, devicesNamedBy } from "../../core/change/change-request.ts";
 import type { PendingChange, Snapshot } from "../../core/change/pending-change.ts";
 import { prepareChange } from "../../core/change/prepare-change.ts";
 import type { WaitSpec } from "../../core/wait/wait-spec.ts";
@@ -9,8 +8,7 @@ import type { Services } from "../services.ts";
 import type { Fleet } from "../store/fleet.ts";
 import { rolloutsToFollow } from "../waits/waits.ts";
 import { checkGuards } from "./check-guards.ts";
-import type { Committed } from "./commit.ts";
-import { commit } from "./commit.ts";
+import { type Committed, commit } from "./commit.ts";
 import { requestScope } from "./plan.ts";
 import { findRollback } from "./rollback-target.ts";
 

@@ -1,12 +1,16 @@
 import { mergeFacts } from "../../core/documents/properties.ts";
 import { protocolVersion } from "../../core/protocol/envelope.ts";
-import type { ReportMessage } from "../../core/protocol/status.ts";
-import { isTransitional } from "../../core/protocol/status.ts";
+import { isTransitional, type ReportMessage } from "../../core/protocol/status.ts";
 import { isClone } from "../../core/status/clone-detection.ts";
 import { unsupportedSections } from "../../core/status/conditions.ts";
 import { isDamaged } from "../../core/status/device-record.ts";
-import type { StoredReport } from "../../core/status/device-status.ts";
-import { hasCurrentGrant, sinceEnrollment, syncState, withReport } from "../../core/status/device-status.ts";
+import {
+  hasCurrentGrant,
+  type StoredReport,
+  sinceEnrollment,
+  syncState,
+  withReport,
+} from "../../core/status/device-status.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import { resendSpec, sendMessage } from "../messaging/send.ts";
 import { isEmptied } from "../reconcile/device-deletion.ts";

@@ -1,14 +1,17 @@
 import type { DeviceSelection, Page } from "../../core/api/schemas.ts";
 import { allProperties, requireDevice } from "../../core/catalog/device.ts";
 import { compileConstraint } from "../../core/constraint/compile.ts";
-import type { Why } from "../../core/explain/why.ts";
-import { explainWorkload } from "../../core/explain/why.ts";
-import type { DeviceRecord } from "../../core/status/device-record.ts";
-import { isOnline } from "../../core/status/device-record.ts";
-import type { DeviceDetail, DeviceSummary, DeviceView } from "../../core/views/device-view.ts";
-import { deviceDetail, deviceSummary, deviceView } from "../../core/views/device-view.ts";
-import type { WorkloadView } from "../../core/views/workload-view.ts";
-import { workloadViews } from "../../core/views/workload-view.ts";
+import { explainWorkload, type Why } from "../../core/explain/why.ts";
+import { type DeviceRecord, isOnline } from "../../core/status/device-record.ts";
+import {
+  type DeviceDetail,
+  type DeviceSummary,
+  type DeviceView,
+  deviceDetail,
+  deviceSummary,
+  deviceView,
+} from "../../core/views/device-view.ts";
+import { type WorkloadView, workloadViews } from "../../core/views/workload-view.ts";
 import type { Services } from "../services.ts";
 import { readHead, requireChange } from "../store/changes.ts";
 import { selectDevices } from "../store/devices.ts";

@@ -1,6 +1,5 @@
 import type { HistoryRequest, Page } from "../../core/api/schemas.ts";
-import type { HistoryEntry } from "../../core/explain/history.ts";
-import { historyEntry } from "../../core/explain/history.ts";
+import { type HistoryEntry, historyEntry } from "../../core/explain/history.ts";
 import type { Services } from "../services.ts";
 import { readChanges, readHead } from "../store/changes.ts";
 

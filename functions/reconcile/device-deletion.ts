@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { prepareEdits } from "../../core/change/pending-change.ts";
-import type { DeviceRecord } from "../../core/status/device-record.ts";
-import { isInSync } from "../../core/status/device-record.ts";
+import { type DeviceRecord, isInSync } from "../../core/status/device-record.ts";
 import { commit } from "../changes/commit.ts";
 import type { Services } from "../services.ts";
 

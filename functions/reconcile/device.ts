@@ -6,22 +6,23 @@
 import type { Catalog } from "../../core/catalog/catalog.ts";
 import type { Enrollment } from "../../core/catalog/device.ts";
 import { DeviceError } from "../../core/catalog/device-error.ts";
-import type { RecordedError } from "../../core/status/device-record.ts";
-import { isDamaged } from "../../core/status/device-record.ts";
-import type { DeviceState, PreparedChange } from "../../core/target/apply-change.ts";
-import { applyChange, stateAfterDeletion } from "../../core/target/apply-change.ts";
+import { isDamaged, type RecordedError } from "../../core/status/device-record.ts";
+import {
+  applyChange,
+  type DeviceState,
+  type PreparedChange,
+  stateAfterDeletion,
+} from "../../core/target/apply-change.ts";
 import { computeTarget } from "../../core/target/sections.ts";
 import { updateTargetState } from "../../core/target/target-state.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import { findLastEnrollment } from "../enrollment/revocations.ts";
 import type { Services } from "../services.ts";
-import type { Head } from "../store/changes.ts";
-import { catalogAt, readMissedChanges } from "../store/changes.ts";
+import { catalogAt, type Head, readMissedChanges } from "../store/changes.ts";
 import type { StoredRecord } from "../store/device-record.ts";
 import type { RecomputeRequest } from "../store/items.ts";
 import { keys } from "../store/keys.ts";
-import type { Delivery } from "./deliver.ts";
-import { deliver, firstResendMs } from "./deliver.ts";
+import { type Delivery, deliver, firstResendMs } from "./deliver.ts";
 
 /** The changes after `after`, up to and including `upTo`. */
 export type Batch = { head: Head; after: number; upTo: number; changes: readonly PreparedChange[] };

@@ -1,13 +1,10 @@
 import { randomUUID } from "node:crypto";
-import type { Rollout } from "../../core/catalog/rollout-state.ts";
-import { isActive } from "../../core/catalog/rollout-state.ts";
+import { isActive, type Rollout } from "../../core/catalog/rollout-state.ts";
 import { prepareEdits } from "../../core/change/pending-change.ts";
 import { prepareRolloutStep } from "../../core/change/prepare-rollout.ts";
 import { decide } from "../../core/rollout/decide.ts";
-import type { DeviceRolloutStatus } from "../../core/rollout/device-stage.ts";
-import { rolloutStatusEvaluator } from "../../core/rollout/device-stage.ts";
-import type { RolloutView } from "../../core/rollout/view.ts";
-import { rolloutView } from "../../core/rollout/view.ts";
+import { type DeviceRolloutStatus, rolloutStatusEvaluator } from "../../core/rollout/device-stage.ts";
+import { type RolloutView, rolloutView } from "../../core/rollout/view.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import { own } from "../../core/util/records.ts";
 import { commit } from "../changes/commit.ts";

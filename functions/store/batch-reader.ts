@@ -1,8 +1,7 @@
 import { BatchGetItemCommand } from "@aws-sdk/client-dynamodb";
 import DataLoader from "dataloader";
 import { retry } from "../../core/util/retry.ts";
-import type { Attributes, Key, TableClient } from "./attributes.ts";
-import { toAttributes, toKey } from "./attributes.ts";
+import { type Attributes, type Key, type TableClient, toAttributes, toKey } from "./attributes.ts";
 
 const keyId = ({ pk, sk }: Key): string => `${pk}\n${sk}`;
 

@@ -1,12 +1,10 @@
 import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
-import type { Catalog, DeploymentRevision } from "../../core/catalog/catalog.ts";
-import { emptyCatalog } from "../../core/catalog/catalog.ts";
+import { type Catalog, type DeploymentRevision, emptyCatalog } from "../../core/catalog/catalog.ts";
 import type { PendingChange } from "../../core/change/pending-change.ts";
 import { digestValue } from "../../core/util/digest.ts";
 import { DamagedItemError, serializeItem } from "./item-kind.ts";
-import type { CatalogIndex } from "./items.ts";
-import { itemKinds } from "./items.ts";
+import { type CatalogIndex, itemKinds } from "./items.ts";
 import { keys } from "./keys.ts";
 import { readThrough } from "./read-through.ts";
 import type { Table } from "./table.ts";

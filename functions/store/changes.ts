@@ -1,7 +1,6 @@
 import type { Catalog } from "../../core/catalog/catalog.ts";
 import type { Change } from "../../core/catalog/change.ts";
-import type { PreparedChange } from "../../core/target/apply-change.ts";
-import { toPreparedChange } from "../../core/target/apply-change.ts";
+import { type PreparedChange, toPreparedChange } from "../../core/target/apply-change.ts";
 import { NotFoundError } from "../../core/util/errors.ts";
 import { emptyIndex } from "./catalogs.ts";
 import type { StoredRecord } from "./device-record.ts";

@@ -1,12 +1,9 @@
 import { unknownDevice } from "../../core/catalog/device.ts";
 import { DeviceError } from "../../core/catalog/device-error.ts";
-import type { DeviceRecord, RecordedError } from "../../core/status/device-record.ts";
-import { isDamaged } from "../../core/status/device-record.ts";
+import { type DeviceRecord, isDamaged, type RecordedError } from "../../core/status/device-record.ts";
 import { initialTargetState } from "../../core/target/target-state.ts";
-import type { Item, RawItem } from "./item-kind.ts";
-import { DamagedItemError, NewerFormatError, parseItem } from "./item-kind.ts";
-import type { DeviceFailureItem } from "./items.ts";
-import { itemKinds } from "./items.ts";
+import { DamagedItemError, type Item, NewerFormatError, parseItem, type RawItem } from "./item-kind.ts";
+import { type DeviceFailureItem, itemKinds } from "./items.ts";
 import type { DevicePart } from "./keys.ts";
 import type { Store } from "./store.ts";
 import { fromStoredTarget } from "./stored-target.ts";

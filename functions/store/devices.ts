@@ -1,7 +1,6 @@
 import type { StoredStatus } from "../../core/status/device-status.ts";
 import { groupBy, sortedUnique } from "../../core/util/records.ts";
-import type { StoredRecord } from "./device-record.ts";
-import { parseRecord } from "./device-record.ts";
+import { parseRecord, type StoredRecord } from "./device-record.ts";
 import type { RawItem } from "./item-kind.ts";
 import { deviceNameFromKey, keys, ranges, shardFor } from "./keys.ts";
 import type { Store } from "./store.ts";

@@ -2,18 +2,19 @@ import pLimit from "p-limit";
 import * as z from "zod";
 import type { Page } from "../../core/api/schemas.ts";
 import type { Catalog } from "../../core/catalog/catalog.ts";
-import type { DeviceRecord } from "../../core/status/device-record.ts";
-import { isDamaged } from "../../core/status/device-record.ts";
+import { type DeviceRecord, isDamaged } from "../../core/status/device-record.ts";
 import { sinceEnrollment } from "../../core/status/device-status.ts";
-import type { DeviceState, PreparedChange } from "../../core/target/apply-change.ts";
-import { applyChange, stateAfterDeletion } from "../../core/target/apply-change.ts";
+import {
+  applyChange,
+  type DeviceState,
+  type PreparedChange,
+  stateAfterDeletion,
+} from "../../core/target/apply-change.ts";
 import { errorMessage, ValidationError } from "../../core/util/errors.ts";
 import { decode } from "../../core/util/json.ts";
-import type { Head } from "./changes.ts";
-import { loadPreparedChanges, readChanges, readHead, readMissedChanges } from "./changes.ts";
+import { type Head, loadPreparedChanges, readChanges, readHead, readMissedChanges } from "./changes.ts";
 import type { StoredRecord } from "./device-record.ts";
-import type { Selection } from "./devices.ts";
-import { readDevice, readShardPage } from "./devices.ts";
+import { readDevice, readShardPage, type Selection } from "./devices.ts";
 import { keys, shardFor, shards } from "./keys.ts";
 import type { Store } from "./store.ts";
 

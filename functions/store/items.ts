@@ -6,8 +6,7 @@ import { Device, StoredEnv } from "../../core/catalog/device.ts";
 import { Rollout } from "../../core/catalog/rollout-state.ts";
 import { Properties } from "../../core/constraint/values.ts";
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
-import type { CatalogDocument } from "../../core/documents/kinds.ts";
-import { perCollection } from "../../core/documents/kinds.ts";
+import { type CatalogDocument, perCollection } from "../../core/documents/kinds.ts";
 import { SecretEntry, SecretUse } from "../../core/documents/workload/secrets.ts";
 import { listProblems, withExitReason } from "../../core/protocol/legacy-status.ts";
 import { LogChunk } from "../../core/protocol/logs.ts";
@@ -21,8 +20,7 @@ import { Block } from "../../core/target/target.ts";
 import { WorkloadChangeRecord } from "../../core/target/target-state.ts";
 import { isRecord } from "../../core/util/records.ts";
 import type { ItemKind } from "./item-kind.ts";
-import type { Translation } from "./stored-names.ts";
-import { each, fields, translated, unchanged, values } from "./stored-names.ts";
+import { each, fields, type Translation, translated, unchanged, values } from "./stored-names.ts";
 
 const StoredDevice = Device.extend({ change: z.int() });
 

@@ -1,11 +1,18 @@
 import { type AttributeValue, DeleteItemCommand, PutItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
 import { digestText } from "../../core/util/digest.ts";
 import { retry } from "../../core/util/retry.ts";
-import type { Attributes, Key, TableClient } from "./attributes.ts";
-import { toAttributes, toKey } from "./attributes.ts";
+import { type Attributes, type Key, type TableClient, toAttributes, toKey } from "./attributes.ts";
 import { BatchReader } from "./batch-reader.ts";
-import type { Item, Range, RawItem, TypedKey, TypedRange } from "./item-kind.ts";
-import { currentFormat, parseItem, serializeItem } from "./item-kind.ts";
+import {
+  currentFormat,
+  type Item,
+  parseItem,
+  type Range,
+  type RawItem,
+  serializeItem,
+  type TypedKey,
+  type TypedRange,
+} from "./item-kind.ts";
 import { maxInlineBytes, Overflow } from "./overflow.ts";
 
 /** If `last` is set there may be more items, and it is the `after` of the next page. */

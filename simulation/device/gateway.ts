@@ -1,8 +1,11 @@
-import type { DeviceSpec } from "../../core/protocol/spec.ts";
-import { SpecSections } from "../../core/protocol/spec.ts";
+import { type DeviceSpec, SpecSections } from "../../core/protocol/spec.ts";
 import { Agent } from "../../device-agent/agent.ts";
-import type { DrainStart, JournalEntries } from "../../device-agent/state/journal.ts";
-import { StoredJournal, toStoredJournal } from "../../device-agent/state/journal.ts";
+import {
+  type DrainStart,
+  type JournalEntries,
+  StoredJournal,
+  toStoredJournal,
+} from "../../device-agent/state/journal.ts";
 import { Stored } from "../../device-agent/state/stored.ts";
 import type { Broker } from "../cloud/broker.ts";
 import { DeviceOracle } from "../oracles/device-oracle.ts";

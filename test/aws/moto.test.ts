@@ -109,7 +109,7 @@ describe.skipIf(!tools)("the stack on moto", () => {
     expect(await as({}, "connect --stack Other")).toMatchObject({ exitCode: 2 });
   });
 
-  test("an enrolment that is throttled, fails and times out half-way ends with one active certificate and one use", async () => {
+  test("an enrollment that is throttled, fails and times out half-way ends with one active certificate and one use", async () => {
     const operator = await operatorOf(stack);
     const { token, id } = await operator.ok(["token", "create"]);
     const faults = [

@@ -69,7 +69,7 @@ test("a function has one permission for all of its routes, and only this account
   ]);
 });
 
-test("every route needs IAM auth, but for enrolment, which is throttled on its own", () => {
+test("every route needs IAM auth, but for enrollment, which is throttled on its own", () => {
   const open = allProperties("ApiGatewayV2::Route").filter(({ AuthorizationType }) => AuthorizationType !== "AWS_IAM");
   expect(open.map(({ RouteKey }) => RouteKey)).toEqual(["POST /v1/enroll"]);
   expect(Object.keys(allProperties("ApiGatewayV2::Stage")[0].RouteSettings)).toEqual(["POST /v1/enroll"]);

@@ -8,7 +8,7 @@ import { service, startFleet } from "./support/fleet.ts";
 const unit = "etc/systemd/system/drover-agent.service";
 
 test.skipIf(process.getuid() !== 0)(
-  "one executable, baked into an image, enrols each gateway under its own name",
+  "one executable, baked into an image, enrolls each gateway under its own name",
   async () => {
     const fleet = await startFleet([]);
     const [executable, image, tokenFile] = ["drover-agent", "image", "token"].map((name) => join(fleet.folder, name));

@@ -15,7 +15,7 @@ async function stuckApply(fleet, ...flags) {
   return { waiting };
 }
 
-test("a wait exits 3 when someone else deletes or changes its workload, and the pull is cancelled", async () => {
+test("a wait exits 3 when someone else deletes or changes its workload, and the pull is canceled", async () => {
   const fleet = await startFleet();
   for (const overtake of [
     () => fleet.ok("delete", "deployment", "d"),

@@ -51,7 +51,7 @@ test("a request that is no signed CSR is refused, and burns no use", async () =>
   await expect(world.enroll("gw-1", { secret })).resolves.toMatchObject({ clientId: "test_gw-1" });
 });
 
-test("whichever step an enrolment dies at, no stray certificate is active, and the use is not lost", async () => {
+test("whichever step an enrollment dies at, no stray certificate is active, and the use is not lost", async () => {
   const world = await makeWorld();
   let deaths = 0;
   for (let step = 1, died = true; died; step++) {
@@ -75,7 +75,7 @@ test("whichever step an enrolment dies at, no stray certificate is active, and t
   expect(deaths).toBeGreaterThan(4);
 });
 
-test("a use that a dead enrolment held comes back for another device", async () => {
+test("a use that a dead enrollment held comes back for another device", async () => {
   const world = await makeWorld();
   const secret = await world.token({ ttlMs: 3_600_000 });
   let effects = 0;

@@ -169,7 +169,7 @@ export async function makeWorld() {
       });
     },
 
-    /** Enrols devices, each the real agent on a fake podman, and connects them. */
+    /** Enrolls devices, each the real agent on a fake podman, and connects them. */
     async simulate(names) {
       const secret = await world.token({ uses: names.length, device: "*" });
       for (const [i, name] of names.entries()) {

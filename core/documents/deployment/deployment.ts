@@ -1,8 +1,7 @@
 import * as z from "zod";
 import { limits } from "../../util/limits.ts";
 import { ConstraintText, Name, NameKey } from "../../validation/scalars.ts";
-import type { DocumentKind } from "../document-kind.ts";
-import { apiVersion } from "../document-kind.ts";
+import { apiVersion, type DocumentKind } from "../document-kind.ts";
 import { AnyProperties } from "../properties.ts";
 import { describeCycle, findCycle } from "../workload/dependency-cycles.ts";
 import { Workload } from "../workload/workload.ts";

@@ -1,7 +1,6 @@
 import * as z from "zod";
 import { ConstraintText, Name, NameKey } from "../../validation/scalars.ts";
-import type { DocumentKind } from "../document-kind.ts";
-import { apiVersion } from "../document-kind.ts";
+import { apiVersion, type DocumentKind } from "../document-kind.ts";
 import { AnyProperties, OperatorProperties } from "../properties.ts";
 import { Env } from "../workload/workload.ts";
 

@@ -1,7 +1,6 @@
 import * as z from "zod";
 import { ConstraintText, Name } from "../../validation/scalars.ts";
-import type { DocumentKind } from "../document-kind.ts";
-import { apiVersion } from "../document-kind.ts";
+import { apiVersion, type DocumentKind } from "../document-kind.ts";
 import { DrainPolicy } from "../workload/policies.ts";
 
 /** Sets the drain policy of workloads without restarting them. Without `where` or `labels`, it applies to all. */

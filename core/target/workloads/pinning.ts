@@ -1,5 +1,4 @@
-import type { Catalog } from "../../catalog/catalog.ts";
-import { findRevision } from "../../catalog/catalog.ts";
+import { type Catalog, findRevision } from "../../catalog/catalog.ts";
 import type { Device } from "../../catalog/device.ts";
 import { matchingRevisions } from "../../catalog/matching.ts";
 import { hasAdmitted, isActive } from "../../catalog/rollout-state.ts";

@@ -5,23 +5,19 @@
  */
 
 import type { Catalog, DeploymentRevision } from "../../catalog/catalog.ts";
-import type { Device } from "../../catalog/device.ts";
-import { getProperty } from "../../catalog/device.ts";
+import { type Device, getProperty } from "../../catalog/device.ts";
 import { matchingRevisions } from "../../catalog/matching.ts";
 import { findOversizedArgument, oversizedArgumentMessage } from "../../documents/workload/argument-size.ts";
-import type { Secrets } from "../../documents/workload/secrets.ts";
-import { secretPrefix } from "../../documents/workload/secrets.ts";
+import { type Secrets, secretPrefix } from "../../documents/workload/secrets.ts";
 import type { Workload } from "../../documents/workload/workload.ts";
 import { ValidationError } from "../../util/errors.ts";
 import { limits } from "../../util/limits.ts";
 import { compareText, own, sortedUnique } from "../../util/records.ts";
 import { summarizeNames } from "../../util/text.ts";
 import type { Block, Placement, Target } from "../target.ts";
-import type { DrainOverride } from "./drain-overrides.ts";
-import { drainOverridesFor } from "./drain-overrides.ts";
+import { type DrainOverride, drainOverridesFor } from "./drain-overrides.ts";
 import { pinnedDeployments } from "./pinning.ts";
-import type { LookUp } from "./resolve.ts";
-import { MissingSecretError, resolveWorkload, withDrainOverride } from "./resolve.ts";
+import { type LookUp, MissingSecretError, resolveWorkload, withDrainOverride } from "./resolve.ts";
 
 type Candidate = DeploymentRevision & { workload: Workload };
 type Placed = Pick<Target, "placements" | "blocks">;

@@ -1,5 +1,4 @@
-import type { Secrets } from "../../documents/workload/secrets.ts";
-import { ecrLogin, parseEcrRegion } from "../../documents/workload/secrets.ts";
+import { ecrLogin, parseEcrRegion, type Secrets } from "../../documents/workload/secrets.ts";
 import type { WireWorkload } from "../../protocol/spec.ts";
 import { memoize, sortedUnique, withoutEmpty } from "../../util/records.ts";
 import type { Logins, Placement, SectionController } from "../target.ts";

@@ -6,8 +6,7 @@
  * could wait forever for another one that is not going to stop.
  */
 import type { WorkloadSettings } from "../../../core/protocol/workload-spec.ts";
-import type { WorkloadSpec } from "../desired.ts";
-import { asSupported } from "../desired.ts";
+import { asSupported, type WorkloadSpec } from "../desired.ts";
 import { blocksAnotherWorkload, findClaimOwner, findUnmetDependency } from "./start-order.ts";
 import type { Blocker, DeviceSnapshot, WorkloadSnapshot } from "./types.ts";
 

@@ -19,6 +19,8 @@ export const WireWorkload = z.object({
   order: z.unknown().optional(),
   /** The workloads of one deployment pull their images before any of them stops. This is not part of the digest. */
   deployment: ShortText.optional(),
+  /** A rollback restored these inputs, so a job that has already succeeded with them is not run again. */
+  rollback: z.boolean().optional(),
 });
 export type WireWorkload = z.infer<typeof WireWorkload>;
 

@@ -1,6 +1,7 @@
 /** A device's status is the actual state that its agent reports. As in the spec, each section is a top-level field. */
 
 import * as z from "zod";
+import { limits } from "../util/limits.ts";
 import { Count, ShortText, Version } from "./envelope.ts";
 import { ExitReason, ReasonCode } from "./reasons.ts";
 
@@ -25,6 +26,20 @@ export function isTransitional(state: WorkloadState): boolean {
 
 export const HealthState = z.enum(["starting", "healthy", "unhealthy"]);
 
+/** What the agent saved about a workload's last failure. The values of the workload's secrets are masked. */
+export const FailureEvidence = z.object({
+  /** When it failed, by the device's clock. */
+  at: z.number(),
+  /** The input hash of the container that failed. */
+  hash: ShortText,
+  /** Absent if the container did not exit, as when it failed its health check. */
+  exitCode: z.int().optional(),
+  /** The container's last lines of output. */
+  logs: z.string().max(limits.failureTextLength).optional(),
+  checkOutput: z.string().max(limits.failureTextLength).optional(),
+});
+export type FailureEvidence = z.infer<typeof FailureEvidence>;
+
 export const WorkloadReport = z.object({
   name: ShortText,
   /** The input hash that the device is running, or is updating to. */
@@ -37,6 +52,12 @@ export const WorkloadReport = z.object({
   reasonCode: ReasonCode.optional().catch("Unknown"),
   /** The digest of the container's image. */
   digest: z.string().optional(),
+  /** The image of the container that is running now, which may be an old one. It is null if none is running. */
+  runningImage: z.string().nullish(),
+  /** When podman started the running container, and when its last run ended, by the device's clock. */
+  startedAt: z.number().optional(),
+  exitedAt: z.number().optional(),
+  lastFailure: FailureEvidence.optional().catch(undefined),
   /** The number of consecutive failures. */
   failures: Count.optional(),
   /** How the last run ended, as a message and, unless the process simply exited, as a code. */

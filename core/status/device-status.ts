@@ -11,10 +11,11 @@ import type { Enrollment } from "../catalog/device.ts";
 import { listProblems, withExitReason } from "../protocol/legacy-status.ts";
 import { DeviceProblem, DeviceStatus, type ReportMessage, WorkloadReport } from "../protocol/status.ts";
 import { bindMachine, isClone, MachineBinding } from "./clone-detection.ts";
+import { StoredFailure, withReportedFailures } from "./failures.ts";
 import { Presence, withFreshReport } from "./presence.ts";
 
 /** `since` is when the control plane first received this state. It uses its own clock, because device clocks are wrong. */
-const WorkloadStatus = WorkloadReport.extend({ since: z.number() });
+const WorkloadStatus = WorkloadReport.omit({ lastFailure: true }).extend({ since: z.number() });
 export type WorkloadStatus = z.infer<typeof WorkloadStatus>;
 
 export const StoredReport = DeviceStatus.omit({ problems: true }).extend({
@@ -33,6 +34,7 @@ export const StoredStatus = z.object({
   grant: z.object({ nonce: z.string(), epoch: z.number(), ended: z.boolean().optional() }).optional(),
   report: StoredReport.optional(),
   machineBinding: MachineBinding.optional(),
+  failures: z.array(StoredFailure).optional(),
 });
 export type StoredStatus = z.infer<typeof StoredStatus>;
 
@@ -54,7 +56,7 @@ function toStoredReport(
   now: number,
 ): StoredReport {
   const known = new Map(previous?.workloads.map((row) => [row.name, row]));
-  const workloads = report.workloads.map((row) => {
+  const workloads = report.workloads.map(({ lastFailure: _storedSeparately, ...row }) => {
     const old = known.get(row.name);
     const isUnchanged =
       old?.hash === row.hash && old.outdated === row.outdated && old.state === row.state && old.run === row.run;
@@ -82,7 +84,8 @@ export function withReport(status: StoredStatus, report: ReportMessage, now: num
     return isClone(machineBinding, machine) ? bound : withNewGrant(bound, report.nonce, now);
   }
   if (stored?.epoch === grant.epoch && stored.seq >= report.seq) return status;
-  const next = { ...status, report: toStoredReport(report, grant.epoch, stored, now) };
+  const failures = withReportedFailures(status.failures, report.workloads, now);
+  const next = { ...status, failures, report: toStoredReport(report, grant.epoch, stored, now) };
   // The connection may have ended after this report was sent. If the agent is alive, it reports again under a new epoch.
   return grant.ended ? withNewGrant(next, report.nonce, now) : withFreshReport(next, report, now);
 }

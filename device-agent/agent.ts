@@ -1,7 +1,7 @@
 import type { Properties } from "../core/constraint/values.ts";
 import { PartJoiner } from "../core/protocol/encode.ts";
 import { protocolVersion } from "../core/protocol/envelope.ts";
-import { CloudMessage } from "../core/protocol/messages.ts";
+import { CloudMessage, type ProbeMessage } from "../core/protocol/messages.ts";
 import type { RawSpec } from "../core/protocol/spec.ts";
 import type { DeviceProblem } from "../core/protocol/status.ts";
 import { decode } from "../core/util/json.ts";
@@ -46,6 +46,7 @@ export class Agent implements SessionListener {
     });
     this.#specs = new SpecReceiver({
       ...deps,
+      storeSpec: (spec) => this.#sections.updates.prepare(spec).then(() => deps.storeSpec(spec)),
       apply: (spec) => this.#sections.apply(spec),
       onStoreFailed: () => this.statusChanged(),
       onHandled: () => {
@@ -75,6 +76,11 @@ export class Agent implements SessionListener {
     return { revision, digest, ...status, conditions, problems: conditions.map(({ message }) => message) };
   }
 
+  /** Returns, in base64, the value of a secret that is no longer in the spec but is needed to revert an update. */
+  findRetainedSecret(version: string): string | undefined {
+    return this.#sections.updates.findSecret(version);
+  }
+
   snapshot(): AgentSnapshot {
     const { revision, digest, workloads, problems, unlisted } = this.reportedState();
     return { revision, digest, workloads, problems, unlisted, link: this.#online ? "connected" : this.#offlineReason };
@@ -87,7 +93,16 @@ export class Agent implements SessionListener {
 
   opened(session: MqttSession): void {
     const { facts, machine } = this.deps;
-    this.#online = { session, reporter: new StatusReporter(session, () => this.reportedState(), { facts, machine }) };
+    const reporter = new StatusReporter(
+      session,
+      () => this.reportedState(),
+      { facts, machine },
+      {
+        withDurations: (state) => this.#withDurations(state),
+        onAcknowledged: ({ updates = [] }) => this.#sections.updates.onAcknowledged(updates),
+      },
+    );
+    this.#online = { session, reporter };
     this.deps.onChange();
   }
 
@@ -103,6 +118,9 @@ export class Agent implements SessionListener {
         break;
       case "target":
         this.#specs.receive(message);
+        break;
+      case "probe":
+        this.#answerProbe(message);
         break;
       case "part":
         this.received(this.#joiner.add(message) ?? "");
@@ -130,6 +148,19 @@ export class Agent implements SessionListener {
     this.#specs.close();
     await this.#sections.close(await this.deps.host.isShuttingDown());
     await this.deps.journal.flushed();
+  }
+
+  #withDurations(state: ReportedState): ReportedState {
+    const workloads = state.workloads.map((row) => ({ ...row, readyMs: this.#sections.workloads.readyMs(row.name) }));
+    return { ...state, workloads, specMs: Math.floor(this.deps.host.monotonicMs() - this.#specs.acceptedAt) };
+  }
+
+  #answerProbe(probe: ProbeMessage): void {
+    const { workloads } = this.#sections;
+    const now = this.deps.host.monotonicMs();
+    const readyAt = probe.workloads.map((name) => (workloads.readySince(name) ?? now) + probe.readyMs);
+    const dueInMs = Math.max(now, this.#specs.acceptedAt + probe.specMs, ...readyAt) - now;
+    this.#online?.reporter.probed(probe, dueInMs, () => workloads.refresh(probe.workloads));
   }
 
   #send(message: object): void {

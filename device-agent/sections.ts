@@ -7,9 +7,14 @@ import { DrainController } from "./drain/controller.ts";
 import type { SectionController } from "./section-controller.ts";
 import type { DrainStart } from "./state/journal.ts";
 import type { Stored } from "./state/stored.ts";
+import { UpdatesController } from "./updates/controller.ts";
+import type { UpdateRecords } from "./updates/update-record.ts";
 import { WorkloadsController, type WorkloadsControllerDeps } from "./workloads/controller.ts";
 
-export type SectionsDeps = Omit<WorkloadsControllerDeps, "getDrain"> & { drainStart: Stored<DrainStart> };
+export type SectionsDeps = Omit<WorkloadsControllerDeps, "getDrain" | "getRetainedImages"> & {
+  drainStart: Stored<DrainStart>;
+  updates: Stored<UpdateRecords>;
+};
 
 function describeFailure(error: unknown): string {
   const issue = error instanceof z.ZodError ? error.issues[0] : undefined;
@@ -19,21 +24,40 @@ function describeFailure(error: unknown): string {
 /** Hands a spec to the controller of each section, and merges their statuses. A failure affects only its section. */
 export class Sections {
   readonly workloads: WorkloadsController;
+  readonly updates: UpdatesController;
+  #spec: RawSpec | undefined;
   readonly #controllers: readonly SectionController[];
   /** The sections of the current spec that could not be applied. */
   #unsupported: DeviceProblem[] = [];
 
   constructor(private readonly deps: SectionsDeps) {
     const drain = new DrainController(deps.drainStart, deps.host, () => this.workloads.resync());
-    this.workloads = new WorkloadsController({ ...deps, getDrain: () => drain.current });
-    // A new section is a folder and an entry here. Drain comes first, because workloads are planned against its state.
-    this.#controllers = [drain, this.workloads];
+    const onChange = (): void => {
+      this.updates.check();
+      deps.onChange();
+    };
+    this.updates = new UpdatesController({
+      ...deps,
+      records: deps.updates,
+      workloads: () => this.workloads,
+      onChange,
+      onRevert: () => this.#spec && void this.workloads.apply(this.updates.effectiveSpec(this.#spec)),
+    });
+    this.workloads = new WorkloadsController({
+      ...deps,
+      getDrain: () => drain.current,
+      getRetainedImages: () => this.updates.retainedImages(),
+      onChange,
+    });
+    // A new section is a folder and an entry here. Workloads come last, because they are planned against the others.
+    this.#controllers = [drain, this.updates, this.workloads];
   }
 
   /** Never rejects. All controllers adopt their sections in the same tick, so that none acts on half of a spec. */
   async apply(spec: RawSpec): Promise<void> {
     const unsupported: DeviceProblem[] = [];
     this.#unsupported = unsupported;
+    this.#spec = spec;
     const report = (section: string, message: string): void => {
       this.deps.log(message);
       unsupported.push({ reason: "UnsupportedSection", section: shorten(section, 64), message });
@@ -42,7 +66,7 @@ export class Sections {
     const applied = this.#controllers.map(async (controller) => {
       const { section } = controller;
       try {
-        await controller.apply(spec);
+        await controller.apply(controller === this.workloads ? this.updates.effectiveSpec(spec) : spec);
       } catch (error) {
         report(section, `the agent cannot apply the "${section}" section of its spec: ${describeFailure(error)}`);
       }

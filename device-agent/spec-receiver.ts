@@ -8,6 +8,7 @@
 
 import type { RawSpec } from "../core/protocol/spec.ts";
 import { sameValue } from "../core/util/digest.ts";
+import type { Host } from "./host/host.ts";
 import type { Log } from "./host/log.ts";
 import { writeRetryMs } from "./state/stored.ts";
 
@@ -19,12 +20,15 @@ export type SpecReceiverDeps = {
   /** Called for each spec that needs an acknowledgment, which includes repeated and outdated ones. */
   onHandled(): void;
   onStoreFailed(): void;
+  host: Pick<Host, "monotonicMs">;
   log: Log;
 };
 
 export class SpecReceiver {
   /** The spec that the agent's status refers to. */
   accepted: RawSpec | undefined;
+  /** The monotonic time at which that revision was first applied. */
+  acceptedAt = 0;
   #queue: Promise<void> = Promise.resolve();
   /** The newest spec that could not be stored yet. */
   #unstored: { spec: RawSpec; retry: NodeJS.Timeout } | undefined;
@@ -40,6 +44,7 @@ export class SpecReceiver {
     const applied = this.deps.apply(spec);
     // The first spec is acknowledged only once every container has a row. One that has none would look removed.
     if (!this.accepted) await applied;
+    if (spec.revision > (this.accepted?.revision ?? 0)) this.acceptedAt = this.deps.host.monotonicMs();
     if (spec.revision >= (this.accepted?.revision ?? 0)) this.accepted = spec;
   }
 

@@ -54,4 +54,6 @@ export type Services = {
   log: Log;
   metrics: Metrics;
   now(): number;
+  /** How often `advanceRollouts` is called, if that is more often than by the sweep. */
+  rolloutIntervalMs?: number;
 };

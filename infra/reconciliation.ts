@@ -3,7 +3,7 @@ import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
 import { RecursiveLoop } from "aws-cdk-lib/aws-lambda";
 import { Duration, Stack } from "aws-cdk-lib/core";
 import { Construct } from "constructs";
-import { possibleThingNames } from "../core/protocol/topics.ts";
+import { heartbeatTopic, possibleThingNames } from "../core/protocol/topics.ts";
 import { DroverFunction, type SharedResources } from "./drover-function.ts";
 import { deviceClientArns, iotArn } from "./iot-arn.ts";
 
@@ -30,6 +30,7 @@ export class Reconciliation extends Construct {
       sender.allow(["iot:UpdateCertificate"], certificates);
       sender.allow(["iot:DeleteConnection"], ...deviceClientArns(this));
     }
+    sweep.allow(["iot:Publish"], iotArn(this, "topic", heartbeatTopic(Stack.of(this).stackName)));
     sweep.allow(["iot:GetConnection"], ...deviceClientArns(this));
     sweep.allow(["iot:DescribeCertificate", "iot:DetachPolicy", "iot:DeleteCertificate"], certificates);
     sweep.allow(["iot:DetachThingPrincipal"], ...things, certificates);

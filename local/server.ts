@@ -18,11 +18,9 @@ import { createTable, openDatabase, tableClientFor, tableName } from "./emulator
 import { type Address, formatUrl, loopback } from "./network/address.ts";
 import { listen } from "./network/listen.ts";
 import { makeAuthority, makeServerCredential } from "./pki/authority.ts";
-import { localServices, markLostDevicesOffline } from "./services.ts";
+import { localServices, markLostDevicesOffline, rolloutIntervalMs } from "./services.ts";
 
 const sweepEveryMs = 60_000;
-/** Reads are free locally, so rollouts advance without waiting for the sweep. */
-const rolloutsEveryMs = 500;
 const reconnectGraceMs = 10_000;
 
 async function updateSettings(
@@ -101,7 +99,7 @@ export async function startControlPlane(
   const failed = (error: unknown): void => log.error("a scheduled task failed", { error });
   setInterval(() => sweep(services).catch(failed), sweepEveryMs);
   const scheduleRollouts = (): unknown =>
-    setTimeout(() => advanceRollouts(services).catch(failed).finally(scheduleRollouts), rolloutsEveryMs);
+    setTimeout(() => advanceRollouts(services).catch(failed).finally(scheduleRollouts), rolloutIntervalMs);
   scheduleRollouts();
   setTimeout(() => markLostDevicesOffline(services).catch(failed), reconnectGraceMs);
 

@@ -13,6 +13,9 @@ import { OrderedQueue } from "./emulators/sqs.ts";
 
 const stack = "local";
 
+/** Reads are free locally, so rollouts advance without waiting for the sweep. */
+export const rolloutIntervalMs = 500;
+
 export async function localServices(
   store: Services["store"],
   folder: DataFolder,
@@ -33,6 +36,7 @@ export async function localServices(
     log,
     metrics: { record() {} },
     now: Date.now,
+    rolloutIntervalMs,
     vault: await fileVault(folder.secretsKey, !initialised),
     ecrLogin: async () => undefined,
     queue: {

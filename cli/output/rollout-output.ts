@@ -1,16 +1,47 @@
 import { stageWords } from "../../core/explain/wording.ts";
+import { RolloutStage } from "../../core/rollout/device-stage.ts";
 import type { FollowedRollout } from "../../core/rollout/view.ts";
-import { plural } from "../../core/util/text.ts";
+import { plural, printable } from "../../core/util/text.ts";
+import { indent } from "../../terminal/table.ts";
+import { evidenceLines } from "./failure-output.ts";
 
-export function rolloutLine({ deployment, state, reason, wave, waves, admitted, devices }: FollowedRollout): string {
-  const stages = Object.entries(devices)
-    .sort()
-    .map(([stage, count]) => `${count} ${stageWords[stage] ?? stage}`);
-  const counts =
-    stages.length > 0 ? `wave ${wave} of ${waves}; ${stages.join(", ")}` : `${plural(admitted, "device")} admitted`;
-  return `rollout of ${deployment}: ${state}; ${counts}${reason && `; ${reason}`}`;
+export function rolloutTitle({ deployment, kind, secret }: FollowedRollout): string {
+  if (kind === "rotation") return `rollout of the secret ${secret} to ${deployment}`;
+  return kind === "devices" ? `rollout of Device documents to ${deployment}` : `rollout of ${deployment}`;
 }
 
-export function failureLines({ failed }: FollowedRollout): string[] {
-  return failed.map(({ device, reason }) => `  failed: ${device}/${reason}`);
+const stageWord = (stage: string): string => stageWords[stage] ?? stage;
+
+export function rolloutLine(rollout: FollowedRollout): string {
+  const { state, reason, wave, waves, admitted, devices } = rollout;
+  const stages = Object.entries(devices)
+    .sort()
+    .map(([stage, count]) => `${count} ${stageWord(stage)}`);
+  const counts =
+    stages.length > 0 ? `wave ${wave} of ${waves}; ${stages.join(", ")}` : `${plural(admitted, "device")} admitted`;
+  return `${rolloutTitle(rollout)}: ${state}; ${counts}${reason && `; ${printable(reason)}`}`;
+}
+
+const namesPerStage = 10;
+
+/** Names the first devices at each stage. */
+export function stageLines({ devices, names = {} }: FollowedRollout): string[] {
+  return RolloutStage.options.flatMap((stage) => {
+    const shown = names[stage]?.slice(0, namesPerStage) ?? [];
+    const more = (devices[stage] ?? 0) - shown.length;
+    return shown.length > 0 ? `  ${stageWord(stage)}: ${shown.join(", ")}${more > 0 ? ` and ${more} more` : ""}` : [];
+  });
+}
+
+/** Many devices usually fail in the same way, so the same evidence is printed only once. */
+export function failureLines({ failed, common = [] }: FollowedRollout): string[] {
+  const printed = new Set<string>();
+  const lines = failed.flatMap(({ device, reason, lastFailure }) => {
+    const evidence = lastFailure ? evidenceLines(lastFailure) : [];
+    const isNew = !printed.has(String(evidence));
+    printed.add(String(evidence));
+    return [`failed: ${device}/${printable(reason)}`, ...(isNew ? indent(evidence) : [])];
+  });
+  const matches = common.map((text) => `every failed device matches ${printable(text)}; no healthy device does`);
+  return indent([...lines, ...matches]);
 }

@@ -4,14 +4,28 @@ import type { WaitSpec } from "../../core/wait/wait-spec.ts";
 import { type Client, UnavailableError } from "../client/client.ts";
 import { note, warn } from "../output/print.ts";
 import { rolloutLine } from "../output/rollout-output.ts";
+import type { WaitOptions } from "./poll.ts";
+
+type Timeout = Pick<WaitOptions, "timeout" | "timeoutGiven">;
 
 const stallMs = 4000;
+
+/** The control plane takes up to two of its one-minute steps to notice that a deadline has passed. */
+const decisionMs = 180_000;
+
+/** Without --timeout, the wait outlasts the rollout's own deadline, so that it can say how the rollout ended. */
+function allowedQuietMs(running: readonly FollowedRollout[], { timeout, timeoutGiven }: Timeout): number {
+  if (running.every(({ stalled }) => stalled)) return Math.min(stallMs, timeout);
+  const limit = ({ soakMs, deadlineMs }: FollowedRollout): number =>
+    soakMs + (timeoutGiven || deadlineMs === undefined ? timeout : Math.max(timeout, deadlineMs + decisionMs));
+  return Math.max(...running.map(limit));
+}
 
 /** Polls until no rollout is running, or until none has made progress for the timeout plus its soak time. */
 export async function followRollouts(
   client: Client,
   watched: WaitSpec["rollouts"],
-  timeout: number,
+  timeout: Timeout,
 ): Promise<FollowedRollout[]> {
   const blank = { reason: "", wave: 0, waves: 0, soakMs: 0, admitted: 0, devices: {}, failed: [], stalled: false };
   let followed = watched.map(
@@ -33,21 +47,19 @@ export async function followRollouts(
       warn(error.message);
     }
     for (const rollout of followed) {
-      const { deployment, admitted, devices } = rollout;
+      const { admitted, devices } = rollout;
+      const id = `${rollout.deployment} ${rollout.change}`;
       const line = rolloutLine(rollout);
-      if (printed.get(deployment) !== line) note(line);
-      printed.set(deployment, line);
+      if (printed.get(id) !== line) note(line);
+      printed.set(id, line);
       // Only a new maximum resets the timeout, so that a flapping device cannot prolong the wait.
       const progress = admitted + (devices.soaking ?? 0) + 2 * (devices.healthy ?? 0);
-      if (progress > (best.get(deployment) ?? 0)) progressedAt = performance.now();
-      best.set(deployment, Math.max(progress, best.get(deployment) ?? 0));
+      if (progress > (best.get(id) ?? 0)) progressedAt = performance.now();
+      best.set(id, Math.max(progress, best.get(id) ?? 0));
     }
     const running = followed.filter(({ state }) => state === "running");
     const quiet = performance.now() - progressedAt;
-    const allowedMs = running.every(({ stalled }) => stalled)
-      ? Math.min(stallMs, timeout)
-      : timeout + Math.max(...running.map(({ soakMs }) => soakMs));
-    if (running.length === 0 || quiet > allowedMs) break;
+    if (running.length === 0 || quiet > allowedQuietMs(running, timeout)) break;
     await delay(Math.min(300 + quiet / 10, 5000));
   }
   return followed;

@@ -6,9 +6,10 @@ import type { Replies } from "../../functions/api/routes.ts";
 import { exitCodes } from "../../terminal/exit-codes.ts";
 import type { Client } from "../client/client.ts";
 import { note, printValue, warn } from "../output/print.ts";
-import { failureLines } from "../output/rollout-output.ts";
+import { failureLines, rolloutTitle } from "../output/rollout-output.ts";
 import { describeCounts, type WaitDisplay, waitDisplay } from "../output/wait-display.ts";
 import type { CommonOptions } from "../program/options.ts";
+import { describeRecovery, followRollback, type RollbackResult } from "./follow-rollback.ts";
 import { followRollouts } from "./follow-rollouts.ts";
 import { type WaitOptions, waitFor } from "./poll.ts";
 
@@ -19,6 +20,9 @@ const outcomes = {
   superseded: "superseded",
   running: "unfinished",
 } as const;
+
+/** After a rollback, the workloads of the change itself are merely superseded, which is not worth showing. */
+const hidden: WaitDisplay = { show() {}, end() {} };
 
 /** Workload failures that a completed rollout has tolerated, under `maxFailed`, do not fail the command. */
 function computeOutcome(tracker: WaitTracker, complete: boolean, rollouts: readonly FollowedRollout[]): Outcome {
@@ -34,13 +38,14 @@ export async function awaitOutcome(
   committed: Replies["changes"],
   options: WaitOptions,
   display: WaitDisplay,
-): Promise<{ outcome: Outcome; tracker: WaitTracker; rollouts: FollowedRollout[] }> {
-  const rollouts = await followRollouts(client, committed.watch.rollouts, options.timeout);
+): Promise<{ outcome: Outcome; tracker: WaitTracker; rollouts: FollowedRollout[]; rollback?: RollbackResult }> {
+  const rollouts = await followRollouts(client, committed.watch.rollouts, options);
   for (const line of rollouts.flatMap(failureLines)) note(line);
+  const rollback = await followRollback(client, rollouts, options, display);
   // If a rollout did not complete, the workloads are polled only once, to count them.
   const timeout = rollouts.every(({ state }) => state === "completed") ? options.timeout : 0;
-  const { tracker, complete } = await waitFor(client, committed, { ...options, timeout }, display);
-  return { outcome: computeOutcome(tracker, complete, rollouts), tracker, rollouts };
+  const { tracker, complete } = await waitFor(client, committed, { ...options, timeout }, rollback ? hidden : display);
+  return { outcome: computeOutcome(tracker, complete, rollouts), tracker, rollouts, rollback };
 }
 
 /** Waits for a change, prints the outcome, and returns the exit code. */
@@ -54,7 +59,7 @@ export async function waitAndReport(
     note(`\nstopped waiting; change ${change} is still committed`);
     process.exit(130);
   });
-  const { outcome, tracker, rollouts } = await awaitOutcome(client, committed, options, await waitDisplay());
+  const { outcome, tracker, rollouts, rollback } = await awaitOutcome(client, committed, options, await waitDisplay());
   const [counts, devices] = [tracker.counts(), tracker.devices()];
   const away = devices.filter(({ offline }) => offline).map(({ device }) => device);
   if (away.length > 0) warn(`offline, and will catch up when they reconnect: ${summarizeNames(away, 10)}`);
@@ -65,9 +70,9 @@ export async function waitAndReport(
   const rollout = rollouts.find(({ state }) => state !== "completed") ?? rollouts[0];
   const summary =
     rollout && rollout.state !== "completed"
-      ? `the rollout of ${rollout.deployment} is ${rollout.state}`
+      ? `the ${rolloutTitle(rollout)} is ${rollout.state}${rollback ? `; ${describeRecovery(rollback)}` : ""}`
       : describeCounts(counts);
-  const result = { change, stored, outcome, counts, workloads, ...(rollout && { rollout, rollouts }) };
+  const result = { change, stored, outcome, counts, workloads, ...(rollout && { rollout, rollouts, rollback }) };
   printValue(options.output, result, () => [`change ${change} ${outcome}: ${summary}`]);
   return exitCodes[outcome];
 }

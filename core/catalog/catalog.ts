@@ -11,8 +11,10 @@ export type Catalog = Collections & {
   /** The current revision of each deployment, sorted by name. */
   revisions: readonly DeploymentRevision[];
   secrets: Secrets;
-  /** The latest rollout of each deployment. */
+  /** The latest rollout under each key. */
   rollouts: Readonly<Record<string, Rollout>>;
+  /** The earlier revisions that the rollouts refer to, by digest. */
+  baselines: Readonly<Record<string, DeploymentRevision>>;
   /** For each deployment, the digests of the revisions that failed and were rolled back automatically. */
   rejected: Readonly<Record<string, readonly string[]>>;
   /** For each deployment, the id of the folder that last applied it and so may prune it. */
@@ -24,6 +26,7 @@ export const emptyCatalog: Catalog = {
   revisions: [],
   secrets: {},
   rollouts: {},
+  baselines: {},
   rejected: {},
   owners: {},
 };

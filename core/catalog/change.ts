@@ -37,6 +37,8 @@ export const Change = z.object({
   rollouts: z.array(RolloutEvent).optional(),
   /** For a step of a rollout, the number of the change that started the rollout. */
   origin: z.int().optional(),
+  /** For an automatic rollback, the number of the change that started the rollout that failed. */
+  rollsBack: z.int().optional(),
   /** The deployments that now belong to the applied folder, so that `--prune` may delete them. */
   adopted: Names.optional(),
   scope: Scope,

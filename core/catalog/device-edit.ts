@@ -4,6 +4,7 @@ import { WorkloadCommand } from "../protocol/overrides.ts";
 import { DrainSpec } from "../protocol/spec.ts";
 import { omit, withoutEmpty } from "../util/records.ts";
 import { type Device, Enrollment, StoredEnv, unknownDevice } from "./device.ts";
+import { DeviceDelta, undoDelta } from "./device-delta.ts";
 
 /** `diff` describes the edit for `drover history`. */
 const common = { name: z.string(), diff: z.array(z.string()).optional() };
@@ -14,7 +15,10 @@ const Declaration = z.looseObject({
   env: z.record(z.string(), StoredEnv).optional(),
 });
 
-/** What one change does to one device. `retire` starts deleting it, and `forget` removes its record. */
+/**
+ * What one change does to one device. `retire` starts deleting it, `forget` removes its record, and `restore` rolls
+ * back its Device document.
+ */
 export const DeviceEdit = z.discriminatedUnion("type", [
   z.object({ ...common, type: z.literal("declare"), document: Declaration }),
   z.object({ ...common, type: z.literal("set"), properties: Properties }),
@@ -22,6 +26,7 @@ export const DeviceEdit = z.discriminatedUnion("type", [
   z.object({ ...common, type: z.literal("enroll"), enrollment: Enrollment, properties: Properties, facts: Properties }),
   z.object({ ...common, type: z.literal("command"), workload: z.string(), command: WorkloadCommand }),
   z.object({ ...common, type: z.enum(["drain", "retire"]), force: DrainSpec.shape.force }),
+  z.object({ ...common, type: z.literal("restore"), delta: DeviceDelta }),
   z.object({ ...common, type: z.literal("undrain") }),
   z.object({ ...common, type: z.literal("forget") }),
 ]);
@@ -46,6 +51,8 @@ export function editDevice(device: Device, edit: DeviceEdit): Device {
       return { ...device, properties: { ...device.properties, ...edit.properties } };
     case "unset":
       return { ...device, properties: omit(device.properties, edit.keys) };
+    case "restore":
+      return device.phase === "active" ? undoDelta(device, edit.delta) : device;
     case "enroll": {
       const properties = { ...edit.properties, ...device.properties };
       return { ...reactivate(device), properties, facts: edit.facts, enrollment: edit.enrollment };

@@ -1,4 +1,5 @@
 import { compileConstraint } from "../constraint/compile.ts";
+import type { Properties } from "../constraint/values.ts";
 import { type Deployment, replacedBy } from "../documents/deployment/deployment.ts";
 import { memoize } from "../util/records.ts";
 import type { DeploymentRevision } from "./catalog.ts";
@@ -12,17 +13,29 @@ export function selects(deployment: Deployment, device: Device, properties = all
   return !devices || namedDevices(deployment).has(device.name);
 }
 
+function matches(deployment: Deployment, device: Device, properties: Properties): boolean {
+  const accepts = device.declaration?.accepts;
+  return (
+    selects(deployment, device, properties) &&
+    (accepts === undefined || compileConstraint(accepts)(deployment.properties ?? {}))
+  );
+}
+
 /**
  * A deployment matches a device if it selects the device and the device accepts it. A deployment that another matching
- * one `replaces` is left out.
+ * one `replaces` is left out. `deviceFor` returns the device as a deployment sees it, if a rollout makes that differ.
  */
-export function matchingRevisions(device: Device, revisions: readonly DeploymentRevision[]): DeploymentRevision[] {
+export function matchingRevisions(
+  device: Device,
+  revisions: readonly DeploymentRevision[],
+  deviceFor?: (deployment: string) => Device,
+): DeploymentRevision[] {
   if (device.phase !== "active") return [];
-  const accepts = device.declaration?.accepts === undefined ? undefined : compileConstraint(device.declaration.accepts);
   const properties = allProperties(device);
-  const matching = revisions.filter(
-    ({ deployment }) => selects(deployment, device, properties) && (accepts?.(deployment.properties ?? {}) ?? true),
-  );
+  const matching = revisions.filter(({ deployment }) => {
+    const seen = deviceFor?.(deployment.name) ?? device;
+    return matches(deployment, seen, seen === device ? properties : allProperties(seen));
+  });
   const replaced = matching.flatMap(({ deployment }) => replacedBy(deployment));
   return matching.filter(({ deployment }) => !replaced.includes(deployment.name));
 }

@@ -15,6 +15,8 @@ const Documents = z.array(Document).superRefine((documents, context) => {
 
 /** Overrides the update locks of the affected workloads. When a device is deleted, it also skips the drain. */
 const force = z.boolean().optional();
+/** Selects the rollout of this secret's rotation, among those of a deployment. */
+const secret = Name.optional();
 const forceAfterMs = z.int().min(0).optional();
 
 /** A change that an operator requests. The API calls it a `proposal`. */
@@ -28,8 +30,13 @@ export const ChangeRequest = z.discriminatedUnion("type", [
     prune: z.boolean().optional(),
     retry: z.boolean().optional(),
   }),
-  z.strictObject({ type: z.literal("rollback"), deployment: Name, to: z.int().min(1).optional(), force }),
-  z.strictObject({ type: z.literal("rollout"), deployment: Name, action: z.enum(["pause", "resume", "abort"]) }),
+  z.strictObject({ type: z.literal("rollback"), deployment: Name, to: z.int().min(1).optional(), secret, force }),
+  z.strictObject({
+    type: z.literal("rollout"),
+    deployment: Name,
+    action: z.enum(["pause", "resume", "abort"]),
+    secret,
+  }),
   z.strictObject({
     type: z.literal("delete"),
     deployments: z.array(Name),

@@ -6,7 +6,8 @@ import { appliedDeployments, type ChangeRequest, devicesNamedBy } from "./change
 import { computeScope, type PendingChange, prepareEdits, type Snapshot } from "./pending-change.ts";
 import { prepareApply } from "./prepare-apply.ts";
 import { drainDeadline, prepareDelete } from "./prepare-delete.ts";
-import { prepareRollback, prepareRolloutAction, type Rollback } from "./prepare-rollout.ts";
+import { prepareRollback, type Rollback } from "./prepare-rollback.ts";
+import { prepareRolloutAction } from "./prepare-rollout.ts";
 import { prepareDeleteSecret, prepareSetSecret, type SealedSecret } from "./prepare-secret.ts";
 import { startRollouts } from "./start-rollouts.ts";
 
@@ -72,9 +73,9 @@ function prepareByType(
     case "delete-secret":
       return prepareDeleteSecret(snapshot, request.name);
     case "rollout":
-      return prepareRolloutAction(snapshot, request.deployment, request.action);
+      return prepareRolloutAction(snapshot, request);
     case "rollback":
-      return prepareRollback(snapshot, request.deployment, rollback ?? { to: undefined });
+      return prepareRollback(snapshot, rollback ?? { key: request.deployment });
     default:
       return prepareEdits(snapshot, deviceEdits(snapshot, request));
   }

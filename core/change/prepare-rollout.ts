@@ -1,30 +1,30 @@
-import type { DeploymentRevision } from "../catalog/catalog.ts";
+import type { Catalog } from "../catalog/catalog.ts";
 import {
-  type DeviceFailure,
   endRollout,
-  isActive,
+  eventKey,
   noRolloutError,
   type Rollout,
   type RolloutEvent,
-  rotatesSecretOnly,
+  rolloutEvent,
+  rolloutsOf,
+  rotationKey,
 } from "../catalog/rollout-state.ts";
 import { listWaves } from "../documents/deployment/rollout-policy.ts";
 import type { Decision } from "../rollout/decide.ts";
 import { ValidationError } from "../util/errors.ts";
-import { mapValues, own } from "../util/records.ts";
+import { own } from "../util/records.ts";
 import { summarizeNames } from "../util/text.ts";
+import type { ChangeRequest } from "./change-request.ts";
 import { type PendingChange, prepareEdits, type Snapshot } from "./pending-change.ts";
-
-const maxFailuresKept = 1000;
-const maxRejectedKept = 5;
+import { canRollBack, prepareRollback } from "./prepare-rollback.ts";
 
 function withRollout(
-  { catalog }: Snapshot,
+  { catalog }: Pick<Snapshot, "catalog">,
   rollout: Rollout,
   event: RolloutEvent,
   scope: PendingChange["scope"],
 ): PendingChange {
-  const rollouts = { ...catalog.rollouts, [event.name]: rollout };
+  const rollouts = { ...catalog.rollouts, [eventKey(event)]: rollout };
   const force = rollout.force ? { deployments: [], devices: [] } : undefined;
   return {
     catalog: { ...catalog, rollouts },
@@ -37,97 +37,68 @@ function withRollout(
   };
 }
 
+/** Returns the rollouts that a command can mean, the likeliest first. */
+export function selectRollouts({ rollouts }: Catalog, name: string, secret: string | undefined): [string, Rollout][] {
+  return rolloutsOf(rollouts, name).filter(([key]) => secret === undefined || key === rotationKey(name, secret));
+}
+
+/** Pausing and aborting apply to all of a deployment's rollouts. Resuming takes a risk, so it applies to only one. */
 export function prepareRolloutAction(
   snapshot: Snapshot,
-  name: string,
-  action: "pause" | "resume" | "abort",
+  { deployment: name, action, secret }: Extract<ChangeRequest, { type: "rollout" }>,
 ): PendingChange {
-  const rollout = own(snapshot.catalog.rollouts, name);
-  if (!rollout) throw noRolloutError(name);
   const state = ({ pause: "paused", resume: "running", abort: "aborted" } as const)[action];
-  if (rollout.state === state) return prepareEdits(snapshot, []);
-  if (rollout.state !== "running" && rollout.state !== "paused") {
-    throw new ValidationError(`the rollout of ${name} is ${rollout.state}, so there is nothing to ${action}`);
+  const candidates = selectRollouts(snapshot.catalog, name, secret);
+  const [first] = candidates;
+  if (!first) throw noRolloutError(name, secret);
+  const movable = candidates.filter(([, one]) => one.state !== state && ["running", "paused"].includes(one.state));
+  if (movable.length === 0 && !candidates.some(([, one]) => one.state === state))
+    throw new ValidationError(`the rollout of ${name} is ${first[1].state}, so there is nothing to ${action}`);
+
+  let pending = prepareEdits(snapshot, []);
+  for (const [key, rollout] of action === "resume" ? movable.slice(0, 1) : movable) {
+    const excused = [...rollout.excused, ...rollout.failed.map(({ device }) => device)];
+    const resumed = action === "resume" && { excused, reason: undefined, failed: [], common: [] };
+    const next = withRollout(pending, { ...rollout, state, ...resumed }, rolloutEvent(key, state), []);
+    pending = { ...next, rollouts: [...(pending.rollouts ?? []), ...(next.rollouts ?? [])] };
   }
-  const excused =
-    action === "resume" ? [...rollout.excused, ...rollout.failed.map(({ device }) => device)] : rollout.excused;
-  const next = { ...rollout, state, excused, ...(action === "resume" && { reason: undefined, failed: [] }) };
-  return withRollout(snapshot, next, { name, event: state }, []);
+  return pending;
 }
 
-/**
- * `to` is the revision to restore. It is null to delete the deployment, and undefined to leave the deployment as it is.
- */
-export type Rollback = {
-  to: DeploymentRevision | null | undefined;
-  automatic?: { reason: string; failed: DeviceFailure[] };
-};
-
-/**
- * Rolls back on all devices at once. If a secret's rotation was being rolled out, the earlier value is restored too.
- */
-export function prepareRollback(snapshot: Snapshot, name: string, { to, automatic }: Rollback): PendingChange {
-  const known = own(snapshot.catalog.rollouts, name);
-  const secret = isActive(known) ? known.rollbackTarget.secret : undefined;
-  const pending = prepareEdits(snapshot, [], to === undefined ? undefined : new Map([[name, to ?? undefined]]));
-  const events: RolloutEvent[] = [{ name, event: "rolled-back", detail: automatic?.reason }];
-  const rollouts = mapValues(snapshot.catalog.rollouts, (rollout, other) => {
-    const rotatesSameSecret =
-      secret && isActive(rollout) && rollout.rollbackTarget.secret?.name === secret.name && rotatesSecretOnly(rollout);
-    if (other !== name && !rotatesSameSecret) return rollout;
-    if (other !== name) events.push({ name: other, event: "rolled-back" });
-    return {
-      ...endRollout(rollout, "rolled-back", automatic?.reason),
-      failed: automatic?.failed.slice(0, maxFailuresKept) ?? [],
-    };
-  });
-
-  let { secrets, rejected } = pending.catalog;
-  if (secret) secrets = { ...secrets, [secret.name]: secret.entry };
-  const bad = automatic && pending.deployments[0]?.before;
-  if (bad) rejected = { ...rejected, [name]: [...(own(rejected, name) ?? []), bad].slice(-maxRejectedKept) };
-  const catalog = { ...pending.catalog, rollouts, secrets, rejected };
-  return { ...pending, catalog, rollouts: events, secret: secret && { name: secret.name, type: "set" }, scope: "all" };
-}
-
-/** Turns a decision into a change. `rollbackTarget` is the revision that a failure would roll back to. */
+/** Turns a decision into a change. */
 export function prepareRolloutStep(
   snapshot: Snapshot,
-  name: string,
+  key: string,
   rollout: Rollout,
   decision: Decision,
-  rollbackTarget: Rollback["to"],
 ): PendingChange {
   switch (decision.type) {
     case "wait":
       return prepareEdits(snapshot, []);
     case "admit": {
       const { wave, devices } = decision;
-      const admitted = [...rollout.admitted, ...devices];
+      const [admitted, excused] = [
+        [...rollout.admitted, ...devices],
+        [...rollout.excused, ...decision.excused],
+      ];
       const detail = `wave ${wave + 1} of ${listWaves(rollout.policy).length}: ${summarizeNames(devices)}`;
-      return withRollout(
-        snapshot,
-        { ...rollout, wave, admitted, reached: admitted.length },
-        { name, event: "admitted", detail },
-        devices,
-      );
+      const next = { ...rollout, wave, admitted, excused, reached: admitted.length, admittedAt: snapshot.now };
+      return withRollout(snapshot, next, rolloutEvent(key, "admitted", detail), devices);
     }
     case "complete": {
-      const next = { ...endRollout(rollout, "completed"), failed: decision.failed.slice(0, maxFailuresKept) };
-      return withRollout(snapshot, next, { name, event: "completed" }, "all");
+      const { failed, common, unproven } = decision;
+      const reason = unproven ? "no device proved it healthy" : undefined;
+      const event = { ...rolloutEvent(key, "completed", reason), unproven: unproven || undefined };
+      return withRollout(snapshot, { ...endRollout(rollout, "completed", reason), failed, common }, event, "all");
     }
     default: {
-      const { reason, failed } = decision;
-      const canGoBack = rollbackTarget !== undefined || rollout.rollbackTarget.secret !== undefined;
-      if (decision.type === "fail" && rollout.policy.onFailure === "rollback" && canGoBack) {
-        return prepareRollback(snapshot, name, { to: rollbackTarget, automatic: { reason, failed } });
+      const { reason, failed, common } = decision;
+      if (decision.type === "fail" && rollout.policy.onFailure === "rollback" && canRollBack(rollout)) {
+        const to = own(snapshot.catalog.baselines, rollout.rollbackTarget.revisionDigest ?? "");
+        return prepareRollback(snapshot, { key, to, automatic: { reason, failed, common } });
       }
-      return withRollout(
-        snapshot,
-        { ...rollout, state: "paused", reason, failed },
-        { name, event: "paused", detail: reason },
-        [],
-      );
+      const next = { ...rollout, state: "paused", reason, failed, common } as const;
+      return withRollout(snapshot, next, rolloutEvent(key, "paused", reason), []);
     }
   }
 }

@@ -1,3 +1,4 @@
+import { rolloutSubject } from "../catalog/rollout-state.ts";
 import { secretsNamedBy } from "../documents/deployment/deployment.ts";
 import { NotFoundError, ValidationError } from "../util/errors.ts";
 import { omit, own } from "../util/records.ts";
@@ -47,8 +48,9 @@ export function prepareDeleteSecret({ catalog }: Snapshot, name: string): Pendin
       code: "SecretInUse",
     });
   const secrets = omit(catalog.secrets, [name]);
+  const rotations = Object.keys(catalog.rollouts).filter((key) => rolloutSubject(key).secret === name);
   return {
-    catalog: { ...catalog, secrets },
+    catalog: { ...catalog, secrets, rollouts: omit(catalog.rollouts, rotations) },
     deployments: [],
     devices: [],
     secret: { name, type: "delete" },

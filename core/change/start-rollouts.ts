@@ -1,11 +1,26 @@
-import { findRevision } from "../catalog/catalog.ts";
+import { type Catalog, findRevision } from "../catalog/catalog.ts";
+import type { Device } from "../catalog/device.ts";
+import { composeDeltas, deviceDelta } from "../catalog/device-delta.ts";
 import { editDevice } from "../catalog/device-edit.ts";
-import { isActive, type RollbackTarget, type Rollout, type RolloutEvent } from "../catalog/rollout-state.ts";
+import {
+  type Baseline,
+  devicesKey,
+  hasAdmitted,
+  isActive,
+  listBaselineDigests,
+  type Rollout,
+  type RolloutEvent,
+  rolloutDeployment,
+  rolloutEvent,
+  rolloutsOf,
+  rotationKey,
+} from "../catalog/rollout-state.ts";
 import { type Deployment, replacedBy, secretsNamedBy } from "../documents/deployment/deployment.ts";
 import { diff } from "../target/diff.ts";
 import { computeTarget } from "../target/sections.ts";
+import type { Target } from "../target/target.ts";
 import { ValidationError } from "../util/errors.ts";
-import { omit, own, sortedUnique } from "../util/records.ts";
+import { mapValues, omit, own, sortedUnique } from "../util/records.ts";
 import type { PendingChange, Snapshot } from "./pending-change.ts";
 
 export type RolloutOptions = { retry?: boolean; force?: boolean; applied: readonly string[] };
@@ -15,81 +30,134 @@ function mayUse(deployment: Deployment, secret: string): boolean {
   return secretsNamedBy(deployment).some((name) => name === secret || name.includes("${{"));
 }
 
-/** Returns the deployments whose workloads these Device documents change. An edit of a single device needs no waves. */
-function changedByDeviceDocuments(snapshot: Snapshot, { devices }: PendingChange): string[] {
-  const edits = devices.filter(({ type }) => type === "declare");
-  if (edits.length < 2 || !snapshot.catalog.revisions.some(({ deployment }) => deployment.rollout)) return [];
-  return edits.flatMap((edit) => {
-    const before = { placements: snapshot.placements(edit.name), blocks: [] };
-    const after = computeTarget(editDevice(snapshot.device(edit.name), edit), snapshot.catalog, before);
-    return diff(before, after).map(({ deployment }) => deployment);
-  });
+type Deltas = NonNullable<Baseline["devices"]>;
+
+/** Returns the edits of Device documents, by the deployment whose workloads they change. A single edit needs no waves. */
+function deltasByDeployment(snapshot: Snapshot, pending: PendingChange): Map<string, Deltas> {
+  const deltas = new Map<string, Deltas>();
+  const edits = pending.devices.filter(({ type }) => type === "declare");
+  if (edits.length < 2 || !pending.catalog.revisions.some(({ deployment }) => deployment.rollout)) return deltas;
+  // An edit may matter only to the revision that a device runs now, or only to the one that it is going to get.
+  const catalogs = [snapshot.catalog, { ...pending.catalog, rollouts: {} }];
+  for (const edit of edits) {
+    const before = snapshot.device(edit.name);
+    if (before.phase !== "active") continue;
+    const after = editDevice(before, edit);
+    const current = { placements: snapshot.placements(edit.name), blocks: [] };
+    const changes = catalogs.flatMap((catalog) => {
+      const compute = (device: Device): Target => computeTarget({ ...device, drain: undefined }, catalog, current);
+      return diff(compute(before), compute(after));
+    });
+    for (const { deployment } of changes) {
+      const known = deltas.get(deployment) ?? {};
+      known[edit.name] = deviceDelta(before, after);
+      deltas.set(deployment, known);
+    }
+  }
+  return deltas;
 }
 
-/** Returns the deployments whose workloads the change may alter, each with what a rollback would restore. */
-function affectedDeployments(
+/** Returns the key of each rollout that the change may need, with the state from before the change. */
+function listBaselines(
   snapshot: Snapshot,
   pending: PendingChange,
   { retry, applied }: RolloutOptions,
-): Map<string, RollbackTarget> {
-  const { rollouts, secrets, revisions } = snapshot.catalog;
-  const affected = new Map<string, RollbackTarget>(
-    changedByDeviceDocuments(snapshot, pending).map((name) => [name, {}]),
-  );
-  for (const name of retry ? applied : []) if (own(rollouts, name)?.state === "aborted") affected.set(name, {});
-  for (const { name, before } of pending.deployments) affected.set(name, { revisionDigest: before ?? null });
+): Map<string, Baseline> {
+  const { rollouts, secrets, revisions, baselines: earlier } = snapshot.catalog;
+  const baselines = new Map<string, Baseline>();
+  for (const name of retry ? applied : []) {
+    const known = own(rollouts, name);
+    // A device can revert after the rollout has completed, if it was offline until then.
+    const mayHaveReverted = known?.state !== "running" && known?.policy.confirmWithin !== undefined;
+    if (known?.state === "aborted" || mayHaveReverted) baselines.set(name, {});
+  }
+  for (const { name, before } of pending.deployments) baselines.set(name, { revisionDigest: before ?? null });
+  for (const [name, devices] of deltasByDeployment(snapshot, pending)) {
+    // The documents share the waves of a release, so that a container that both change is replaced only once.
+    const joinsRelease = baselines.has(name) || own(rollouts, name)?.rollbackTarget.devices !== undefined;
+    const key = joinsRelease && !isActive(own(rollouts, devicesKey(name))) ? name : devicesKey(name);
+    baselines.set(key, { ...baselines.get(key), devices });
+  }
   if (pending.secret?.type === "set") {
     const { name } = pending.secret;
-    const entry = own(secrets, name);
-    const users = revisions.filter(({ deployment }) => deployment.rollout && mayUse(deployment, name));
-    for (const { deployment } of users) affected.set(deployment.name, { secret: entry && { name, entry } });
+    const running = [...revisions, ...listBaselineDigests(rollouts).flatMap((digest) => own(earlier, digest) ?? [])];
+    for (const { deployment } of running.filter((revision) => mayUse(revision.deployment, name)))
+      baselines.set(rotationKey(deployment.name, name), { secret: { name, entry: own(secrets, name) } });
   }
-  return affected;
+  return baselines;
+}
+
+/** Returns the state from before both changes. */
+function mergeBaselines(older: Baseline, newer: Baseline): Baseline {
+  const composed = mapValues(newer.devices ?? {}, (delta, device) => {
+    const first = own(older.devices, device);
+    return first ? composeDeltas(first, delta) : delta;
+  });
+  return { ...newer, ...older, devices: (older.devices || newer.devices) && { ...older.devices, ...composed } };
+}
+
+/** The devices that an overtaken rollout has admitted keep its change. Taking it away would restart them needlessly. */
+function listOvertaken(unfinished: Rollout | undefined, baseline: Baseline): Rollout["overtaken"] {
+  if (!unfinished) return [];
+  if (!unfinished.overtaken) return undefined;
+  const earlier = unfinished.overtaken.map((group) => ({
+    id: group.id,
+    devices: group.devices.filter((device) => !hasAdmitted(unfinished, device)),
+    baseline: mergeBaselines(group.baseline, baseline),
+  }));
+  const id = Math.min(unfinished.id, ...earlier.map((group) => group.id));
+  return [...earlier, { id, devices: unfinished.admitted, baseline }].filter(({ devices }) => devices.length > 0);
+}
+
+function withoutRetried(
+  rejected: Catalog["rejected"],
+  { deployments }: PendingChange,
+  retry: boolean | undefined,
+): Catalog["rejected"] {
+  let remaining = rejected;
+  for (const { name, after = "" } of deployments) {
+    const revisionDigests = own(rejected, name) ?? [];
+    if (!revisionDigests.includes(after)) continue;
+    if (!retry)
+      throw new ValidationError(`this revision of ${name} failed and was rolled back; to try it again, use --retry`);
+    remaining = { ...remaining, [name]: revisionDigests.filter((revisionDigest) => revisionDigest !== after) };
+  }
+  return remaining;
 }
 
 /** Starts a rollout for each affected deployment that has a rollout policy. */
 export function startRollouts(snapshot: Snapshot, pending: PendingChange, options: RolloutOptions): PendingChange {
-  let { rollouts, rejected } = snapshot.catalog;
+  const rejected = withoutRetried(snapshot.catalog.rejected, pending, options.retry);
+  let { rollouts, baselines } = snapshot.catalog;
   const events: RolloutEvent[] = [];
-  for (const { name, after = "" } of pending.deployments) {
-    const revisionDigests = own(rejected, name) ?? [];
-    if (!revisionDigests.includes(after)) continue;
-    if (!options.retry)
-      throw new ValidationError(`this revision of ${name} failed and was rolled back; to try it again, use --retry`);
-    rejected = { ...rejected, [name]: revisionDigests.filter((revisionDigest) => revisionDigest !== after) };
-  }
-
-  for (const [name, undo] of affectedDeployments(snapshot, pending, options)) {
-    const [before, after] = [
-      findRevision(snapshot.catalog, name)?.deployment,
-      findRevision(pending.catalog, name)?.deployment,
-    ];
-    const known = own(rollouts, name);
-    const unfinished = isActive(known) ? known : undefined;
-    const policy = (after ?? before)?.rollout;
+  for (const [key, baseline] of listBaselines(snapshot, pending, options)) {
+    const name = rolloutDeployment(key);
+    const [before, after] = [findRevision(snapshot.catalog, name), findRevision(pending.catalog, name)];
+    // A deployment whose deletion is being rolled out has no revision, but still runs on some devices.
+    const policy = (after ?? before) ? (after ?? before)?.deployment.rollout : own(rollouts, name)?.policy;
     if (!policy) {
-      if (known) rollouts = omit(rollouts, [name]);
+      const stale = key === name ? rolloutsOf(rollouts, name).map(([other]) => other) : [];
+      if (stale.length > 0) rollouts = omit(rollouts, stale);
       continue;
     }
-    // A paused or aborted rollout starts again only if the deployment itself is applied.
-    const isDirectApply = "revisionDigest" in undo || options.applied.includes(name);
-    const state = unfinished && !isDirectApply ? unfinished.state : "running";
-    const replaces = sortedUnique([...(unfinished?.replaces ?? []), ...replacedBy(before), ...replacedBy(after)]);
-    const rollbackTarget = { ...undo, ...unfinished?.rollbackTarget };
-    const fresh = { wave: 0, admitted: [], reached: 0, failed: [], excused: [] };
+    const known = own(rollouts, key);
+    const unfinished = isActive(known) ? known : undefined;
+    const replaced = [before, after].flatMap((revision) => replacedBy(revision?.deployment));
     const rollout: Rollout = {
-      ...fresh,
+      ...{ wave: 0, admitted: [], reached: 0, failed: [], excused: [] },
       id: snapshot.head + 1,
       policy,
-      state,
-      replaces,
-      rollbackTarget,
+      state: "running",
+      replaces: key === name ? sortedUnique([...(unfinished?.replaces ?? []), ...replaced]) : [],
+      rollbackTarget: mergeBaselines(unfinished?.rollbackTarget ?? {}, baseline),
+      overtaken: listOvertaken(unfinished, baseline),
       force: options.force,
     };
-    rollouts = { ...rollouts, [name]: rollout };
-    events.push({ name, event: "started" });
+    rollouts = { ...rollouts, [key]: rollout };
+    if (before) baselines = { ...baselines, [before.revisionDigest]: before };
+    events.push(rolloutEvent(key, "started"));
   }
   if (rollouts === snapshot.catalog.rollouts) return { ...pending, catalog: { ...pending.catalog, rejected } };
   // The scope is the whole fleet, because an earlier rollout may have pinned devices that neither revision names.
-  return { ...pending, catalog: { ...pending.catalog, rollouts, rejected }, rollouts: events, scope: "all" };
+  return { ...pending, catalog: { ...pending.catalog, rollouts, baselines, rejected }, rollouts: events, scope: "all" };
 }

@@ -32,6 +32,21 @@ export const AnswerMessage = z.object({
 });
 export type AnswerMessage = z.infer<typeof AnswerMessage>;
 
+/**
+ * Requests one more report, as soon as these workloads have been ready for `readyMs` and the agent has had its spec for
+ * `specMs`. An agent that has sent a later report than `epoch` and `seq` ignores it, so a probe can safely be repeated.
+ */
+export const ProbeMessage = z.object({
+  v,
+  type: z.literal("probe"),
+  epoch: Count,
+  seq: Count,
+  workloads: z.array(ShortText),
+  readyMs: z.number(),
+  specMs: z.number(),
+});
+export type ProbeMessage = z.infer<typeof ProbeMessage>;
+
 const LoginRequest = z.object({ v, type: z.literal("login"), registry: z.string().max(300) });
 
 /** `auth` is `user:password` in base64. It is absent if the control plane has no login for that registry. */
@@ -51,6 +66,7 @@ export const CloudMessage = z.discriminatedUnion("type", [
   RawSpec,
   PartMessage,
   AnswerMessage,
+  ProbeMessage,
   LoginReply,
   DependenciesReply,
   LogRequest.extend({ v, type: z.literal("logs") }),

@@ -25,6 +25,7 @@ export const ReasonCode = z.enum([
   "Unhealthy",
   "ImagePullFailed",
   "OperationFailed",
+  "Reverted",
   // Why a workload cannot be updated.
   "AgentTooOld",
   "Conflict",

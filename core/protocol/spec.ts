@@ -32,7 +32,23 @@ export const DrainSpec = z.object({
 });
 export type DrainSpec = z.infer<typeof DrainSpec>;
 
-export const SpecSections = z.object({ workloads: z.array(WireWorkload), drain: DrainSpec.optional() });
+/** An update of one deployment that the device reverts by itself, unless it is confirmed within `withinMs`. */
+export const UpdateSpec = z.object({
+  deployment: ShortText,
+  /** Identifies this attempt. A device that has reverted tries again only when it gets another id. */
+  id: Count,
+  withinMs: z.number(),
+  soakMs: z.number(),
+  /** The deployments that this one replaces, whose workloads are part of the update too. */
+  replaces: z.array(ShortText),
+});
+export type UpdateSpec = z.infer<typeof UpdateSpec>;
+
+export const SpecSections = z.object({
+  workloads: z.array(WireWorkload),
+  drain: DrainSpec.optional(),
+  updates: z.array(UpdateSpec).optional(),
+});
 export type SpecSections = z.infer<typeof SpecSections>;
 export type SectionName = keyof SpecSections;
 
@@ -42,7 +58,7 @@ export const RawSpec = z.looseObject({
   type: z.literal("target"),
   revision: Count,
   digest: ShortText,
-  /** The names of the sections that are present, so that an agent can tell which of them it does not support. */
+  /** The sections that the agent must apply, so that it can tell which of them it does not support. */
   sections: z.array(z.string()).optional(),
   /** The values of the secrets that the workloads use, in base64, by version. */
   secrets: z.record(z.string(), z.string()).optional(),

@@ -66,6 +66,8 @@ export const WorkloadReport = z.object({
   restarts: Count.optional(),
   /** Changes each time that the container starts. */
   run: ShortText.optional(),
+  /** How long the workload had been `Ready`, without a break, when it was last inspected. The clock is monotonic. */
+  readyMs: Count.optional(),
   /** Set for a running container with a health check. It is `unhealthy` only if the agent will not restart it. */
   health: HealthState.optional().catch(undefined),
   /** Set while the workload blocks a drain. It is `failed` for a job that had to succeed and did not. */
@@ -83,7 +85,21 @@ export const DeviceProblem = z.object({
 });
 export type DeviceProblem = z.infer<typeof DeviceProblem>;
 
+/**
+ * An update that has not been confirmed. It is `healthy` if the answer to this report confirms it, and `suspended` while
+ * its workloads are stopped on purpose. One that is still starting is not listed.
+ */
+export const UpdateReport = z.object({
+  deployment: ShortText,
+  id: Count,
+  state: z.enum(["healthy", "suspended", "reverted"]),
+  /** Says why the device reverted. */
+  reason: z.string().max(300).optional(),
+});
+export type UpdateReport = z.infer<typeof UpdateReport>;
+
 export const StatusSections = z.object({
+  updates: z.array(UpdateReport).optional().catch(undefined),
   workloads: z.array(WorkloadReport),
   /** The agent has not been able to list its containers yet, so `workloads` may be incomplete. */
   unlisted: z.boolean().optional(),
@@ -94,6 +110,8 @@ export const DeviceStatus = StatusSections.extend({
   /** The revision and digest of the spec that the device has stored. The revision is 0 if it has none. */
   revision: Count,
   digest: ShortText,
+  /** How long the agent has had this revision, by its monotonic clock. An agent that sends this also answers probes. */
+  specMs: Count.optional(),
   /** The sections of the spec that the agent supports. */
   capabilities: z.array(ShortText).max(100).optional(),
   conditions: z.array(DeviceProblem).optional(),

@@ -35,3 +35,8 @@ export function thingNameFromTopic(stack: string, topic: string): string | undef
   const thing = topic.split("/")[1] ?? "";
   return deviceTopics(stack, thing).report === topic ? thing : undefined;
 }
+
+/** The rule that ingests reports also matches this topic. No device may publish to it, as no thing has that name. */
+export function heartbeatTopic(stack: string): string {
+  return deviceTopics(stack, "heartbeat").report;
+}

@@ -3,17 +3,32 @@ import { compileConstraint } from "../constraint/compile.ts";
 import { isConstraint, listWaves, resolveAmount } from "../documents/deployment/rollout-policy.ts";
 import { compareText, own } from "../util/records.ts";
 import { plural } from "../util/text.ts";
+import { findCommonProperties } from "./common-properties.ts";
 import type { DeviceRolloutStatus, RolloutStage } from "./device-stage.ts";
 
 export type Decision =
   /** `stalled` means that the rollout cannot go on until a device comes online. */
   | { type: "wait"; stalled: boolean }
-  | { type: "admit"; wave: number; devices: string[] }
-  | { type: "complete"; failed: DeviceFailure[] }
-  | { type: "fail" | "pause"; reason: string; failed: DeviceFailure[] };
+  /** `excused` are those of the devices whose failures will not count. */
+  | { type: "admit"; wave: number; devices: string[]; excused: string[] }
+  /** `unproven` means that devices were updated, and none of them was healthy. */
+  | ({ type: "complete"; unproven: boolean } & Failures)
+  | ({ type: "fail" | "pause"; reason: string } & Failures);
 
-export function listFailures(statuses: readonly DeviceRolloutStatus[]): DeviceFailure[] {
-  return statuses.flatMap(({ device, stage, failure = "" }) => (stage === "failed" ? { device, reason: failure } : []));
+export type Failures = { failed: DeviceFailure[]; common: string[] };
+
+/** These limit the size of the catalog, which stores the failures. */
+const maxFailuresKept = 1000;
+const maxFailuresWithEvidence = 10;
+
+export function listFailures(statuses: readonly DeviceRolloutStatus[]): Failures {
+  const failing = statuses.filter(({ stage }) => stage === "failed").sort((a, b) => compareText(a.device, b.device));
+  const failed = failing.slice(0, maxFailuresKept).map(({ device, failure = "", lastFailure }, i) => ({
+    device,
+    reason: failure,
+    lastFailure: i < maxFailuresWithEvidence ? lastFailure : undefined,
+  }));
+  return { failed, common: findCommonProperties(statuses) };
 }
 
 /** Picks as many of the `wanted` devices as `maxUnavailable` allows for each site, rack or other group. */
@@ -49,14 +64,16 @@ export function decide(
 ): Decision {
   const at = (...stages: RolloutStage[]): DeviceRolloutStatus[] =>
     statuses.filter(({ stage }) => stages.includes(stage));
-  const failed = listFailures(statuses);
+  const failedCount = at("failed").length;
   const allowed = resolveAmount(policy.maxFailed ?? 0, admitted.length, Math.floor);
-  if (failed.length > allowed) {
-    const reason = `${plural(failed.length, "device")} failed, and maxFailed allows ${allowed}; ${failed[0]?.device}/${failed[0]?.reason}`;
-    return { type: "fail", reason, failed };
+  if (failedCount > allowed) {
+    const failures = listFailures(statuses);
+    const [first] = failures.failed;
+    const reason = `${plural(failedCount, "device")} failed, and maxFailed allows ${allowed}; ${first?.device}/${first?.reason}`;
+    return { type: "fail", reason, ...failures };
   }
 
-  const busy = at("updating", "soaking");
+  const busy = at("updating", "soaking", "unreachable");
   const hasHealthyDevice = at("healthy").length > 0;
   // Devices that are failing already go first, because they have the least to lose.
   const waiting = at("waiting").sort(
@@ -69,25 +86,28 @@ export function decide(
       isConstraint(size) || size === "100%"
         ? Number.POSITIVE_INFINITY
         : resolveAmount(size, statuses.length, Math.ceil);
-    // Offline, draining and stopped devices do not fill a wave. Until one device is healthy, there is always room for
+    // Draining, stopped and excused devices do not fill a wave. Until one device is healthy, there is always room for
     // another canary.
     const room = Math.max(
-      quota - at("updating", "soaking", "healthy", "failed").length,
+      quota - busy.length - at("healthy", "failed").length,
       Number(!hasHealthyDevice && busy.length === 0),
     );
     const devices = withinLimits(wanted, room, [...busy, ...at("failed")], policy.maxUnavailable ?? {});
-    if (devices.length > 0) return { type: "admit", wave, devices };
+    if (devices.length > 0) {
+      const excused = wanted.flatMap(({ device, isExcused }) => (isExcused && devices.includes(device) ? device : []));
+      return { type: "admit", wave, devices, excused };
+    }
     if (busy.length > 0) return { type: "wait", stalled: false };
     if (room > 0 && wanted.length > 0) {
       return {
         type: "pause",
         reason: `failed devices leave no room under maxUnavailable for ${wanted[0]?.device}`,
-        failed,
+        ...listFailures(statuses),
       };
     }
     const hasUnknownDevices = at("away", "silent").some(({ properties }) => matches(properties));
     if (!hasHealthyDevice && hasUnknownDevices && at("waiting", "away").length > 0)
       return { type: "wait", stalled: true };
   }
-  return { type: "complete", failed };
+  return { type: "complete", unproven: !hasHealthyDevice && statuses.length > 0, ...listFailures(statuses) };
 }

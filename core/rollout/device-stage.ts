@@ -1,31 +1,59 @@
 /**
  * The stage that one device has reached in a rollout.
  *
- * | Stage      | Admitted | Meaning                                                                          |
- * |------------|----------|----------------------------------------------------------------------------------|
- * | `waiting`  | No       | It is online, and can be admitted.                                               |
- * | `away`     | No       | It is offline.                                                                   |
- * | `updating` | Yes      | A changed workload is not `Ready` yet.                                           |
- * | `soaking`  | Yes      | Every changed workload is `Ready`, but not yet for the soak time.                |
- * | `healthy`  | Yes      | The soak time has passed.                                                        |
- * | `failed`   | Yes      | A changed workload has failed, or cannot be applied.                             |
- * | `silent`   | Yes      | It counts as neither, because it is offline, draining, stopped or was excused.   |
+ * | Stage         | Admitted | Meaning                                                                          |
+ * |---------------|----------|----------------------------------------------------------------------------------|
+ * | `waiting`     | No       | It is online, and can be admitted.                                               |
+ * | `away`        | No       | It is offline or draining.                                                       |
+ * | `updating`    | Yes      | A changed workload is not `Ready` yet.                                           |
+ * | `soaking`     | Yes      | Every changed workload is `Ready`, but no report has shown that for the soak time. |
+ * | `unreachable` | Yes      | It went offline while it was updating or soaking. It keeps its place in the wave. |
+ * | `healthy`     | Yes      | It has reported that the changed workloads were `Ready` for the soak time.       |
+ * | `failed`      | Yes      | A changed workload has failed, or the device reverted, was lost or took too long. |
+ * | `silent`      | Yes      | It counts as neither, because a person drained it, stopped it or excused it.     |
  */
 
 import * as z from "zod";
 import type { Catalog } from "../catalog/catalog.ts";
 import { allProperties } from "../catalog/device.ts";
-import { hasAdmitted, type Rollout } from "../catalog/rollout-state.ts";
+import {
+  findOvertaken,
+  hasAdmitted,
+  isActive,
+  type Rollout,
+  rolloutDeployment,
+  rolloutsOf,
+} from "../catalog/rollout-state.ts";
 import type { Properties } from "../constraint/values.ts";
-import { type Condition, deviceBlocker, workloadConditions } from "../status/conditions.ts";
+import { rolloutTimes } from "../documents/deployment/rollout-policy.ts";
+import {
+  type Condition,
+  describeRevert,
+  deviceBlocker,
+  listReverted,
+  workloadConditions,
+} from "../status/conditions.ts";
 import { type DeviceRecord, isInSync, isOnline, lastStatus } from "../status/device-record.ts";
+import { type Proof, proofDueAt, signOfLife } from "../status/evidence.ts";
 import { diff } from "../target/diff.ts";
 import { computeTarget } from "../target/sections.ts";
 import { findPlacement } from "../target/target.ts";
-import { omit } from "../util/records.ts";
-import { parseDuration } from "../validation/units.ts";
+import type { WorkloadChangeRecord } from "../target/target-state.ts";
+import { omit, sortedUnique } from "../util/records.ts";
+import { type FailureView, failureView } from "../views/failure-view.ts";
+import { findTimeout, reportOwedSince } from "./timeouts.ts";
+import type { Uptime } from "./uptime.ts";
 
-export const RolloutStage = z.enum(["waiting", "away", "updating", "soaking", "healthy", "failed", "silent"]);
+export const RolloutStage = z.enum([
+  "waiting",
+  "away",
+  "updating",
+  "soaking",
+  "unreachable",
+  "healthy",
+  "failed",
+  "silent",
+]);
 export type RolloutStage = z.infer<typeof RolloutStage>;
 
 export type DeviceRolloutStatus = {
@@ -34,67 +62,146 @@ export type DeviceRolloutStatus = {
   stage: RolloutStage;
   /** What fails on the device: with the new revision if it has been admitted, and otherwise with the old one. */
   failure?: string;
+  lastFailure?: FailureView;
+  /** The report to request from the device. */
+  request?: Proof;
+  /** Another rollout of the deployment is already failing on this device, which must not count against this one. */
+  isExcused?: boolean;
 };
 
+export type RolloutContext = { catalog: Catalog; key: string; rollout: Rollout; uptime: Uptime; now: number };
+
+type Stage = Omit<DeviceRolloutStatus, "device" | "properties">;
 type WorkloadRun = { workload: string; run: Condition };
 
-function describeFailure(runs: readonly WorkloadRun[]): string | undefined {
-  const failing = runs.find(({ run }) => run.type === "Failed" || (run.type === "Blocked" && run.reason !== "Stopped"));
-  return failing && `${failing.workload}: ${failing.run.message}`;
+function findFailing(runs: readonly WorkloadRun[]): WorkloadRun | undefined {
+  return runs.find(({ run }) => run.type === "Failed" || (run.type === "Blocked" && run.reason !== "Stopped"));
 }
 
-function admittedStage(
+const describeRun = ({ workload, run }: WorkloadRun): string => `${workload}: ${run.message}`;
+
+function failed(record: DeviceRecord, failure: string, workloads: readonly string[]): Stage {
+  const evidence = record.status.failures?.findLast(
+    ({ workload, hash }) =>
+      workloads.includes(workload) && findPlacement(record.target, workload)?.resolved.hash === hash,
+  );
+  return { stage: "failed", failure, lastFailure: evidence && failureView(evidence) };
+}
+
+/** Includes the changes of an overtaken rollout, because nothing has proved those either, and all later changes. */
+function listChanges({ device, target }: DeviceRecord, { key, rollout }: RolloutContext): WorkloadChangeRecord[] {
+  const first = findOvertaken(rollout, device.name)?.id ?? rollout.id;
+  const deployments = [rolloutDeployment(key), ...rollout.replaces];
+  return target.workloadChanges.filter(
+    ({ change = 0, deployment }) => change === rollout.id || (deployments.includes(deployment) && change >= first),
+  );
+}
+
+/** Returns the stage that the device's last report shows, without regard to how old that report is. */
+function reportedStage(
   record: DeviceRecord,
-  name: string,
-  rollout: Rollout,
-  now: number,
-): Pick<DeviceRolloutStatus, "stage" | "failure"> {
+  changes: readonly WorkloadChangeRecord[],
+  runs: readonly WorkloadRun[],
+  soakMs: number,
+): Stage {
+  const { target, status } = record;
+  const removed = changes.filter(({ workload }) => !findPlacement(target, workload));
+  const isBusy =
+    removed.some(({ workload }) => lastStatus(record, workload)) || runs.some(({ run }) => run.type === "Progressing");
+  if (!status.report || status.report.unlisted || !isInSync(record) || isBusy) return { stage: "updating" };
+  const workloads = runs.flatMap(({ workload, run }) => (run.type === "Ready" ? workload : []));
+  // A removal or a new setting starts no run that could be timed, and a stopped workload has none.
+  const startsNoRun = removed.length > 0 || !changes.some(({ action }) => action === "create" || action === "replace");
+  const request = { workloads, readyMs: soakMs, specMs: startsNoRun ? soakMs : 0 };
+  if (proofDueAt(status.report, request) !== undefined) return { stage: "soaking", request };
+  return { stage: workloads.length < runs.length ? "silent" : "healthy" };
+}
+
+function admittedStage(record: DeviceRecord, context: RolloutContext): Stage {
   const { device, target } = record;
+  const { key, rollout, uptime, now } = context;
+  const name = rolloutDeployment(key);
   if (rollout.excused.includes(device.name) || device.phase !== "active") return { stage: "silent" };
   const blocker = deviceBlocker(record);
   if (blocker) return { stage: "failed", failure: `${name}: ${blocker.message}` };
 
-  const changes = target.workloadChanges.filter(
-    ({ change = 0, deployment }) => change === rollout.id || (deployment === name && change > rollout.id),
-  );
-  const placed = changes.filter(({ workload }) => findPlacement(target, workload));
-  // If the rollout created the container, every restart of it counts against the rollout.
-  const runs = placed.map(({ workload, action }) => ({
-    workload,
-    run: workloadConditions(record, workload, { countRestarts: action !== "update" }).run,
-  }));
+  const changes = listChanges(record, context);
+  const workloads = sortedUnique(changes.map(({ workload }) => workload)).filter((one) => findPlacement(target, one));
+  const reverted = key === name && listReverted(record).find(({ deployment }) => deployment === name);
+  if (reverted) return failed(record, `${name}: ${describeRevert(reverted)}`, workloads);
+  const runs = workloads.map((workload) => {
+    // If the rollout created the container, every restart of it counts against the rollout.
+    const countRestarts = changes.some((change) => change.workload === workload && change.action !== "update");
+    return { workload, run: workloadConditions(record, workload, { countRestarts }).run };
+  });
   // A reported failure counts even if the device has gone offline since.
-  const failure = describeFailure(runs);
-  if (failure) return { stage: "failed", failure };
-  if (!isOnline(record) || device.drain) return { stage: "silent" };
+  const failing = findFailing(runs);
+  if (failing) return failed(record, describeRun(failing), [failing.workload]);
+  const blocked = target.blocks.find(({ change }) => change === rollout.id);
+  if (blocked) return { stage: "failed", failure: `${blocked.workload}: ${blocked.reason}` };
+  if (device.drain) return { stage: "silent" };
 
-  const isRemovalPending = changes.some((change) => !placed.includes(change) && lastStatus(record, change.workload));
-  if (!isInSync(record) || isRemovalPending || runs.some(({ run }) => run.type === "Progressing"))
-    return { stage: "updating" };
-  if (runs.some(({ run }) => run.reason === "Stopped")) return { stage: "silent" };
-  const readySince = Math.max(...changes.map(({ at }) => at), ...runs.map(({ run }) => run.since ?? 0));
-  return { stage: now - readySince >= parseDuration(rollout.policy.soak ?? "1s") ? "healthy" : "soaking" };
+  const reported = reportedStage(record, changes, runs, rolloutTimes(rollout.policy).soakMs);
+  if (reported.stage === "silent") return reported;
+  const progressing = runs.filter(({ run }) => run.type === "Progressing");
+  const timing = { record, rollout, uptime, proof: reported.request, isFinished: reported.stage === "healthy" };
+  const [overdue, stuck] = [
+    findTimeout(
+      timing,
+      progressing.map(({ run }) => run),
+    ),
+    progressing[0],
+  ];
+  if (overdue)
+    return failed(
+      record,
+      `${name}: ${overdue}${stuck && isOnline(record) ? ` (${describeRun(stuck)})` : ""}`,
+      workloads,
+    );
+  if (reported.stage === "healthy") return reported;
+  if (!isOnline(record)) return { stage: "unreachable" };
+  return reported.request || now < reportOwedSince(timing) ? reported : { ...reported, request: signOfLife };
+}
+
+function waitingStage(record: DeviceRecord, context: RolloutContext, afterRollout: Catalog): Stage | undefined {
+  const { device, target } = record;
+  const { catalog, key, rollout } = context;
+  const name = rolloutDeployment(key);
+  // A device that the control plane cannot update would be a useless canary. It catches up once it is repaired.
+  if (record.error) return undefined;
+  const next = computeTarget({ ...device, drain: undefined }, afterRollout, target);
+  const current = device.drain ? computeTarget({ ...device, drain: undefined }, catalog, target) : target;
+  const unproven = findOvertaken(rollout, device.name) ? listChanges(record, context) : [];
+  const changes = [...diff(current, next), ...unproven];
+  const reverted = listReverted(record).find(({ deployment }) => deployment === name);
+  if (changes.length === 0 && !(reverted && key === name)) return undefined;
+
+  const failing = findFailing(
+    changes.map(({ workload }) => ({ workload, run: workloadConditions(record, workload).run })),
+  );
+  const failure = reverted ? `${name}: ${describeRevert(reverted)}` : failing && describeRun(failing);
+  const isInOtherRollout = ([otherKey, other]: [string, Rollout]): boolean =>
+    otherKey !== key &&
+    isActive(other) &&
+    (hasAdmitted(other, device.name) || findOvertaken(other, device.name) !== undefined);
+  const isExcused =
+    key !== name &&
+    failure !== undefined &&
+    (reverted !== undefined || rolloutsOf(catalog.rollouts, name).some(isInOtherRollout));
+  // A draining device takes no new inputs, but it does lose the workloads that are removed.
+  const canTakeIt = !device.drain || changes.every(({ action }) => action === "remove");
+  return { stage: isOnline(record) && canTakeIt ? "waiting" : "away", failure, isExcused };
 }
 
 /** Returns a function that gives a device's status in this rollout, or an empty list if the rollout would not change it. */
-export function rolloutStatusEvaluator(
-  catalog: Catalog,
-  name: string,
-  rollout: Rollout,
-  now: number,
-): (record: DeviceRecord) => DeviceRolloutStatus[] {
-  const afterRollout = { ...catalog, rollouts: omit(catalog.rollouts, [name]) };
+export function rolloutStatusEvaluator(context: RolloutContext): (record: DeviceRecord) => DeviceRolloutStatus[] {
+  const { catalog, key, rollout } = context;
+  const afterRollout = { ...catalog, rollouts: omit(catalog.rollouts, [key]) };
   return (record) => {
-    const { device, target } = record;
-    const identity = { device: device.name, properties: allProperties(device) };
-    if (hasAdmitted(rollout, device.name)) return [{ ...identity, ...admittedStage(record, name, rollout, now) }];
-    // A device that the control plane cannot update would be a useless canary. It catches up once it is repaired.
-    if (record.error) return [];
-    const changes = diff(target, computeTarget(device, afterRollout, target));
-    if (changes.length === 0) return [];
-    const failure = describeFailure(
-      changes.map(({ workload }) => ({ workload, run: workloadConditions(record, workload).run })),
-    );
-    return [{ ...identity, stage: isOnline(record) ? "waiting" : "away", failure }];
+    const { device } = record;
+    const stage = hasAdmitted(rollout, device.name)
+      ? admittedStage(record, context)
+      : waitingStage(record, context, afterRollout);
+    return stage ? [{ device: device.name, properties: allProperties(device), ...stage }] : [];
   };
 }

@@ -1,26 +1,36 @@
 import * as z from "zod";
-import { DeviceFailure, type Rollout, RolloutState } from "../catalog/rollout-state.ts";
-import { listWaves } from "../documents/deployment/rollout-policy.ts";
-import { parseDuration } from "../validation/units.ts";
+import { DeviceFailure, type Rollout, RolloutKind, RolloutState, rolloutSubject } from "../catalog/rollout-state.ts";
+import { listWaves, rolloutTimes } from "../documents/deployment/rollout-policy.ts";
+import { groupBy, mapValues } from "../util/records.ts";
 import { decide, listFailures } from "./decide.ts";
 import { type DeviceRolloutStatus, RolloutStage } from "./device-stage.ts";
 
+const perStage = <T extends z.ZodType>(value: T) =>
+  z
+    .object(Object.fromEntries(RolloutStage.options.map((stage) => [stage, value])) as Record<RolloutStage, T>)
+    .partial();
+
+const maxListed = 100;
+
 export const RolloutView = z.object({
   deployment: z.string(),
+  kind: RolloutKind.optional().describe("What is being rolled out."),
+  secret: z.string().optional().describe("The secret of a rotation."),
   change: z.number().describe("The change that started the rollout."),
   state: RolloutState,
   reason: z.string(),
   wave: z.number(),
   waves: z.number(),
   soakMs: z.number(),
+  deadlineMs: z.number().optional(),
   admitted: z.number(),
-  devices: z
-    .object(
-      Object.fromEntries(RolloutStage.options.map((stage) => [stage, z.number()])) as Record<RolloutStage, z.ZodNumber>,
-    )
-    .partial()
-    .describe("The number of devices at each stage, until the rollout is completed or rolled back."),
+  devices: perStage(z.number()).describe(
+    "The number of devices at each stage, until the rollout is completed or rolled back.",
+  ),
+  names: perStage(z.array(z.string())).optional().describe(`The first ${maxListed} devices at each stage.`),
   failed: z.array(DeviceFailure),
+  common: z.array(z.string()).optional().describe("Constraints that every failed device matches, and no healthy one."),
+  rolledBackIn: z.number().optional().describe("The change that rolled it back."),
   stalled: z.boolean().describe("The rollout cannot go on until a device comes online."),
 });
 export type RolloutView = z.infer<typeof RolloutView>;
@@ -28,27 +38,34 @@ export type RolloutView = z.infer<typeof RolloutView>;
 /** A rollout is `superseded` once a later change has started another one for the same deployment. */
 export type FollowedRollout = Omit<RolloutView, "state"> & { state: RolloutView["state"] | "superseded" };
 
-export function rolloutView(
-  deployment: string,
-  rollout: Rollout,
-  statuses: readonly DeviceRolloutStatus[],
-): RolloutView {
-  const { id: change, state, policy, reached: admitted } = rollout;
-  const devices: RolloutView["devices"] = {};
-  for (const { stage } of statuses) devices[stage] = (devices[stage] ?? 0) + 1;
+export function rolloutView(key: string, rollout: Rollout, statuses: readonly DeviceRolloutStatus[]): RolloutView {
+  const { id: change, state, policy, reached: admitted, rolledBackIn } = rollout;
+  const stages = Object.fromEntries(groupBy(statuses, ({ stage }) => stage));
   const decision = state === "running" ? decide(rollout, statuses) : undefined;
   const stalled = decision?.type === "wait" && decision.stalled;
+  const { soakMs, deadlineMs } = rolloutTimes(policy);
+  // A paused rollout keeps showing why it paused, even if those devices have recovered or been updated since.
+  const { failed, common = [] } = stages.failed ? listFailures(statuses) : rollout;
   return {
-    deployment,
+    ...rolloutSubject(key),
     change,
     state,
     reason: stalled ? "no device that could serve as a canary is online" : (rollout.reason ?? ""),
     wave: rollout.wave + 1,
     waves: listWaves(policy).length,
-    soakMs: parseDuration(policy.soak ?? "1s"),
+    soakMs,
+    deadlineMs,
     admitted,
-    devices,
-    failed: (statuses.length > 0 ? listFailures(statuses) : rollout.failed).slice(0, 100),
+    devices: mapValues(stages, (group) => group.length),
+    names: mapValues(stages, (group) =>
+      group
+        .map(({ device }) => device)
+        .sort()
+        .slice(0, maxListed),
+    ),
+    failed: failed.slice(0, maxListed),
+    common,
+    rolledBackIn,
     stalled,
   };
 }

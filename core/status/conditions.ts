@@ -2,11 +2,20 @@
 
 import { type Classification, classifyWorkload } from "../protocol/condition.ts";
 import { legacyCapabilities } from "../protocol/legacy-status.ts";
+import type { UpdateSpec } from "../protocol/spec.ts";
 import { requiredSections } from "../target/sections.ts";
+import { findPlacement } from "../target/target.ts";
 import { lastChangeTo } from "../target/target-state.ts";
 import { plural } from "../util/text.ts";
 import { countActiveClones } from "./clone-detection.ts";
-import { acknowledgedStatus, currentStatus, type DeviceRecord, isInSync, type RecordedError } from "./device-record.ts";
+import {
+  acknowledgedStatus,
+  currentStatus,
+  type DeviceRecord,
+  isInSync,
+  lastStatus,
+  type RecordedError,
+} from "./device-record.ts";
 import type { WorkloadStatus } from "./device-status.ts";
 
 /** `since` is when the condition began, if the control plane knows that. */
@@ -58,6 +67,8 @@ export function deviceConditions(record: DeviceRecord, now: number): Condition[]
     const message = `its stored status is damaged; "drover resync ${record.device.name}" has it report again`;
     conditions.push({ type: "Failed", reason: "StatusDamaged", message });
   }
+  for (const update of listReverted(record))
+    conditions.push({ type: "Failed", reason: "Reverted", message: `${update.deployment}: ${describeRevert(update)}` });
   const clones = countActiveClones(record.status.machineBinding, now);
   if (clones > 0) {
     const message = `its identity is also on ${plural(clones, "other machine")}, as after cloning a disk; enroll each under a name of its own`;
@@ -72,6 +83,30 @@ export function reportedCondition(row: WorkloadStatus, countRestarts?: boolean):
   return { ...classifyWorkload(row, countRestarts), message: row.reason ?? row.exit ?? row.state, since: row.since };
 }
 
+/** Returns the updates in the device's target that the device has reverted by itself, each with its reason. */
+export function listReverted({ target, status }: DeviceRecord): (UpdateSpec & { reason: string })[] {
+  return (target.updates ?? []).flatMap((update) => {
+    const reported = status.report?.updates?.find(
+      ({ deployment, id }) => deployment === update.deployment && id === update.id,
+    );
+    return reported?.state === "reverted" ? { ...update, reason: reported.reason ?? "" } : [];
+  });
+}
+
+/** Returns a `Failed` condition if the device does not have this workload's update because it reverted. */
+export function revertCondition(record: DeviceRecord, workload: string): Condition | undefined {
+  const placement = findPlacement(record.target, workload);
+  const name = placement?.deployment ?? lastChangeTo(record.target, workload)?.deployment ?? "";
+  const update = listReverted(record).find(({ deployment, replaces }) => [deployment, ...replaces].includes(name));
+  const row = lastStatus(record, workload);
+  if (!update || row?.hash === placement?.resolved.hash) return undefined;
+  return { type: "Failed", reason: "Reverted", message: describeRevert(update), since: row?.since };
+}
+
+export function describeRevert({ reason }: { reason: string }): string {
+  return `the device reverted to its previous revision, because ${reason}`;
+}
+
 export function workloadConditions(
   record: DeviceRecord,
   workload: string,
@@ -79,6 +114,8 @@ export function workloadConditions(
 ): WorkloadConditions {
   const block = record.target.blocks.find((candidate) => candidate.workload === workload);
   const update = block && blocked({ reason: blockReasons[block.cause], message: block.reason });
+  const reverted = revertCondition(record, workload);
+  if (reverted) return { update, run: reverted };
   const row = (options.includeOutdated ? acknowledgedStatus : currentStatus)(record, workload);
   if (!row) {
     const since = lastChangeTo(record.target, workload)?.at;

@@ -8,6 +8,7 @@
 
 import * as z from "zod";
 import type { Enrollment } from "../catalog/device.ts";
+import { classifyWorkload } from "../protocol/condition.ts";
 import { listProblems, withExitReason } from "../protocol/legacy-status.ts";
 import { DeviceProblem, DeviceStatus, type ReportMessage, WorkloadReport } from "../protocol/status.ts";
 import { bindMachine, isClone, MachineBinding } from "./clone-detection.ts";
@@ -15,13 +16,19 @@ import { StoredFailure, withReportedFailures } from "./failures.ts";
 import { Presence, withFreshReport } from "./presence.ts";
 
 /** `since` is when the control plane first received this state. It uses its own clock, because device clocks are wrong. */
-const WorkloadStatus = WorkloadReport.omit({ lastFailure: true }).extend({ since: z.number() });
+const WorkloadStatus = WorkloadReport.omit({ lastFailure: true }).extend({
+  since: z.number(),
+  /** When the workload was first reported as `Ready` in this run. It is kept only for an agent that sends no `readyMs`. */
+  readySince: z.number().optional(),
+});
 export type WorkloadStatus = z.infer<typeof WorkloadStatus>;
 
 export const StoredReport = DeviceStatus.omit({ problems: true }).extend({
   epoch: z.number(),
   seq: z.number(),
   at: z.number(),
+  /** When this revision was first reported. */
+  revisionSince: z.number().optional(),
   workloads: z.array(WorkloadStatus),
   conditions: z.array(DeviceProblem.extend({ since: z.number() })).optional(),
 });
@@ -41,7 +48,7 @@ export type StoredStatus = z.infer<typeof StoredStatus>;
 const maxProblems = 10;
 
 /** Epochs are timestamps, so that none is granted twice after the table is restored from a backup. */
-function withNewGrant(status: StoredStatus, nonce: string, now: number): StoredStatus {
+export function withNewGrant(status: StoredStatus, nonce: string, now: number): StoredStatus {
   return { ...status, grant: { nonce, epoch: Math.max((status.grant?.epoch ?? 0) + 1, Math.floor(now)) } };
 }
 
@@ -60,7 +67,10 @@ function toStoredReport(
     const old = known.get(row.name);
     const isUnchanged =
       old?.hash === row.hash && old.outdated === row.outdated && old.state === row.state && old.run === row.run;
-    return { ...withExitReason(row), since: isUnchanged ? old.since : now };
+    const isReady = report.specMs === undefined && classifyWorkload(row).type === "Ready";
+    const wasReady = isUnchanged && classifyWorkload(old).type === "Ready";
+    const readySince = isReady ? (wasReady ? (old.readySince ?? old.since) : now) : undefined;
+    return { ...withExitReason(row), since: isUnchanged ? old.since : now, readySince };
   });
   const conditions = listProblems(report)
     .slice(0, maxProblems)
@@ -68,8 +78,10 @@ function toStoredReport(
       ...problem,
       since: previous?.conditions?.find(({ reason }) => reason === problem.reason)?.since ?? now,
     }));
-  const { seq, revision, digest, unlisted, capabilities } = report;
-  return { epoch, seq, revision, digest, at: now, capabilities, conditions, workloads, unlisted };
+  const { seq, revision, digest, specMs, unlisted, capabilities, updates } = report;
+  const revisionSince = previous?.revision === revision ? (previous.revisionSince ?? previous.at) : now;
+  const times = { at: now, revisionSince, specMs };
+  return { epoch, seq, revision, digest, ...times, capabilities, conditions, workloads, updates, unlisted };
 }
 
 /** Returns `status` itself if the report changes nothing. */

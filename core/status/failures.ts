@@ -1,6 +1,6 @@
 /** Keeps each workload's last failure in the device's status, so that it outlives the container and a rollback. */
 
-import { z } from "zod";
+import * as z from "zod";
 import { FailureEvidence, type WorkloadReport } from "../protocol/status.ts";
 import { sameValue } from "../util/digest.ts";
 

@@ -10,10 +10,12 @@ import type { Catalog } from "../catalog/catalog.ts";
 import type { Change } from "../catalog/change.ts";
 import { type Device, unknownDevice } from "../catalog/device.ts";
 import { type DeviceEdit, editDevice } from "../catalog/device-edit.ts";
+import type { RolloutEvent } from "../catalog/rollout-state.ts";
 import { withCommand } from "../protocol/overrides.ts";
 import { computeTarget } from "./sections.ts";
-import type { Target } from "./target.ts";
+import { findPlacement, type Target } from "./target.ts";
 import { initialTargetState, type TargetState, updateTargetState } from "./target-state.ts";
+import { withUpdates } from "./updates/section.ts";
 
 /** `deviceAt` and `targetAt` are the numbers of the last changes that were written to the device and to the target. */
 export type DeviceState = { device: Device; deviceAt: number; target: TargetState; targetAt: number };
@@ -24,15 +26,16 @@ export type PreparedChange = Pick<Change, "at" | "force" | "secret"> & {
   /** The change that history shows as the cause. For a step of a rollout, it is the change that started the rollout. */
   cause: number;
   catalog: Catalog;
+  rollouts: readonly RolloutEvent[];
   edits: ReadonlyMap<string, DeviceEdit>;
   reaches: (device: string) => boolean;
 };
 
 export function toPreparedChange(
-  change: Pick<Change, "number" | "at" | "devices" | "scope" | "force" | "secret" | "origin">,
+  change: Pick<Change, "number" | "at" | "devices" | "scope" | "force" | "secret" | "origin" | "rollouts">,
   catalog: Catalog,
 ): PreparedChange {
-  const { number, at, force, secret, origin = number } = change;
+  const { number, at, force, secret, origin = number, rollouts = [] } = change;
   const named = change.scope === "all" ? undefined : new Set(change.scope);
   const edits = new Map(change.devices.map((edit) => [edit.name, edit]));
   return {
@@ -40,6 +43,7 @@ export function toPreparedChange(
     cause: origin,
     at,
     catalog,
+    rollouts,
     edits,
     force,
     secret,
@@ -64,6 +68,17 @@ function withOverrides(target: Target, before: Target, device: string, { edits, 
   return { ...target, placements };
 }
 
+/** Marks the inputs that a rollback has restored, so that the agent does not run a job again that has succeeded. */
+function withRollbackMarks(target: Target, before: Target, { rollouts }: PreparedChange): Target {
+  if (!rollouts.some(({ event }) => event === "rolled-back")) return target;
+  const placements = target.placements.map((placement) =>
+    findPlacement(before, placement.name)?.resolved.hash === placement.resolved.hash
+      ? placement
+      : { ...placement, rollback: true },
+  );
+  return { ...target, placements };
+}
+
 /** Objects that the change leaves alone keep their identity, which tells the caller what it has to write. */
 export function applyChange(state: DeviceState, prepared: PreparedChange, compute = computeTarget): DeviceState {
   const { name } = state.device;
@@ -73,7 +88,9 @@ export function applyChange(state: DeviceState, prepared: PreparedChange, comput
   const edit = prepared.edits.get(name);
   if (edit) [device, deviceAt] = [editDevice(device, edit), prepared.change];
   if (targetAt < prepared.change) {
-    const computed = withOverrides(compute(device, prepared.catalog, target), target, name, prepared);
+    let computed = withOverrides(compute(device, prepared.catalog, target), target, name, prepared);
+    computed = withRollbackMarks(computed, target, prepared);
+    computed = withUpdates(computed, target, { ...prepared, isUndrain: edit?.type === "undrain" });
     let next = updateTargetState(target, computed, { change: prepared.cause, at: prepared.at });
     // A new device must be sent a spec even if it is empty, because an agent without one touches no container.
     if (edit?.type === "enroll" && next.revision === target.revision) next = { ...next, revision: next.revision + 1 };

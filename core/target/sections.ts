@@ -8,10 +8,11 @@ import { errorMessage } from "../util/errors.ts";
 import { mapValues } from "../util/records.ts";
 import { drainSection } from "./drain/section.ts";
 import { emptyTarget, type SectionController, type Target } from "./target.ts";
+import { updatesSection } from "./updates/section.ts";
 import { workloadsSection } from "./workloads/section.ts";
 
 /** A new section is a folder beside these and a row here. `device-agent/sections.ts` has the agent's table. */
-const sections: readonly SectionController[] = [workloadsSection, drainSection];
+const sections: readonly SectionController[] = [workloadsSection, drainSection, updatesSection];
 
 /** Computes what a device should run. Throws a DeviceError if that fails, so that other devices are not affected. */
 export function computeTarget(device: Device, catalog: Catalog, previous: Target): Target {
@@ -29,7 +30,9 @@ export function targetDigest(target: Target): string {
 
 /** Returns the sections that an agent must support in order to apply this target. */
 export function requiredSections(target: Target): SectionName[] {
-  return sections.filter(({ toSpec }) => toSpec(target) !== undefined).map(({ name }) => name);
+  return sections
+    .filter(({ isOptional, toSpec }) => !isOptional && toSpec(target) !== undefined)
+    .map(({ name }) => name);
 }
 
 export function toDeviceSpec(
@@ -43,7 +46,7 @@ export function toDeviceSpec(
     type: "target",
     revision,
     digest,
-    sections: present.map(([name]) => name),
+    sections: requiredSections(target),
     ...Object.fromEntries(present),
     secrets,
     logins: logins && mapValues(logins, ({ version }) => version),

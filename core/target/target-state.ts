@@ -19,6 +19,8 @@ export type WorkloadChangeRecord = z.infer<typeof WorkloadChangeRecord>;
 export type TargetState = Omit<Target, "blocks"> & {
   blocks: readonly (Block & { change?: number })[];
   revision: number;
+  /** When the revision last increased. Release 0.1.0 did not record it. */
+  revisedAt?: number;
   digest: string;
   workloadChanges: readonly WorkloadChangeRecord[];
 };
@@ -67,5 +69,6 @@ export function updateTargetState(state: TargetState, next: Target, { change, at
   const revision = state.revision + Number(digest !== state.digest);
   const records = diff(state, next).map((workloadChange) => ({ ...workloadChange, change, at, revision }));
   const workloadChanges = trimHistory([...state.workloadChanges, ...records], next, at);
-  return { ...next, blocks, revision, digest, workloadChanges };
+  const revisedAt = revision === state.revision ? state.revisedAt : at;
+  return { ...next, blocks, revision, revisedAt, digest, workloadChanges };
 }

@@ -3,7 +3,7 @@ import type { Catalog } from "../catalog/catalog.ts";
 import type { Device } from "../catalog/device.ts";
 import type { SecretUse } from "../documents/workload/secrets.ts";
 import type { OperatorOverride } from "../protocol/overrides.ts";
-import type { DrainSpec, SectionName, SpecSections } from "../protocol/spec.ts";
+import type { DrainSpec, SectionName, SpecSections, UpdateSpec } from "../protocol/spec.ts";
 import type { Resolved } from "./workloads/resolve.ts";
 
 /** A workload that a device should run, and the deployment revision that defines it. */
@@ -13,6 +13,8 @@ export type Placement = {
   revisionDigest: string;
   resolved: Resolved;
   override?: OperatorOverride;
+  /** A rollback restored these inputs. */
+  rollback?: boolean;
 };
 
 /** A workload that cannot be updated. The device keeps running whatever it has under that name. */
@@ -34,6 +36,7 @@ export type Target = {
   blocks: readonly Block[];
   logins?: Logins;
   drain?: DrainSpec;
+  updates?: UpdateSpec[];
 };
 
 export const emptyTarget: Target = { placements: [], blocks: [] };
@@ -41,6 +44,8 @@ export const emptyTarget: Target = { placements: [], blocks: [] };
 /** The control plane's half of one section of the spec. */
 export type SectionController = {
   name: SectionName;
+  /** An agent that does not support the section can still follow its spec. */
+  isOptional?: boolean;
   /** Returns this section's fields of the target. `previous` is what the device keeps if they cannot be computed. */
   compute(device: Device, catalog: Catalog, previous: Target): Partial<Target>;
   /** Returns the fields that this section adds to the spec's digest. */

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { StoredFailure } from "../status/failures.ts";
 
 export const FailureView = z.object({

@@ -8,15 +8,16 @@
  * | `blocked`           | A rollout has not admitted the device, or a `Blocked` condition stops the update. |
  * | `offline`           | The device is offline.                                                            |
  * | `failed`, `stopped` | The device has the change, and reports the workload as `Failed` or as stopped.    |
- * | `done`              | The workload has been `Ready` for the settle time, or has been removed.           |
+ * | `done`              | A report shows the workload as `Ready` for the settle time, or as removed.        |
  * | `pending`           | None of the above applies yet.                                                    |
  */
 
 import * as z from "zod";
 import type { Catalog, DeploymentRevision } from "../catalog/catalog.ts";
-import { keepsFailing } from "../protocol/condition.ts";
+import { type Rollout, rolloutDeployment } from "../catalog/rollout-state.ts";
+import { classifyWorkload, keepsFailing } from "../protocol/condition.ts";
 import { isTransitional, WorkloadState } from "../protocol/status.ts";
-import { type Condition, deviceBlocker, workloadConditions } from "../status/conditions.ts";
+import { type Condition, deviceBlocker, revertCondition, workloadConditions } from "../status/conditions.ts";
 import {
   acknowledgedStatus,
   currentStatus,
@@ -26,10 +27,12 @@ import {
   lastStatus,
 } from "../status/device-record.ts";
 import type { WorkloadStatus } from "../status/device-status.ts";
+import { type Proof, proofDueAt } from "../status/evidence.ts";
 import type { Action } from "../target/diff.ts";
 import { findPlacement } from "../target/target.ts";
 import { lastChangeTo } from "../target/target-state.ts";
 import { pinnedDeployments } from "../target/workloads/pinning.ts";
+import { memoize, omit } from "../util/records.ts";
 import { workloadView } from "../views/workload-view.ts";
 import { awaitedWorkloads, type WaitSpec } from "./wait-spec.ts";
 
@@ -74,10 +77,10 @@ export type WaitContext = {
 /** A device that has just enrolled or lost its connection usually connects within this time. */
 const reconnectGraceMs = 3000;
 
-function resultOfCondition({ type, reason, since = 0 }: Condition, { settleMs, now }: WaitContext): WorkloadResult {
+function resultOfCondition({ type, reason }: Condition, hasSettled: boolean): WorkloadResult {
   switch (type) {
     case "Ready":
-      return reason === "Completed" || now - since >= settleMs ? "done" : "pending";
+      return reason === "Completed" || hasSettled ? "done" : "pending";
     case "Progressing":
       return "pending";
     case "Failed":
@@ -85,6 +88,28 @@ function resultOfCondition({ type, reason, since = 0 }: Condition, { settleMs, n
     case "Blocked":
       return reason === "Stopped" ? "stopped" : "blocked";
   }
+}
+
+/** A workload that the command did not touch is not asked to prove itself, unless it was reported this recently. */
+const recentReportMs = 60_000;
+
+function hasSettled(record: DeviceRecord, row: WorkloadStatus, { wait, settleMs, now }: WaitContext): boolean {
+  const { target, status } = record;
+  const isUntouched = wait.stored && !wait.subject && (lastChangeTo(target, row.name)?.change ?? 0) < wait.change;
+  if (isUntouched && now - row.since >= settleMs + recentReportMs) return true;
+  const proof = { workloads: [row.name], readyMs: settleMs, specMs: 0 };
+  return status.report !== undefined && proofDueAt(status.report, proof) === undefined;
+}
+
+/** Returns the report that would settle the device's pending workloads that are already running, if it has any. */
+export function missingProof(record: DeviceRecord, { workloads }: DeviceProgress, settleMs: number): Proof | undefined {
+  const unproven = workloads.flatMap(({ workload, verdict }) => {
+    const row = verdict === "pending" ? acknowledgedStatus(record, workload) : undefined;
+    return row && classifyWorkload(row).reason === "Running" ? workload : [];
+  });
+  const proof = { workloads: unproven, readyMs: settleMs, specMs: 0 };
+  const { report } = record.status;
+  return report && isOnline(record) && proofDueAt(report, proof) !== undefined ? proof : undefined;
 }
 
 function resultOfDrain(row: WorkloadStatus | undefined): WorkloadResult {
@@ -99,6 +124,8 @@ function resultOfReport(record: DeviceRecord, workload: string, context: WaitCon
   const neededRevision = isAboutDevice ? target.revision : (lastChangeTo(target, workload)?.revision ?? 0);
   if (!status.report || status.report.revision < neededRevision) return "pending";
 
+  if (subject?.type !== "drain" && revertCondition(record, workload)) return "failed";
+
   const placement = findPlacement(target, workload);
   // A drain, a stop and a start apply to whichever container is there, even an outdated one.
   const includeOutdated = subject !== undefined;
@@ -111,7 +138,10 @@ function resultOfReport(record: DeviceRecord, workload: string, context: WaitCon
   // Stopping a job that has ended already, or undraining one that had failed before, is not a failure of that command.
   if (placement.override?.stopped && (row.state === "succeeded" || row.state === "failed")) return "stopped";
   if (subject?.type === "undrain" && row.state === "failed" && row.since <= at) return "done";
-  return resultOfCondition(workloadConditions(record, workload, { includeOutdated }).run, context);
+  return resultOfCondition(
+    workloadConditions(record, workload, { includeOutdated }).run,
+    hasSettled(record, row, context),
+  );
 }
 
 function isOfflineAfterGrace(record: DeviceRecord, now: number): boolean {
@@ -175,7 +205,7 @@ function evaluate(
   if (device.drain && !wait.subject && isWanted) return row("draining", "the device is draining");
   const rollout =
     definers.map((one) => pinned.get(one.deployment.name)).find(Boolean) ?? (isPlaced && pinned.get(deployment));
-  if (rollout && !wait.subject) return row("blocked", `not admitted by the rollout of ${rollout}`);
+  if (rollout && !wait.subject) return row("blocked", `not admitted by the rollout of ${rolloutDeployment(rollout)}`);
   const needsUpdate = !wait.subject || wait.subject.type === "undrain";
   if (needsUpdate && workloadConditions(record, workload).update) return row("blocked");
 
@@ -186,6 +216,20 @@ function evaluate(
   return result === "done" && !isPlaced ? removed : row(result);
 }
 
+/** A rollout withholds only its own change, so the rollouts that this wait does not follow cannot block it. */
+const awaitedCatalog = memoize(({ catalog, wait }: WaitContext): Catalog => {
+  const isOther = ([key, { id }]: [string, Rollout]): boolean =>
+    !wait.rollouts.some((followed) => followed.name === rolloutDeployment(key) && followed.id === id);
+  const others = Object.entries(catalog.rollouts).filter(isOther);
+  return {
+    ...catalog,
+    rollouts: omit(
+      catalog.rollouts,
+      others.map(([key]) => key),
+    ),
+  };
+});
+
 /** Returns undefined if the change does not concern this device. */
 export function deviceProgress(record: DeviceRecord, context: WaitContext): DeviceProgress | undefined {
   const { device, deviceAt, target } = record;
@@ -193,7 +237,7 @@ export function deviceProgress(record: DeviceRecord, context: WaitContext): Devi
   const isLeaving = wait.leaving.includes(device.name);
   // A device that was deleted with --force keeps its containers, so there is nothing to wait for.
   if (isLeaving && device.phase === "deleted" && deviceAt <= wait.change) return undefined;
-  const pinned = pinnedDeployments(device, context.catalog, target);
+  const pinned = pinnedDeployments(device, awaitedCatalog(context), target);
   const workloads = awaitedWorkloads(record, wait, applied).map((workload) =>
     evaluate(record, workload, context, pinned),
   );

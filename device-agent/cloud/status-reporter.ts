@@ -1,12 +1,19 @@
 import { encodeReport } from "../../core/protocol/encode.ts";
 import { protocolVersion } from "../../core/protocol/envelope.ts";
-import type { AnswerMessage } from "../../core/protocol/messages.ts";
+import type { AnswerMessage, ProbeMessage } from "../../core/protocol/messages.ts";
 import type { DeviceStatus, ReportMessage } from "../../core/protocol/status.ts";
 import { sameValue } from "../../core/util/digest.ts";
+import { capTimerDelay } from "../host/timers.ts";
 import type { MqttSession } from "./connection.ts";
 import { reportDelay } from "./report-delay.ts";
 
 export type ReportedState = DeviceStatus & { problems: string[] };
+
+export type ReportHooks = {
+  /** Adds the durations to a report. They are kept out of the state, in which any difference is a reason to report. */
+  withDurations?(state: ReportedState): ReportedState;
+  onAcknowledged?(state: ReportedState): void;
+};
 
 /**
  * When a whole fleet reconnects at once, answers are late rather than lost, and resending only delays them further. A
@@ -29,15 +36,17 @@ export class StatusReporter {
   #unanswered = 0;
   /** The control plane has confirmed on this connection that the device has the latest spec. */
   #synced = false;
-  /** A spec has arrived that no report has acknowledged yet. */
+  /** A spec or a probe has arrived that no report has answered yet. */
   #ackPending = false;
-  #sent: Pick<ReportedState, "workloads" | "problems" | "unlisted"> = { workloads: [], problems: [] };
+  #sent: ReportedState = { revision: 0, digest: "", workloads: [], problems: [] };
+  #probe: { timer: NodeJS.Timeout; at: number } | undefined;
   #next: { timer: NodeJS.Timeout; at: number } | undefined;
 
   constructor(
     private readonly session: Pick<MqttSession, "nonce" | "send">,
     private readonly reportedState: () => ReportedState,
     private readonly deviceInfo: Pick<ReportMessage, "facts" | "machine">,
+    private readonly hooks: ReportHooks = {},
   ) {
     this.#report();
   }
@@ -53,10 +62,13 @@ export class StatusReporter {
     }
     this.#synced ||= current;
     // The control plane of release 0.1.0 sends no `seq`. It does answer a repeated report, because that sets `sync`.
-    if (seq === undefined ? current : seq >= (this.#unacknowledgedSince ?? 0)) this.#unacknowledgedSince = undefined;
+    if (seq === undefined ? current : seq >= (this.#unacknowledgedSince ?? 0)) {
+      this.#unacknowledgedSince = undefined;
+      this.hooks.onAcknowledged?.(this.#sent);
+    }
     if (!this.#awaitsAnswer()) {
       this.#unanswered = 0;
-      this.end();
+      this.#cancelReport();
       this.changed();
     }
     return undefined;
@@ -73,7 +85,28 @@ export class StatusReporter {
     if (delay !== undefined) this.#reportWithin(delay);
   }
 
+  /** Reports in `dueInMs`, after `refresh`, unless another report goes out first. */
+  probed({ epoch, seq }: Pick<ProbeMessage, "epoch" | "seq">, dueInMs: number, refresh: () => Promise<void>): void {
+    const at = performance.now() + dueInMs;
+    if (epoch !== this.#epoch || seq !== this.#seq || (this.#probe && this.#probe.at <= at)) return;
+    clearTimeout(this.#probe?.timer);
+    const report = async (): Promise<void> => {
+      await refresh();
+      if (this.#probe?.timer === timer) this.acknowledge();
+    };
+    // A timer can fire a millisecond early, and the report would then fall just short.
+    const timer = setTimeout(report, capTimerDelay(Math.ceil(dueInMs) + 2));
+    this.#probe = { timer, at };
+  }
+
+  /** Cancels every report that is scheduled. */
   end(): void {
+    this.#cancelReport();
+    clearTimeout(this.#probe?.timer);
+    this.#probe = undefined;
+  }
+
+  #cancelReport(): void {
     clearTimeout(this.#next?.timer);
     this.#next = undefined;
   }
@@ -83,15 +116,18 @@ export class StatusReporter {
   }
 
   #delay(): number | undefined {
-    const { workloads, problems, unlisted } = this.reportedState();
-    const hasDeviceChanged = unlisted !== this.#sent.unlisted || !sameValue(problems, this.#sent.problems);
+    const { workloads, problems, unlisted, updates = [] } = this.reportedState();
+    // An update that leaves the list has been confirmed, which the control plane knows.
+    const hasNewUpdate = updates.some((update) => !this.#sent.updates?.some((sent) => sameValue(sent, update)));
+    const hasDeviceChanged =
+      hasNewUpdate || unlisted !== this.#sent.unlisted || !sameValue(problems, this.#sent.problems);
     return reportDelay(this.#sent.workloads, workloads, this.#ackPending || hasDeviceChanged);
   }
 
   #reportWithin(ms: number): void {
     const at = performance.now() + ms;
     if (this.#next && this.#next.at <= at) return;
-    this.end();
+    this.#cancelReport();
     const timer = setTimeout(() => {
       this.#next = undefined;
       // The change may have been reverted in the meantime.
@@ -115,7 +151,8 @@ export class StatusReporter {
       epoch: this.#epoch,
       seq,
     } as const;
-    this.session.send(encodeReport({ ...envelope, ack: true, will: true, ...syncRequest, ...reportedState }));
+    const state = this.hooks.withDurations?.(reportedState) ?? reportedState;
+    this.session.send(encodeReport({ ...envelope, ack: true, will: true, ...syncRequest, ...state }));
     this.#sent = reportedState;
     this.#ackPending = false;
     const pauses = reportedState.revision > 0 ? resendDelaysMs.withSpec : resendDelaysMs.withoutSpec;

@@ -86,7 +86,7 @@ export async function run(options: { state: string }): Promise<void> {
     releaseReserve: () => state.reserve.release(),
     logins: { folder: loginFolder, get: (registry, signal) => agent.logins.get(registry, signal) },
     secrets(secretVersion) {
-      const value = own(state.spec.value?.secrets, secretVersion);
+      const value = own(state.spec.value?.secrets, secretVersion) ?? agent.findRetainedSecret(secretVersion);
       return value === undefined ? undefined : Buffer.from(value, "base64");
     },
     log,
@@ -96,6 +96,7 @@ export async function run(options: { state: string }): Promise<void> {
     engine,
     journal: state.journal,
     drainStart: state.drainStart,
+    updates: state.updates,
     host: linuxHost(),
     concurrency: { start: Math.max(availableParallelism(), 4), stop: 16 },
     facts,

@@ -4,6 +4,7 @@ import type { RawSpec } from "../../core/protocol/spec.ts";
 import type { DeviceProblem } from "../../core/protocol/status.ts";
 import type { Log } from "../host/log.ts";
 import { emptyLedger, type Ledger } from "../podman/gc/ledger.ts";
+import type { UpdateRecords } from "../updates/update-record.ts";
 import type { DrainStart, Journal } from "./journal.ts";
 import { Reserve, reservePieces } from "./reserve.ts";
 import { type Identity, readOrDrop, type StateDirectory } from "./state-directory.ts";
@@ -15,6 +16,7 @@ export type LiveState = {
   spec: Stored<RawSpec | null>;
   journal: Journal;
   drainStart: Stored<DrainStart>;
+  updates: Stored<UpdateRecords>;
   ledger: Stored<Ledger>;
   reserve: Reserve;
   /** Recreates the files if they have been deleted, and refills the disk reserve. */
@@ -53,6 +55,7 @@ export async function openState(
     // A quarter of the reserve is kept for specs, because the journal is written far more often.
     journal: await open(directory.journal, {}, (path, text) => reserve.write(path, text, reservePieces / 4)),
     drainStart: await open(directory.drainStart, null),
+    updates: await open(directory.updates, [], (path, text) => reserve.write(path, text, 0)),
     ledger: await open(directory.ledger, emptyLedger),
     reserve,
 

@@ -6,6 +6,7 @@ import { WorkloadReport } from "../../core/protocol/status.ts";
 import { nameSources } from "../host/hardware.ts";
 import type { Log } from "../host/log.ts";
 import { Ledger } from "../podman/gc/ledger.ts";
+import { UpdateRecords } from "../updates/update-record.ts";
 import { DrainStart, type JournalEntries, StoredJournal, toStoredJournal } from "./journal.ts";
 import { DamagedStateError, StateFile } from "./state-file.ts";
 
@@ -41,6 +42,7 @@ export type StateDirectory = {
   spec: StateFile<RawSpec | null>;
   journal: StateFile<JournalEntries>;
   drainStart: StateFile<DrainStart>;
+  updates: StateFile<UpdateRecords>;
   ledger: StateFile<Ledger>;
   /** Only `drover-agent status` and `doctor` read this. */
   status: StateFile<LastStatus>;
@@ -59,6 +61,7 @@ export function stateDirectory(given: string): StateDirectory {
     spec: file("target", RawSpec.nullable()),
     journal: file("workloads", StoredJournal, toStoredJournal),
     drainStart: file("drain", DrainStart),
+    updates: file("updates", UpdateRecords),
     ledger: file("ledger", Ledger),
     status: file("status", LastStatus),
   };

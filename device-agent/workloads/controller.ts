@@ -1,14 +1,16 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { type RawSpec, SpecSections } from "../../core/protocol/spec.ts";
-import type { DeviceProblem, StatusSections } from "../../core/protocol/status.ts";
+import type { DeviceProblem, StatusSections, WorkloadReport } from "../../core/protocol/status.ts";
 import { backoff } from "../../core/util/backoff.ts";
 import { errorMessage } from "../../core/util/errors.ts";
 import { compareText } from "../../core/util/records.ts";
 import type { SectionController, SectionStatus } from "../section-controller.ts";
 import type { Container } from "./container.ts";
 import { parseDesired } from "./desired.ts";
+import type { Usage } from "./engine.ts";
 import { Observer } from "./observer.ts";
 import { OperationSlots, type SlotKind } from "./operation-slots.ts";
+import { ReadyTimes } from "./ready-times.ts";
 import { WorkloadWorker } from "./worker.ts";
 import type { WorkerDeps } from "./worker-deps.ts";
 
@@ -19,6 +21,8 @@ export type WorkloadsControllerDeps = Pick<
   device: string;
   /** How many podman operations of each kind may run at once. */
   concurrency: Record<SlotKind, number>;
+  /** Returns images that must stay on the device although no workload uses them now. */
+  getRetainedImages(): Usage[];
 };
 
 const relistIntervalMs = 240_000;
@@ -29,6 +33,7 @@ const stableWatchMs = 60_000;
 export class WorkloadsController implements SectionController {
   readonly section = "workloads";
   readonly #workers = new Map<string, WorkloadWorker>();
+  readonly #readyTimes = new ReadyTimes();
   readonly #closing = new AbortController();
   readonly #workerDeps: WorkerDeps;
   #hasSpec = false;
@@ -71,11 +76,7 @@ export class WorkloadsController implements SectionController {
   }
 
   status(): SectionStatus & StatusSections {
-    const workloads = [...this.#workers.values()].flatMap((worker) => {
-      const status = worker.reportedStatus();
-      return status ? [{ name: worker.name, ...status }] : [];
-    });
-    workloads.sort((a, b) => compareText(a.name, b.name));
+    const workloads = this.#readRows();
     const conditions: DeviceProblem[] = [];
     if (workloads.some(({ reasonCode }) => reasonCode === "DiskFull"))
       conditions.push({ reason: "DiskFull", message: "the disk is full" });
@@ -102,8 +103,35 @@ export class WorkloadsController implements SectionController {
     this.#workers.get(workload)?.onRemoteDependencies(hash, met);
   }
 
+  /** Returns the monotonic time since which the workload has been `Ready`, if it is. */
+  readySince(workload: string): number | undefined {
+    return this.#readyTimes.since(workload);
+  }
+
+  /** Counts only up to the last inspection, because the container may have ended unnoticed since. */
+  readyMs(workload: string): number | undefined {
+    const [since, worker] = [this.readySince(workload), this.#workers.get(workload)];
+    return since === undefined || !worker ? undefined : Math.max(Math.floor(worker.inspectedAt - since), 0);
+  }
+
+  /** Inspects those of the workloads that are `Ready`, which brings their `readyMs` up to date. */
+  async refresh(workloads: readonly string[]): Promise<void> {
+    const ready = workloads.filter((name) => this.readySince(name) !== undefined);
+    await Promise.all(ready.map((name) => this.#workers.get(name)?.refresh()));
+  }
+
   findContainer(workload: string): Container | undefined {
     return this.#workers.get(workload)?.container;
+  }
+
+  /** Also notes which workloads are `Ready`, so it is called after every change. */
+  #readRows(): WorkloadReport[] {
+    const rows = [...this.#workers.values()].flatMap((worker) => {
+      const status = worker.reportedStatus();
+      return status ? [{ name: worker.name, ...status }] : [];
+    });
+    this.#readyTimes.update(rows, this.deps.host.monotonicMs());
+    return rows.sort((a, b) => compareText(a.name, b.name));
   }
 
   #ensureWorker(name: string): WorkloadWorker {
@@ -121,8 +149,9 @@ export class WorkloadsController implements SectionController {
       if (this.#closing.signal.aborted) return;
       const workers = [...this.#workers.values()];
       for (const worker of workers) if (worker.isWaiting) worker.wake("plan");
-      const usage = workers.map((worker) => worker.usage());
+      const usage = [...workers.map((worker) => worker.usage()), ...this.deps.getRetainedImages()];
       this.deps.engine.collectGarbage(usage, usage.length === 0 && this.deps.getDrain()?.retire === true);
+      this.#readRows();
       this.deps.onChange();
     });
   }

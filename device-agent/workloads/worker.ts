@@ -53,6 +53,8 @@ export class WorkloadWorker {
   #lastPublished: unknown;
   #lastPrunedFor: string[] | undefined;
   #closed = false;
+  /** The monotonic time at which the inspection began that the status is based on. */
+  inspectedAt = 0;
 
   constructor(
     readonly name: string,
@@ -150,6 +152,12 @@ export class WorkloadWorker {
     this.#loop ??= Promise.resolve().then(() => this.#run());
   }
 
+  /** Inspects the workload now. Resolves when the worker has nothing left to do. */
+  async refresh(): Promise<void> {
+    this.wake("inspect");
+    await this.#loop;
+  }
+
   onEvent({ exitCode, ...event }: ContainerEvent): void {
     if (exitCode !== undefined) this.#store.recordExit({ ...event, exitCode });
     if (this.#store.hasCrashed) this.#publish();
@@ -178,10 +186,12 @@ export class WorkloadWorker {
       clearTimeout(this.#timer);
       let failureCode: ReasonCode = "PodmanUnavailable";
       try {
+        const began = this.deps.host.monotonicMs();
         if (mustInspect) await this.#inspect();
         if (this.#closed) break;
         failureCode = "OperationFailed";
         await this.#advance();
+        if (mustInspect) this.inspectedAt = began;
         this.#cycleFailure = undefined;
       } catch (error) {
         if (!this.#closed) this.#retryCycleLater(error, failureCode);

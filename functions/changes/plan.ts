@@ -1,5 +1,6 @@
 import type { PlanReply, PlanRequest } from "../../core/api/schemas.ts";
 import type { Scope } from "../../core/catalog/change.ts";
+import { eventKey, rolloutDeployment } from "../../core/catalog/rollout-state.ts";
 import { appliedDeployments, type ChangeRequest, devicesNamedBy } from "../../core/change/change-request.ts";
 import { computeScope, type PendingChange } from "../../core/change/pending-change.ts";
 import { prepareChange } from "../../core/change/prepare-change.ts";
@@ -7,7 +8,7 @@ import { perCollection } from "../../core/documents/kinds.ts";
 import { type DevicePlan, planDevice } from "../../core/plan/device-plan.ts";
 import type { DeviceRecord } from "../../core/status/device-record.ts";
 import { toPreparedChange } from "../../core/target/apply-change.ts";
-import { omit } from "../../core/util/records.ts";
+import { omit, sortedUnique } from "../../core/util/records.ts";
 import type { Services } from "../services.ts";
 import { type Selection, selectDevices } from "../store/devices.ts";
 import { Fleet } from "../store/fleet.ts";
@@ -22,7 +23,7 @@ export function requestScope(request: ChangeRequest, changed: Scope): Scope {
 }
 
 function startedRollouts({ rollouts = [] }: PendingChange): string[] {
-  return rollouts.filter(({ event }) => event === "started").map(({ name }) => name);
+  return rollouts.filter(({ event }) => event === "started").map(eventKey);
 }
 
 type Planner = { selection: Selection; view(record: DeviceRecord): DevicePlan[] };
@@ -64,7 +65,7 @@ export async function planChange(
     deployments: pending.deployments,
     devices: pending.devices.map(({ name, type }) => ({ name, type })),
     secret: pending.secret,
-    staged: startedRollouts(pending),
+    staged: sortedUnique(startedRollouts(pending).map(rolloutDeployment)),
     capabilities: ["guards"],
   };
 }

@@ -1,7 +1,8 @@
 import { findRevision } from "../../core/catalog/catalog.ts";
-import { isActive, rotatesSecretOnly } from "../../core/catalog/rollout-state.ts";
+import { isActive, rolloutSubject } from "../../core/catalog/rollout-state.ts";
 import type { ChangeRequest } from "../../core/change/change-request.ts";
-import type { Rollback } from "../../core/change/prepare-rollout.ts";
+import { canRollBack, type Rollback } from "../../core/change/prepare-rollback.ts";
+import { selectRollouts } from "../../core/change/prepare-rollout.ts";
 import { lastGoodRevision } from "../../core/rollout/good-revisions.ts";
 import { NotFoundError } from "../../core/util/errors.ts";
 import { own } from "../../core/util/records.ts";
@@ -16,17 +17,23 @@ export async function findRollback(
   request: ChangeRequest,
 ): Promise<Rollback | undefined> {
   if (request.type !== "rollback") return undefined;
-  const { deployment: name, to } = request;
+  const { deployment: name, to, secret } = request;
   const hint = `"drover history ${name}" shows its past`;
   if (to !== undefined) {
     const revision = findRevision(await store.catalogs.at((await requireChange(store, head, to)).index), name);
     if (!revision) throw new NotFoundError(`there was no deployment ${name} at change ${to}; ${hint}`);
-    return { to: revision };
+    return { key: name, to: revision };
   }
-  const rollout = own(catalog.rollouts, name);
-  if (isActive(rollout) && rotatesSecretOnly(rollout)) return { to: undefined };
-  const beforeRollout = isActive(rollout) ? rollout.rollbackTarget.revisionDigest : undefined;
-  const digest = beforeRollout ?? lastGoodRevision(await readChanges(store, head, 0, head.change.number), name);
+  const [key = name, rollout] = selectRollouts(catalog, name, secret).find(([, one]) => isActive(one)) ?? [];
+  if (secret !== undefined && !rollout)
+    throw new NotFoundError(
+      `no rotation of the secret ${secret} is being rolled out to ${name}; set its earlier value instead`,
+    );
+  if (rollout && canRollBack(rollout))
+    return { key, to: own(catalog.baselines, rollout.rollbackTarget.revisionDigest ?? "") };
+  if (key !== name)
+    throw new NotFoundError(`the secret ${rolloutSubject(key).secret} has no earlier value to go back to`);
+  const digest = lastGoodRevision(await readChanges(store, head, 0, head.change.number), name);
   if (!digest) throw new NotFoundError(`${name} has no earlier revision to go back to; ${hint}`);
-  return { to: await store.catalogs.revision(digest) };
+  return { key, to: await store.catalogs.revision(digest) };
 }

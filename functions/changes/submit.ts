@@ -1,7 +1,9 @@
 import type { CommitChangeRequest, WaitTarget } from "../../core/api/schemas.ts";
+import { eventKey, type Rollout, rolloutSubject } from "../../core/catalog/rollout-state.ts";
 import { appliedDeployments, type ChangeRequest, devicesNamedBy } from "../../core/change/change-request.ts";
 import type { PendingChange, Snapshot } from "../../core/change/pending-change.ts";
 import { prepareChange } from "../../core/change/prepare-change.ts";
+import { own } from "../../core/util/records.ts";
 import type { WaitSpec } from "../../core/wait/wait-spec.ts";
 import { eraseSecret, sealSecret } from "../secrets/secrets.ts";
 import type { Services } from "../services.ts";
@@ -28,14 +30,24 @@ async function waitTargetFor(
   const edited = new Set(stored ? change.devices.map(({ name }) => name) : []);
   const deployments =
     request.type === "rollback" ? [request.deployment] : appliedDeployments(request).map(({ name }) => name);
-  const rolledOut = (stored && change.rollouts?.map(({ name }) => name)) || [];
+  const catalog = await store.catalogs.at(change.index);
+  // A command that is repeated stores nothing, and follows the rollouts that it started the first time.
+  const isOwn = ([key, { rollbackTarget }]: [string, Rollout]): boolean =>
+    request.type === "set-secret"
+      ? rolloutSubject(key).secret === request.name
+      : request.type === "apply" && named.length > 1 && named.some((name) => own(rollbackTarget.devices, name));
+  const rolledOut = stored
+    ? (change.rollouts ?? []).map(eventKey)
+    : Object.entries(catalog.rollouts)
+        .filter(isOwn)
+        .map(([key]) => key);
   const watch: WaitSpec = {
     change: change.number,
     at: stored ? change.at : now(),
     subject: waitSubject(request),
     stored,
     deployments,
-    rollouts: rolloutsToFollow(await store.catalogs.at(change.index), [...deployments, ...rolledOut]),
+    rollouts: rolloutsToFollow(catalog, [...deployments, ...rolledOut]),
     unchanged: named.filter((name) => !edited.has(name)),
     leaving: request.type === "delete" ? named : [],
   };

@@ -1,9 +1,15 @@
 import * as z from "zod";
 import { DeviceMessage } from "../../core/protocol/messages.ts";
-import { deviceNameFromThing, enrolledThingName, thingNameFromTopic } from "../../core/protocol/topics.ts";
+import {
+  deviceNameFromThing,
+  enrolledThingName,
+  heartbeatTopic,
+  thingNameFromTopic,
+} from "../../core/protocol/topics.ts";
 import { decode } from "../../core/util/json.ts";
 import { storeChunk } from "../logs/logs.ts";
 import { answerLogin } from "../registry-auth/logins.ts";
+import { ingestHeartbeat } from "../rollouts/heartbeat.ts";
 import type { Services } from "../services.ts";
 import type { StoredRecord } from "../store/device-record.ts";
 import { readDevice } from "../store/devices.ts";
@@ -56,9 +62,11 @@ export async function ingest(services: Services, event: IngestEvent): Promise<vo
     if (isFromFormerThing(services, record, clientId)) return;
     return ingestPresenceEvent(services, record, { online: eventType === "connected", version, timestamp });
   }
+  const payload = Buffer.from(event.payload, "base64").toString();
+  if (event.topic === heartbeatTopic(services.stack)) return ingestHeartbeat(services, payload);
   const thing = thingNameFromTopic(services.stack, event.topic) ?? "";
   const name = deviceNameFromThing(services.stack, thing);
-  const message = decode(DeviceMessage, Buffer.from(event.payload, "base64").toString());
+  const message = decode(DeviceMessage, payload);
   if (name && message) await ingestMessage(services, name, thing, message);
   else services.log.warn("ignored a message of an unknown kind", { topic: event.topic });
 }

@@ -1,67 +1,90 @@
 import { randomUUID } from "node:crypto";
-import { isActive, type Rollout } from "../../core/catalog/rollout-state.ts";
+import { isActive, type Rollout, rolloutDeployment, rolloutsOf } from "../../core/catalog/rollout-state.ts";
 import { prepareEdits } from "../../core/change/pending-change.ts";
 import { prepareRolloutStep } from "../../core/change/prepare-rollout.ts";
 import { decide } from "../../core/rollout/decide.ts";
 import { type DeviceRolloutStatus, rolloutStatusEvaluator } from "../../core/rollout/device-stage.ts";
 import { type RolloutView, rolloutView } from "../../core/rollout/view.ts";
 import { sameValue } from "../../core/util/digest.ts";
-import { own } from "../../core/util/records.ts";
+import { own, sortedUnique } from "../../core/util/records.ts";
 import { commit } from "../changes/commit.ts";
+import { type ReportRequest, requestReports } from "../messaging/request-report.ts";
 import type { Services } from "../services.ts";
 import { readCatalog } from "../store/changes.ts";
 import { allDevices } from "../store/devices.ts";
 import { Fleet } from "../store/fleet.ts";
+import { readUptime, sendHeartbeat } from "./heartbeat.ts";
 
-function readDeviceStatuses(fleet: Fleet, name: string, rollout: Rollout, now: number): Promise<DeviceRolloutStatus[]> {
-  return fleet.collect(allDevices, rolloutStatusEvaluator(fleet.catalog, name, rollout, now));
+/** Reads the status of each device in a rollout, and requests the reports that a running rollout is waiting for. */
+async function evaluate(
+  services: Services,
+  fleet: Fleet,
+  key: string,
+  rollout: Rollout,
+): Promise<DeviceRolloutStatus[]> {
+  // The uptime is read before the devices, so that their statuses include every report that it vouches for.
+  const uptime = await readUptime(services.store);
+  const statusOf = rolloutStatusEvaluator({ catalog: fleet.catalog, key, rollout, uptime, now: services.now() });
+  const requests: ReportRequest[] = [];
+  const statuses = await fleet.collect(allDevices, (record) => {
+    const rows = statusOf(record);
+    if (rows[0]?.request) requests.push({ record, proof: rows[0].request });
+    return rows;
+  });
+  if (rollout.state === "running") await requestReports(services, requests);
+  return statuses;
 }
 
-async function advance(services: Services, name: string): Promise<void> {
-  const now = services.now();
-  const fleet = await Fleet.read(services.store);
-  const rollout = own(fleet.catalog.rollouts, name);
-  if (rollout?.state !== "running") return;
-  const decision = decide(rollout, await readDeviceStatuses(fleet, name, rollout, now));
-  if (decision.type === "wait") return;
-
-  const { revisionDigest } = rollout.rollbackTarget;
-  const previous =
-    typeof revisionDigest === "string" ? await services.store.catalogs.revision(revisionDigest) : revisionDigest;
+/** Returns true if the rollout has admitted devices that it is waiting for. */
+async function advance(services: Services, fleet: Fleet, key: string, rollout: Rollout): Promise<boolean> {
+  const decision = decide(rollout, await evaluate(services, fleet, key, rollout));
+  if (decision.type === "wait") return !decision.stalled;
   await commit(services, {
     id: randomUUID(),
     by: "drover",
     devices: [],
     // Another function or an operator may have changed the rollout since it was read, which voids the decision.
     prepare: (snapshot) =>
-      sameValue(own(snapshot.catalog.rollouts, name), rollout)
-        ? prepareRolloutStep(snapshot, name, rollout, decision, previous)
+      sameValue(own(snapshot.catalog.rollouts, key), rollout)
+        ? prepareRolloutStep(snapshot, key, rollout, decision)
         : prepareEdits(snapshot, []),
   });
+  return decision.type === "admit";
 }
 
-/** Advances each running rollout by one step, if it is ready for one. With no running rollout, this costs one read. */
-export async function advanceRollouts(services: Services): Promise<void> {
-  for (const [name, { state }] of Object.entries((await readCatalog(services.store)).rollouts)) {
-    if (state !== "running") continue;
-    await advance(services, name).catch((error) =>
-      services.log.error("could not advance a rollout", { deployment: name, error }),
-    );
+/**
+ * Advances each running rollout by one step, if it is ready for one. With no running rollout, this costs one read. Only a
+ * scheduled call sends a heartbeat.
+ */
+export async function advanceRollouts(services: Services, isScheduled = true): Promise<void> {
+  const began = services.now();
+  const running = Object.entries((await readCatalog(services.store)).rollouts).filter(
+    ([, { state }]) => state === "running",
+  );
+  let waitingIn: Fleet | undefined;
+  for (const [key] of running) {
+    try {
+      const fleet = await Fleet.read(services.store);
+      const rollout = own(fleet.catalog.rollouts, key);
+      if (rollout?.state === "running" && (await advance(services, fleet, key, rollout))) waitingIn = fleet;
+    } catch (error) {
+      services.log.error("could not advance a rollout", { rollout: key, error });
+    }
   }
+  if (waitingIn && isScheduled) await sendHeartbeat(services, waitingIn, began);
 }
 
+/** Of a deployment's rollouts, the one that `drover rollout` means by default comes first. */
 export async function listRollouts(
-  { store, now }: Services,
+  services: Services,
   { names }: { names?: string[] },
 ): Promise<{ items: RolloutView[] }> {
-  const readAt = now();
-  const fleet = await Fleet.read(store);
+  const fleet = await Fleet.read(services.store);
+  const { rollouts } = fleet.catalog;
   const items: RolloutView[] = [];
-  for (const [name, rollout] of Object.entries(fleet.catalog.rollouts)) {
-    if (names && !names.includes(name)) continue;
-    items.push(
-      rolloutView(name, rollout, isActive(rollout) ? await readDeviceStatuses(fleet, name, rollout, readAt) : []),
-    );
+  for (const name of sortedUnique(names ?? Object.keys(rollouts).map(rolloutDeployment))) {
+    for (const [key, rollout] of rolloutsOf(rollouts, name))
+      items.push(rolloutView(key, rollout, isActive(rollout) ? await evaluate(services, fleet, key, rollout) : []));
   }
   return { items };
 }

@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
 import { type Catalog, type DeploymentRevision, emptyCatalog } from "../../core/catalog/catalog.ts";
+import { listBaselineDigests } from "../../core/catalog/rollout-state.ts";
 import type { PendingChange } from "../../core/change/pending-change.ts";
 import { digestValue } from "../../core/util/digest.ts";
 import { DamagedItemError, serializeItem } from "./item-kind.ts";
@@ -19,7 +20,7 @@ export const emptyIndex = digestValue({
   owners: {},
 });
 
-function toIndex({ revisions, ...rest }: Catalog): CatalogIndex {
+function toIndex({ revisions, baselines: _derivedFromRollouts, ...rest }: Catalog): CatalogIndex {
   return { deployments: revisions.map(({ deployment, revisionDigest }) => [deployment.name, revisionDigest]), ...rest };
 }
 
@@ -46,7 +47,9 @@ export class Catalogs {
       if (!item) throw new DamagedItemError(`the catalog ${index} is missing from the table`);
       const { deployments, ...rest } = item.body;
       const revisions = await Promise.all(deployments.map(([, digest]) => this.revision(digest)));
-      return { ...rest, revisions } as Catalog;
+      const earlier = await Promise.all(listBaselineDigests(rest.rollouts).map((digest) => this.revision(digest)));
+      const baselines = Object.fromEntries(earlier.map((revision) => [revision.revisionDigest, revision]));
+      return { ...rest, revisions, baselines } as Catalog;
     });
   }
 

@@ -68,6 +68,11 @@ export class Fleet {
     );
   }
 
+  /** When the oldest change was committed that some shard has yet to finish. */
+  get oldestUnreconciledAt(): number | undefined {
+    return this.unreconciled[0]?.at;
+  }
+
   hasReconciled(change: number): boolean {
     return this.cursors.every((cursor) => cursor >= change);
   }

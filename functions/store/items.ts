@@ -12,9 +12,10 @@ import { listProblems, withExitReason } from "../../core/protocol/legacy-status.
 import { LogChunk } from "../../core/protocol/logs.ts";
 import { OperatorOverride } from "../../core/protocol/overrides.ts";
 import { ReasonCode } from "../../core/protocol/reasons.ts";
-import { DrainSpec } from "../../core/protocol/spec.ts";
+import { DrainSpec, UpdateSpec } from "../../core/protocol/spec.ts";
 import type { WorkloadReport } from "../../core/protocol/status.ts";
 import { WorkloadSettings } from "../../core/protocol/workload-spec.ts";
+import { noUptime, Uptime } from "../../core/rollout/uptime.ts";
 import { StoredStatus } from "../../core/status/device-status.ts";
 import { Block } from "../../core/target/target.ts";
 import { WorkloadChangeRecord } from "../../core/target/target-state.ts";
@@ -32,18 +33,21 @@ const StoredPlacement = z.object({
   values: z.record(z.string(), z.string()).optional(),
   env: StoredEnv.optional(),
   override: OperatorOverride.optional(),
+  rollback: z.boolean().optional(),
   drainOverride: WorkloadSettings.pick({ drain: true, stopOrder: true }).optional(),
 });
 
 const StoredTarget = z.object({
   change: z.int(),
   revision: z.int(),
+  revisedAt: z.number().optional(),
   digest: z.string(),
   placements: z.array(StoredPlacement),
   blocks: z.array(Block.extend({ change: z.int().optional() })).readonly(),
   workloadChanges: z.array(WorkloadChangeRecord).readonly(),
   logins: z.record(z.string(), SecretUse).optional(),
   drain: DrainSpec.optional(),
+  updates: z.array(UpdateSpec).optional(),
 });
 export type StoredTarget = z.infer<typeof StoredTarget>;
 
@@ -183,6 +187,7 @@ export const itemKinds = {
   }),
   // Applying a change twice does nothing, so a shard can safely start again from the first.
   cursor: kind({ schema: Cursor, fallback: { change: 0 } }),
+  uptime: kind<Uptime>({ schema: Uptime, fallback: noUptime }),
   pendingDelivery: kind({ schema: PendingDelivery, fallback: { ...dueNow, revision: 0 } }),
   dueTask: kind({ schema: DueTask, fallback: dueNow }),
   recomputeRequest: kind({ ...translated(RecomputeRequest, fields({ divergedRevision: ["above"] })), fallback: {} }),

@@ -33,6 +33,7 @@ const range = <T>(kind: ItemKind<T>, pk: string, prefix = ""): TypedRange<T> => 
 
 export const keys = {
   head: key(itemKinds.change, "head", "head"),
+  uptime: key(itemKinds.uptime, "uptime", "uptime"),
   change: (number: number) => key(itemKinds.change, "changes", padded(number)),
   catalog: (digest: string) => key(itemKinds.catalog, `blob#${digest}`, "blob"),
   deployment: (digest: string) => key(itemKinds.deployment, `blob#${digest}`, "blob"),

@@ -11,8 +11,8 @@ import type { StoredTarget } from "./items.ts";
 
 export function toStoredTarget(target: TargetState, change: number): StoredTarget {
   const placements = target.placements.map(
-    ({ name, revisionDigest, override, resolved: { hash, values, env, drainOverride } }) =>
-      withoutEmpty({ name, revisionDigest, hash, values, env, override, drainOverride }),
+    ({ name, revisionDigest, override, rollback, resolved: { hash, values, env, drainOverride } }) =>
+      withoutEmpty({ name, revisionDigest, hash, values, env, override, rollback, drainOverride }),
   );
   return { ...target, change, placements };
 }
@@ -39,7 +39,7 @@ export async function fromStoredTarget(
 ): Promise<TargetState> {
   const placements = await Promise.all(
     stored.placements.map(async (placement): Promise<Placement> => {
-      const { name, revisionDigest, override } = placement;
+      const { name, revisionDigest, override, rollback } = placement;
       const { deployment } = await catalogs.revision(revisionDigest);
       return {
         name,
@@ -47,6 +47,7 @@ export async function fromStoredTarget(
         deployment: deployment.name,
         resolved: resolveAgain(placement, deployment),
         override,
+        rollback,
       };
     }),
   );

@@ -22,7 +22,7 @@ async function wakeLaggingShards({ store, queue, metrics }: Services): Promise<v
 export async function sweep(services: Services, hasTime: () => boolean = () => true): Promise<void> {
   const tasks = [
     wakeLaggingShards,
-    advanceRollouts,
+    () => advanceRollouts(services),
     sweepDeliveries,
     sweepConnectionChecks,
     sweepReconcileRetries,

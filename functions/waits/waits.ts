@@ -1,20 +1,22 @@
 import type { ProgressReply, ProgressRequest, WaitTarget } from "../../core/api/schemas.ts";
 import type { Catalog } from "../../core/catalog/catalog.ts";
 import type { Change } from "../../core/catalog/change.ts";
-import { isActive } from "../../core/catalog/rollout-state.ts";
+import { eventKey, isActive, rolloutDeployment } from "../../core/catalog/rollout-state.ts";
+import { isInSync } from "../../core/status/device-record.ts";
 import { own, sortedUnique } from "../../core/util/records.ts";
-import { deviceProgress } from "../../core/wait/progress.ts";
+import { deviceProgress, missingProof } from "../../core/wait/progress.ts";
 import type { WaitSpec } from "../../core/wait/wait-spec.ts";
+import { type ReportRequest, requestReports } from "../messaging/request-report.ts";
 import type { Services } from "../services.ts";
 import { catalogAt, readHead, requireChange } from "../store/changes.ts";
 import { selectDevices } from "../store/devices.ts";
 import { Fleet } from "../store/fleet.ts";
 
-/** Returns the active rollouts of these deployments, which a command has to follow before it waits for workloads. */
-export function rolloutsToFollow({ rollouts }: Catalog, names: readonly string[]): WaitSpec["rollouts"] {
-  return sortedUnique(names).flatMap((name) => {
-    const rollout = own(rollouts, name);
-    return isActive(rollout) ? { name, id: rollout.id } : [];
+/** Returns the active rollouts with these keys, which a command has to follow before it waits for workloads. */
+export function rolloutsToFollow({ rollouts }: Catalog, keys: readonly string[]): WaitSpec["rollouts"] {
+  return sortedUnique(keys).flatMap((key) => {
+    const rollout = own(rollouts, key);
+    return isActive(rollout) ? { name: rolloutDeployment(key), id: rollout.id } : [];
   });
 }
 
@@ -34,7 +36,7 @@ export async function waitSpecForChange({ store }: Services, request: { change: 
     stored: true,
     subject: waitSubject(change),
     deployments: change.deployments.flatMap(({ name, after }) => (after ? name : [])),
-    rollouts: rolloutsToFollow(await store.catalogs.at(change.index), change.rollouts?.map(({ name }) => name) ?? []),
+    rollouts: rolloutsToFollow(await store.catalogs.at(change.index), change.rollouts?.map(eventKey) ?? []),
     unchanged: [],
     leaving: change.devices.flatMap(({ name, type }) => (type === "retire" || type === "forget" ? name : [])),
   };
@@ -42,17 +44,22 @@ export async function waitSpecForChange({ store }: Services, request: { change: 
 }
 
 export async function readProgress(
-  { store, now }: Services,
+  services: Services,
   { watch: wait, devices, settleMs, page }: ProgressRequest,
 ): Promise<ProgressReply> {
-  // The time is taken before the read, so that a slow read cannot make a workload look settled.
-  const readAt = now();
+  const { store } = services;
+  const readAt = services.now();
   const fleet = await Fleet.read(store);
   const { revisions } = await catalogAt(store, fleet.head, wait.change);
   const applied = revisions.filter(({ deployment }) => wait.deployments.includes(deployment.name));
   const context = { wait, applied, catalog: fleet.catalog, settleMs, now: readAt };
-  const progress = await fleet.page(selectDevices(devices), page, (record) =>
-    [deviceProgress(record, context) ?? []].flat(),
-  );
+  const requests: ReportRequest[] = [];
+  const progress = await fleet.page(selectDevices(devices), page, (record) => {
+    const row = deviceProgress(record, context);
+    const proof = row && isInSync(record) && missingProof(record, row, settleMs);
+    if (proof) requests.push({ record, proof });
+    return row ? [row] : [];
+  });
+  await requestReports(services, requests);
   return { ...progress, reconciled: fleet.hasReconciled(wait.change) };
 }

@@ -2,6 +2,7 @@ import type { TLSSocket } from "node:tls";
 import { promisify } from "node:util";
 import { Aedes, type Client } from "aedes";
 import { devicePolicy } from "../../core/protocol/device-policy.ts";
+import { thingNameFromTopic } from "../../core/protocol/topics.ts";
 import type { IngestEvent } from "../../functions/ingest/router.ts";
 import type { Broker } from "../../functions/services.ts";
 import { type Certificates, certificateId } from "./iot-certificates.ts";
@@ -75,6 +76,9 @@ export async function startBroker(
     },
     async publish(topic, payload) {
       if (Buffer.byteLength(payload) > maxPayloadBytes) throw new Error("the payload is over 128 KB");
+      // As on AWS, the rule also matches what the control plane publishes.
+      const thing = thingNameFromTopic(stack, topic);
+      if (thing) emit(thing, { kind: "report", topic, payload: Buffer.from(payload).toString("base64") });
       // This is not awaited, because aedes calls back only after the device has read the message, and a device can
       // stall.
       aedes.publish({ cmd: "publish", topic, payload, qos: 1, dup: false, retain: false }, () => {});

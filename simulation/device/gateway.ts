@@ -7,6 +7,7 @@ import {
   toStoredJournal,
 } from "../../device-agent/state/journal.ts";
 import { Stored } from "../../device-agent/state/stored.ts";
+import type { UpdateRecords } from "../../device-agent/updates/update-record.ts";
 import type { Broker } from "../cloud/broker.ts";
 import { DeviceOracle } from "../oracles/device-oracle.ts";
 import { type Process, processNamed } from "../scheduler.ts";
@@ -138,12 +139,14 @@ export class Gateway {
       plainJson(),
       (value) => value && oracle.accepted(value),
     );
-    const getSecret = (version: string): string | undefined => target.value?.secrets?.[version];
-    const agent = new Agent({
+    const getSecret = (version: string): string | undefined =>
+      target.value?.secrets?.[version] ?? agent.findRetainedSecret(version);
+    const agent: Agent = new Agent({
       device: name,
       engine: remoteEngine(sim, { podman, boot, witness: oracle, getSecret, mayDie: (when) => this.#mayDie(when) }),
       journal: this.#open<JournalEntries>("journal", {}, journalFormat),
       drainStart: this.#open<DrainStart>("drain", null, plainJson()),
+      updates: this.#open<UpdateRecords>("updates", [], plainJson()),
       host: {
         boot: boot.id,
         now: podman.machine.now,

@@ -29,8 +29,8 @@ export function recordWith({ row, later, online = true, behind = false, ...field
   const state = changes.reduce((before, change) => applyChange(before, change), start);
   const { revision, digest, placements } = state.target;
   const workloads = row
-    ? [{ name: "a", hash: placements[0]?.resolved.hash ?? "old", since: now - 30_000, ...row }]
+    ? [{ name: "a", hash: placements[0]?.resolved.hash ?? "old", since: now - 30_000, readyMs: 30_000, ...row }]
     : [];
-  const report = { epoch: 1, seq: 1, revision: revision - Number(behind), digest, at: now, workloads };
+  const report = { epoch: 1, seq: 1, revision: revision - Number(behind), digest, at: now, specMs: 30_000, workloads };
   return { ...state, status: { presence: { online, since: now - 10_000 }, report }, ...fields };
 }

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { rolloutStatusEvaluator } from "../../core/rollout/device-stage.ts";
+import { noUptime } from "../../core/rollout/uptime.ts";
 import { catalogWith, now, recordWith } from "./records.ts";
 
 const running = { state: "running" };
@@ -14,11 +15,17 @@ const rollout = {
 };
 
 const statusIn = (own, fields, tag = 2) =>
-  rolloutStatusEvaluator(catalogWith(tag, { rollouts: { d: own } }), "d", own, now)(recordWith(fields));
+  rolloutStatusEvaluator({
+    catalog: catalogWith(tag, { rollouts: { d: own } }),
+    key: "d",
+    rollout: own,
+    uptime: noUptime,
+    now,
+  })(recordWith(fields));
 
 test.each([
   ["has run for the soak time", { row: running }, "healthy"],
-  ["has run for less", { row: { ...running, since: now - 9999 } }, "soaking"],
+  ["was last seen before that", { row: { ...running, readyMs: 9999 } }, "soaking"],
   ["has succeeded", { row: { state: "succeeded" } }, "healthy"],
   ["has yet to pass its health check", { row: { ...running, health: "starting" } }, "updating"],
   ["is pulling", { row: { state: "pulling" } }, "updating"],
@@ -33,7 +40,8 @@ test.each([
   ["is too new for its agent", { row: { state: "waiting", lacks: ["x"] } }, "failed"],
   ["failed before the device went offline", { row: { state: "failed" }, online: false }, "failed"],
   ["cannot be sent to the device", { error: { reason: "SecretUnreadable", message: "no" } }, "failed"],
-  ["ran before the device went offline", { row: running, online: false }, "silent"],
+  ["passed its soak before the device went offline", { row: running, online: false }, "healthy"],
+  ["was soaking when the device went offline", { row: { ...running, readyMs: 0 }, online: false }, "unreachable"],
   ["is stopped", { row: { state: "stopped" } }, "silent"],
   ["is on a draining device", { row: running, later: { edit: { type: "drain" } } }, "silent"],
 ])("an admitted device whose workload %s", (_, fields, stage) => {

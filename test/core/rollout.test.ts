@@ -1,8 +1,18 @@
 import { expect, test } from "vitest";
+import { findCommonProperties } from "../../core/rollout/common-properties.ts";
 import { decide } from "../../core/rollout/decide.ts";
 import { lastGoodRevision } from "../../core/rollout/good-revisions.ts";
 
-const stages = { w: "waiting", a: "away", u: "updating", s: "soaking", h: "healthy", f: "failed", q: "silent" };
+const stages = {
+  w: "waiting",
+  a: "away",
+  u: "updating",
+  s: "soaking",
+  h: "healthy",
+  f: "failed",
+  q: "silent",
+  x: "unreachable",
+};
 
 /** A letter for each device, which is named by its position. Even and odd ones are at two sites. */
 function decision(policy, wave, letters) {
@@ -28,7 +38,8 @@ test.each([
   ["a constraint", { waves: ["site == 1"] }, 0, "wwww", "admit 13"],
   ["a constraint that matches nothing", { waves: ["site == 7", 1] }, 0, "ww", "admit 0"],
   ["offline devices, which are passed over", { waves }, 0, "aaww", "admit 2"],
-  ["a canary that went offline, which is no evidence", { waves }, 0, "qwwwww", "admit 1"],
+  ["a canary that a person stopped, which is no evidence", { waves }, 0, "qwwwww", "admit 1"],
+  ["a canary that went offline, which keeps its place", { waves }, 0, "xwwwww", "wait"],
   ["only offline devices left, with evidence", { waves }, 2, "hha", "complete"],
   ["only offline devices, without", { waves }, 0, "aa", "wait stalled"],
   ["a constraint whose devices are all offline", { waves: ["site == 1"] }, 0, "wa", "wait stalled"],
@@ -64,4 +75,43 @@ test.each([
     return { deployments, rollouts: event ? [{ name: "d", event }] : undefined };
   });
   expect(lastGoodRevision(changes, "d")).toBe(expected);
+});
+
+test.each([
+  [
+    "one property",
+    [
+      ["arm64", 512],
+      ["arm64", 2048],
+    ],
+    [["amd64", 1024]],
+    ["arch == arm64"],
+  ],
+  [
+    "a bound",
+    [
+      ["arm64", 512],
+      ["amd64", 900],
+    ],
+    [["arm64", 1024]],
+    ["memory <= 900"],
+  ],
+  [
+    "only two together",
+    [
+      ["arm64", 512],
+      ["arm64", 900],
+    ],
+    [
+      ["arm64", 1024],
+      ["amd64", 600],
+    ],
+    ["arch == arm64 && memory <= 900"],
+  ],
+  ["nothing", [["arm64", 512]], [["arm64", 512]], []],
+  ["nothing, as no device is healthy", [["arm64", 512]], [], []],
+])("failed devices differ from healthy ones in %s", (_, failed, healthy, expected) => {
+  const at = (stage, devices) =>
+    devices.map(([arch, memory], i) => ({ stage, properties: { arch, memory, "drover.name": stage + i } }));
+  expect(findCommonProperties([...at("failed", failed), ...at("healthy", healthy)])).toEqual(expected);
 });

@@ -21,7 +21,7 @@ function result(fields, waitFields, catalog = catalogWith(2)) {
 
 test.each([
   ["has run for the settle time", { row: running }, "done"],
-  ["has only just started", { row: { ...running, since: now - 999 } }, "pending"],
+  ["was last seen before the settle time had passed", { row: { ...running, readyMs: 999 } }, "pending"],
   ["has yet to pass its health check", { row: { ...running, health: "starting" } }, "pending"],
   ["is unhealthy", { row: { ...running, health: "unhealthy" } }, "failed"],
   ["runs after earlier restarts", { row: { ...running, restarts: 9 } }, "done"],

@@ -1,37 +1,10 @@
 import { expect, test } from "vitest";
 import { advanceRollouts } from "../../functions/rollouts/rollouts.ts";
-import { sweep } from "../../functions/sweep/sweep.ts";
-import { deployment, deviceDocument } from "../support/documents.ts";
+import { deviceDocument } from "../support/documents.ts";
+import { fleetOf, namesOf, release } from "./rollout-fleet.ts";
 import { makeWorld } from "./world.ts";
 
-const namesOf = (count) => Array.from({ length: count }, (_, i) => `gw-${String(i).padStart(3, "0")}`);
-const release = (image, rollout, fields) => deployment("d", { a: { image } }, { all: true, rollout, ...fields });
 const policy = { waves: [1, "50%", "100%"], soak: "2m" };
-
-async function fleetOf(count) {
-  const world = await makeWorld();
-  await world.simulate(namesOf(count));
-  await world.apply(release("v1"));
-  await world.converge();
-  return Object.assign(world, {
-    images: () =>
-      [...world.simulated.values()]
-        .map(({ podman }) => [...podman.containers.values()][0]?.inputs.image ?? "-")
-        .join(" "),
-    state: async () => (await world.call("query/rollouts")).items[0]?.state,
-    steer: (action) => world.change({ type: "rollout", deployment: "d", action }),
-
-    /** What happens by itself in that many minutes. */
-    async minutes(count) {
-      await world.converge();
-      for (let minute = 0; minute < count; minute++) {
-        world.clock += 60_000;
-        await sweep(world.services);
-        await world.converge();
-      }
-    },
-  });
-}
 
 test("of 200 devices, a release that crashes reaches only its first wave, and is rolled back with nobody watching", async () => {
   const world = await fleetOf(200);

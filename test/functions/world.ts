@@ -3,7 +3,7 @@ import { expect, onTestFinished } from "vitest";
 import { encodeWill, PartJoiner } from "../../core/protocol/encode.ts";
 import { decodeToken } from "../../core/protocol/enrollment.ts";
 import { isTransitional } from "../../core/protocol/status.ts";
-import { deviceNameFromThing } from "../../core/protocol/topics.ts";
+import { deviceNameFromThing, heartbeatTopic } from "../../core/protocol/topics.ts";
 import { makeKey } from "../../device-agent/enrollment/key.ts";
 import { enrollApp, operatorApp } from "../../functions/api/app.ts";
 import { ingest } from "../../functions/ingest/router.ts";
@@ -30,8 +30,12 @@ export async function makeWorld() {
     active: new Set(),
     /** The devices that the broker has a connection to. */
     connected: new Set(),
+    /** The devices that seem connected, but receive nothing. */
+    muted: new Set(),
     metrics: new Map(),
     clock: 1_800_000_000_000,
+    /** Heartbeats do not reach `ingest` while this is set. */
+    isBacklogged: false,
     /** Runs before each effect, and may throw. */
     beforeEffect: () => {},
   };
@@ -56,12 +60,14 @@ export async function makeWorld() {
     broker: {
       async publish(topic, payload) {
         world.beforeEffect();
+        if (topic === heartbeatTopic("test"))
+          return world.isBacklogged || ingest(services, { kind: "report", topic, payload: btoa(payload) });
         const message = JSON.parse(payload);
         const whole = message.type === "part" ? joiner.add(message) : payload;
         const device = deviceNameFromThing("test", topic.split("/")[1]);
         if (whole) world.sent.push({ device, topic, ...JSON.parse(whole) });
         const { agent } = world.simulated.get(device) ?? {};
-        if (agent?.snapshot().link === "connected") agent.received(payload);
+        if (agent?.snapshot().link === "connected" && !world.muted.has(device)) agent.received(payload);
       },
     },
     vault: {
@@ -96,6 +102,9 @@ export async function makeWorld() {
   const [operators, devices] = [operatorApp(services, { caller: () => "tester" }), enrollApp(services)];
   const key = await makeKey();
   const links = new Map();
+  const began = world.clock;
+  /** Time passes for the agents both by itself and when a test sets the clock. */
+  const elapsedMs = () => performance.now() + world.clock - began;
   let version = 0;
   let inbox = Promise.resolve();
 
@@ -177,7 +186,7 @@ export async function makeWorld() {
         if (i % 20 === 19 || i === names.length - 1) await world.drain();
       }
       for (const name of names) {
-        const device = simulatedDevice(name);
+        const device = simulatedDevice(name, {}, { monotonicMs: elapsedMs, uptimeMs: elapsedMs });
         world.simulated.set(name, device);
         onTestFinished(() => {
           device.agent.closed("the test is over");
@@ -217,7 +226,9 @@ export async function makeWorld() {
           const lags =
             status.report?.revision !== target.revision ||
             status.report.workloads.some(({ state }) => isTransitional(state) || state === "waiting");
-          return world.connected.has(device.name) && (lags || !status.presence?.online);
+          return (
+            world.connected.has(device.name) && !world.muted.has(device.name) && (lags || !status.presence?.online)
+          );
         });
       };
       await expect.poll(isBusy, { timeout: 60_000, interval: 30 }).toBe(false);

@@ -12,6 +12,7 @@ export function agentWith({ device, host, ...parts }) {
     device,
     journal: inMemory({}),
     drainStart: inMemory(null),
+    updates: inMemory([]),
     host: {
       boot: "boot",
       now: Date.now,
@@ -30,9 +31,12 @@ export function agentWith({ device, host, ...parts }) {
 }
 
 /** Returns such an agent on the simulation's fake podman, which runs ten times faster than in the simulation. */
-export function simulatedDevice(name, facts = {}) {
+export function simulatedDevice(name, facts = {}, host = {}) {
   const podman = new FakePodman({ now: Date.now, pause: (leastMs) => delay(leastMs / 10) }, 5.8);
-  const engine = fakeEngine(podman, (version) => device.target.secrets?.[version]);
+  const engine = fakeEngine(
+    podman,
+    (version) => device.target.secrets?.[version] ?? device.agent.findRetainedSecret(version),
+  );
   /** `operations` logs each podman operation as `type workload`. */
   const device = { name, podman, operations: [], facts };
   const perform = (workload, operation) => {
@@ -43,6 +47,7 @@ export function simulatedDevice(name, facts = {}) {
     device: name,
     engine: { ...engine, perform },
     facts,
+    host,
     async storeSpec(target) {
       device.target = target;
     },

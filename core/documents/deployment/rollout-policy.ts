@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { compileConstraint } from "../../constraint/compile.ts";
 import { ValidationError } from "../../util/errors.ts";
+import { memoize } from "../../util/records.ts";
 import { checkedBy, Text } from "../../validation/scalars.ts";
 import { parseDuration } from "../../validation/units.ts";
 
@@ -26,6 +27,12 @@ export function isConstraint(wave: Amount): boolean {
 
 const Amount = z.union([z.number(), z.string()], { error: "must be a number or text" });
 
+function checkTimeout(text: string): void {
+  if (parseDuration(text) < 1000) throw new ValidationError("must be at least 1s");
+}
+
+const Timeout = Text.transform(checkedBy(checkTimeout)).optional();
+
 export const RolloutPolicy = z.strictObject({
   waves: z
     .array(
@@ -40,8 +47,22 @@ export const RolloutPolicy = z.strictObject({
   /** For each property, how many devices that share a value of it may be updating at once. */
   maxUnavailable: z.record(z.string(), z.int().min(1)).optional(),
   onFailure: z.enum(["pause", "rollback"]).optional(),
+  lostAfter: Timeout,
+  deadline: Timeout,
+  confirmWithin: Timeout,
 });
 export type RolloutPolicy = z.infer<typeof RolloutPolicy>;
+
+export type RolloutTimes = { soakMs: number; lostAfterMs: number; deadlineMs: number; confirmWithinMs?: number };
+
+export const rolloutTimes = memoize(
+  ({ soak = "1s", lostAfter = "5m", deadline = "30m", confirmWithin }: RolloutPolicy): RolloutTimes => ({
+    soakMs: parseDuration(soak),
+    lostAfterMs: parseDuration(lostAfter),
+    deadlineMs: parseDuration(deadline),
+    confirmWithinMs: confirmWithin === undefined ? undefined : parseDuration(confirmWithin),
+  }),
+);
 
 /** Adds a final wave of 100%, unless the policy has one. */
 export function listWaves({ waves = [] }: RolloutPolicy): Amount[] {

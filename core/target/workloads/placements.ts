@@ -16,14 +16,13 @@ import { compareText, own, sortedUnique } from "../../util/records.ts";
 import { summarizeNames } from "../../util/text.ts";
 import type { Block, Placement, Target } from "../target.ts";
 import { type DrainOverride, drainOverridesFor } from "./drain-overrides.ts";
-import { pinnedDeployments } from "./pinning.ts";
+import { type PinnedView, pinnedView } from "./pinning.ts";
 import { type LookUp, MissingSecretError, resolveWorkload, withDrainOverride } from "./resolve.ts";
 
 type Candidate = DeploymentRevision & { workload: Workload };
 type Placed = Pick<Target, "placements" | "blocks">;
 type DeviceContext = {
-  device: Device;
-  lookUp: LookUp;
+  view: PinnedView;
   drainOverrideFor(workload: Workload): DrainOverride | undefined;
 };
 
@@ -57,7 +56,9 @@ function templateLookUp(device: Device, secrets: Secrets): LookUp {
 
 function resolveCandidate(name: string, candidate: Candidate, context: DeviceContext): Placement {
   const { revisionDigest, deployment, workload } = candidate;
-  const base = resolveWorkload(workload, own(context.device.declaration?.env, name), context.lookUp);
+  const device = context.view.deviceFor(deployment.name);
+  const lookUp = templateLookUp(device, context.view.secretsFor(deployment.name));
+  const base = resolveWorkload(workload, own(device.declaration?.env, name), lookUp);
   // Templates and the device's own variables can make a value longer than validation saw it.
   const oversized = "image" in base.inputs && findOversizedArgument(base.inputs);
   if (oversized) throw new ValidationError(`${oversized.join(".")} ${oversizedArgumentMessage}`);
@@ -123,22 +124,40 @@ function withinLimits(next: Placed, previous: Target): Placed {
   return { placements: previous.placements, blocks: blocks.sort((a, b) => compareText(a.workload, b.workload)) };
 }
 
+/**
+ * One apply can move a workload from one deployment to another, and only one of the two may be withheld by a rollout.
+ * In between, neither or both of them define the workload, which is no reason to remove it or to block it.
+ */
+function isChangingHands(
+  kept: Placement,
+  candidates: readonly Candidate[],
+  device: Device,
+  catalog: Catalog,
+  view: PinnedView,
+): boolean {
+  if (view.revisions === catalog.revisions || String(deploymentNames(candidates)) === kept.deployment) return false;
+  const final = bestCandidates(matchingRevisions(device, catalog.revisions)).get(kept.name) ?? [];
+  const [next, ...others] = deploymentNames(final);
+  return (
+    next !== undefined &&
+    others.length === 0 &&
+    next !== kept.deployment &&
+    String(deploymentNames(candidates)) !== next
+  );
+}
+
 export function computePlacements(device: Device, catalog: Catalog, previous: Target): Placed {
   const before = byName(previous.placements);
-  const pinned = pinnedDeployments(device, catalog, previous);
-  const best = bestCandidates(matchingRevisions(device, catalog.revisions));
-  const context = {
-    device,
-    lookUp: templateLookUp(device, catalog.secrets),
-    drainOverrideFor: drainOverridesFor(device, catalog.rules),
-  };
+  const view = pinnedView(device, catalog, previous);
+  const best = bestCandidates(matchingRevisions(device, view.revisions, view.deviceFor));
+  const context = { view, drainOverrideFor: drainOverridesFor(device, catalog.rules) };
   const placements: Placement[] = [];
   const blocks: Block[] = [];
   for (const name of sortedUnique([...best.keys(), ...before.keys()])) {
     const candidates = best.get(name) ?? [];
     const kept = before.get(name);
-    // Until a rollout admits the device, the workloads of its deployment are neither changed, added nor removed.
-    if ([kept?.deployment ?? "", ...deploymentNames(candidates)].some((deployment) => pinned.has(deployment))) {
+    const isFrozen = [kept?.deployment ?? "", ...deploymentNames(candidates)].some((one) => view.frozen.has(one));
+    if (isFrozen || (kept && isChangingHands(kept, candidates, device, catalog, view))) {
       if (kept) placements.push(kept);
       continue;
     }

@@ -4,12 +4,12 @@ import { memoize, sortedUnique, withoutEmpty } from "../../util/records.ts";
 import type { Logins, Placement, SectionController } from "../target.ts";
 import { computePlacements } from "./placements.ts";
 
-function toWireWorkload({ name, resolved, override, deployment }: Placement): WireWorkload {
+function toWireWorkload({ name, resolved, override, deployment, rollback }: Placement): WireWorkload {
   const { labels: _usedOnlyByDrainRules, ...settings } = resolved.settings;
   const needs = Object.keys({ ...resolved.inputs, ...settings, ...withoutEmpty({ ...override }) }).sort();
   if (Object.keys(settings.dependsOn ?? {}).some((dependency) => dependency.includes("/"))) needs.push("remote");
   if (resolved.secrets.length > 0) needs.push("secrets");
-  return { name, hash: resolved.hash, needs, inputs: resolved.inputs, settings, order: override, deployment };
+  return { name, hash: resolved.hash, needs, inputs: resolved.inputs, settings, order: override, deployment, rollback };
 }
 
 /** Maps each registry to its login. If two secrets name one registry, the first wins. */

@@ -2,8 +2,8 @@ import { connect } from "node:net";
 import { onTestFinished } from "vitest";
 import { listen } from "../../../local/network/listen.ts";
 
-/** Stands between an agent and its broker. */
-export async function startTcpProxy(targetPort) {
+/** Stands between an agent and its broker. While `isCut` is true, any data ends its connection instead. */
+export async function startTcpProxy(targetPort, isCut = () => false) {
   const { server, port } = await listen(0);
   const pairs = [];
   server.on("connection", (near) => {
@@ -13,7 +13,7 @@ export async function startTcpProxy(targetPort) {
       [near, far],
       [far, near],
     ]) {
-      from.on("data", (data) => pair.frozen || to.write(data));
+      from.on("data", (data) => pair.frozen || (isCut() ? from.destroy() : to.write(data)));
       from.on("close", () => pair.frozen || to.destroy()).on("error", () => {});
     }
     pairs.push(pair);

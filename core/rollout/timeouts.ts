@@ -1,0 +1,44 @@
+/** Decides when an admitted device has been silent for `lostAfter`, or has missed its `deadline`. Only uptime counts. */
+
+import type { Rollout } from "../catalog/rollout-state.ts";
+import { rolloutTimes } from "../documents/deployment/rollout-policy.ts";
+import { failureThreshold } from "../protocol/condition.ts";
+import type { Condition } from "../status/conditions.ts";
+import { type DeviceRecord, isInSync, isOnline } from "../status/device-record.ts";
+import { type Proof, proofDueAt } from "../status/evidence.ts";
+import { type Uptime, uptimeSince } from "./uptime.ts";
+
+/** `proof` is set while the device is soaking. */
+export type Timing = { record: DeviceRecord; rollout: Rollout; uptime: Uptime; proof?: Proof; isFinished: boolean };
+
+/** A spec is itself a request for a report. A device that is slowly updating is asked once it has been quiet for a while. */
+export function reportOwedSince({ record, rollout, proof }: Timing): number {
+  const { report } = record.status;
+  const revisedAt = record.target.revisedAt ?? 0;
+  if (!report || !isInSync(record)) return Math.max(revisedAt, report?.at ?? 0);
+  if (proof) return Math.max(proofDueAt(report, proof) ?? 0, report.at);
+  return report.at + rolloutTimes(rollout.policy).lostAfterMs;
+}
+
+/** `progressing` has the conditions of the changed workloads that are not ready. Returns why the device has failed. */
+export function findTimeout(timing: Timing, progressing: readonly Condition[]): string | undefined {
+  const { record, rollout, uptime, isFinished } = timing;
+  const { lostAfter = "5m", deadline = "30m" } = rollout.policy;
+  const { soakMs, lostAfterMs, deadlineMs } = rolloutTimes(rollout.policy);
+  const hasLasted = (ms: number, ...since: number[]): boolean => uptimeSince(uptime, Math.max(...since)) >= ms;
+  const revisedAt = record.target.revisedAt ?? 0;
+
+  if (!isOnline(record)) {
+    const isLost = hasLasted(lostAfterMs, record.status.presence?.since ?? 0);
+    return isLost ? `the device has been offline for over ${lostAfter} since its update` : undefined;
+  }
+  if (isFinished) return undefined;
+  if (hasLasted(lostAfterMs, reportOwedSince(timing)))
+    return `the device has not answered a request for a report for over ${lostAfter}`;
+  const stuckSince = Math.min(...progressing.map(({ since = 0 }) => since));
+  // Each crash starts the soak again, so the second limit leaves room for as many soaks as it takes crashes to fail.
+  const isLate =
+    hasLasted(deadlineMs, revisedAt, stuckSince) ||
+    hasLasted(deadlineMs + failureThreshold * soakMs, revisedAt, rollout.admittedAt ?? 0);
+  return isLate ? `the device did not become healthy within the deadline of ${deadline}` : undefined;
+}

@@ -1,0 +1,28 @@
+/** `core/rollout/uptime.ts` explains what heartbeats are for. */
+
+import { heartbeatTopic } from "../../core/protocol/topics.ts";
+import { Heartbeat, noUptime, toleranceMs, type Uptime, withHeartbeat } from "../../core/rollout/uptime.ts";
+import { decode } from "../../core/util/json.ts";
+import type { Services } from "../services.ts";
+import type { Fleet } from "../store/fleet.ts";
+import { keys } from "../store/keys.ts";
+import type { Store } from "../store/store.ts";
+
+const sweepIntervalMs = 60_000;
+
+export async function readUptime({ table }: Store): Promise<Uptime> {
+  return (await table.get(keys.uptime))?.body ?? noUptime;
+}
+
+/** `began` is when this evaluation of the rollouts began. None is sent while `reconcile` is behind with a change. */
+export async function sendHeartbeat(services: Services, fleet: Fleet, began: number): Promise<void> {
+  const { stack, broker, now, rolloutIntervalMs = sweepIntervalMs } = services;
+  const intervalMs = rolloutIntervalMs + (now() - began);
+  if (now() - (fleet.oldestUnreconciledAt ?? now()) > toleranceMs(intervalMs)) return;
+  await broker.publish(heartbeatTopic(stack), JSON.stringify({ at: now(), intervalMs } satisfies Heartbeat));
+}
+
+export async function ingestHeartbeat({ store, now }: Services, payload: string): Promise<void> {
+  const heartbeat = decode(Heartbeat, payload);
+  if (heartbeat) await store.table.update(keys.uptime, (uptime = noUptime) => withHeartbeat(uptime, heartbeat, now()));
+}

@@ -3,26 +3,48 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build, type Plugin } from "esbuild";
 import type { runSeed } from "./run-seed.ts";
-import type { Sabotage } from "./sabotage.ts";
+import { type Bug, sabotages } from "./sabotage.ts";
+
+type Edit = { file: string; from: string; to: string };
+
+export type LoadedSimulation = {
+  runSeed: typeof runSeed;
+  /** Activates one of the bundle's bugs, in place of the one before. */
+  plant(bug: Bug | undefined): void;
+};
 
 /** With two shards, the few simulated devices share shards as a real fleet does, and no time is spent on empty ones. */
 const fewShards = { file: "functions/store/keys.ts", from: "{ length: 16 }", to: "{ length: 2 }" };
 
-function editPlugin({ file, from, to }: Pick<Sabotage, "file" | "from" | "to">): Plugin {
+const banner = `
+  const require = process.getBuiltinModule("module").createRequire(import.meta.url), __filename = "";
+  let plantedBug;
+  export const plant = (bug) => void (plantedBug = bug);`;
+
+function toEdit(bug: Bug): Edit {
+  const { file, from, to } = sabotages[bug];
+  return { file, from, to: `(plantedBug === "${bug}" ? (${to}) : (${from}))` };
+}
+
+function applyEdit(source: string, { file, from, to }: Edit): string {
+  if (!source.includes(from)) throw new Error(`${file} no longer has the text to edit: ${from}`);
+  return source.replace(from, () => to);
+}
+
+function editPlugin(edits: readonly Edit[]): Plugin {
   return {
-    name: file,
+    name: "edits",
     setup(bundler) {
-      bundler.onLoad({ filter: new RegExp(`${file}$`) }, async ({ path }) => {
-        const source = await readFile(path, "utf8");
-        if (!source.includes(from)) throw new Error(`${file} no longer has the text to edit: ${from}`);
-        return { contents: source.replace(from, () => to), loader: "ts" };
-      });
+      bundler.onLoad({ filter: new RegExp(`(${edits.map(({ file }) => file).join("|")})$`) }, async ({ path }) => ({
+        contents: edits.filter(({ file }) => path.endsWith(file)).reduce(applyEdit, await readFile(path, "utf8")),
+        loader: "ts",
+      }));
     },
   };
 }
 
-/** Bundles the simulation with the product. A bundle runs faster than a loader, and bundling can plant a bug. */
-export async function loadSimulation(sabotage?: Sabotage): Promise<typeof runSeed> {
+/** Bundles the simulation with the product. A bundle runs faster than a loader, and bundling can add bugs. */
+export async function loadSimulation(bugs: readonly Bug[]): Promise<LoadedSimulation> {
   const folder = await mkdtemp(join(tmpdir(), "drover-simulation-"));
   const outfile = join(folder, "simulation.mjs");
   try {
@@ -34,12 +56,10 @@ export async function loadSimulation(sabotage?: Sabotage): Promise<typeof runSee
       format: "esm",
       // The AWS SDK's ES modules can be tree-shaken, which makes a far smaller bundle.
       mainFields: ["module", "main"],
-      banner: {
-        js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url), __filename = '';",
-      },
-      plugins: [fewShards, sabotage ?? []].flat().map(editPlugin),
+      banner: { js: banner },
+      plugins: [editPlugin([fewShards, ...bugs.map(toEdit)])],
     });
-    return (await import(outfile)).runSeed;
+    return await import(outfile);
   } finally {
     await rm(folder, { recursive: true });
   }

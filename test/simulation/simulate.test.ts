@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { execa } from "execa";
-import { expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { incidents } from "../../simulation/actions/incidents.ts";
 import { sabotages } from "../../simulation/sabotage.ts";
 import { checks, maxFaultRates } from "../../simulation/simulation.ts";
@@ -8,7 +8,7 @@ import { isAll } from "../support/tiers.ts";
 
 /** The simulation runs in its own process, because it replaces the global clock and timers. */
 const simulate = (...args) =>
-  execa(process.execPath, ["--import=tsx", "simulation/main.ts", ...args], { reject: false });
+  execa(process.execPath, ["--import=tsx", "simulation/main.ts", ...args], { reject: false, stderr: "inherit" });
 
 /** Each exception that is added to the stop oracle lowers this share. */
 const minCertainStopsPercent = 70;
@@ -41,10 +41,18 @@ test("the stop oracle imports nothing from the agent that it judges", () => {
   expect(readFileSync("simulation/oracles/stop-oracle.ts", "utf8")).not.toContain("device-agent/");
 });
 
-test.each(Object.entries(sabotages))("the planted bug %s is caught", async (bug, { breaks }) => {
-  const { stdout, exitCode } = await simulate("--sabotage", bug, "--bail");
-  expect(stdout).toContain(`breaks "${checks[breaks]}"`);
-  expect(exitCode).toBe(1);
+describe("planted bugs", () => {
+  let reports: string[];
+
+  // One process plants them all in turn, so that the bundle is built and warmed up only once.
+  beforeAll(async () => {
+    const { stdout } = await simulate("--bail", "--sabotage", ...Object.keys(sabotages));
+    reports = stdout.split(/^Sabotaged with /m);
+  }, 1_200_000);
+
+  test.each(Object.entries(sabotages))("%s is caught", (bug, { breaks }) => {
+    expect(reports.find((report) => report.startsWith(`${bug}:`))).toContain(`breaks "${checks[breaks]}"`);
+  });
 });
 
 test("a failure replays exactly, without the seeds that ran before it", async () => {

@@ -12,6 +12,16 @@ const reportDelays = {
   repeatedFailure: 30_000,
 } as const;
 
+/** These fields change at each crash of an old container that keeps running while its replacement has to wait. */
+function withoutRunDetails({ runningImage, startedAt, exitedAt, lastFailure, ...row }: WorkloadReport): object {
+  return row;
+}
+
+function isRepeatedFailure(old: WorkloadReport, row: WorkloadReport): boolean {
+  if (keepsFailing(old) && keepsFailing(row)) return old.hash === row.hash;
+  return sameValue(withoutRunDetails(old), withoutRunDetails(row));
+}
+
 /**
  * Returns how long the changes from `sent` to `rows` can wait before they are reported, or undefined if there is nothing
  * to report. With `isReportDue`, a report is needed even if no row has changed.
@@ -31,7 +41,7 @@ export function reportDelay(
     if (sameValue(old, row)) continue;
     // The end of a run is urgent, because a wait counts the container as running until it hears otherwise.
     const endedUnexpectedly = old?.state === "running" && !isReportDue;
-    if (keepsFailing(old) && keepsFailing(row) && old?.hash === row.hash) delays.push(reportDelays.repeatedFailure);
+    if (old && isRepeatedFailure(old, row)) delays.push(reportDelays.repeatedFailure);
     else delays.push(isTransitional(row.state) && !endedUnexpectedly ? reportDelays.transitional : prompt);
   }
   if (before.size > 0) delays.push(prompt);

@@ -34,7 +34,7 @@ export function createArguments(
   const taken = [...volumes, ...podmanArgs].flatMap((word) => word.split(/[:=,]/));
   const options: Record<string, string | number | string[] | undefined> = {
     name: claims.name,
-    label: pairs(droverLabels(device, workload, hash)),
+    label: pairs(droverLabels(device, workload, hash, inputs)),
     pull: "never",
     restart: inputs.restart ?? defaultRestart,
     "stop-timeout": settings.stopTimeout ?? defaultStopTimeout,

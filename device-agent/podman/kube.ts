@@ -42,7 +42,8 @@ export async function playKube(
 ): Promise<void> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
   const manifest = join(folder, manifestName);
-  await writeFileAtomic(manifest, renderManifest(inputs, droverLabels(device, workload, hash)), { mode: 0o600 });
+  const text = renderManifest(inputs, droverLabels(device, workload, hash, inputs));
+  await writeFileAtomic(manifest, text, { mode: 0o600 });
   await removePods(device, workload);
   const options = [...networkOptions(workload, inputs), ...logOptions(inputs), ...(inputs.podmanArgs ?? [])];
   try {

@@ -1,9 +1,12 @@
 import { labelPrefix } from "../../core/documents/workload/podman-args.ts";
+import { type Inputs, listImages } from "../../core/protocol/workload-spec.ts";
 
 export const labels = {
   device: `${labelPrefix}device`,
   workload: `${labelPrefix}workload`,
   hash: `${labelPrefix}hash`,
+  /** Podman expands a short image name, so this label keeps the name as the spec wrote it. */
+  image: `${labelPrefix}image`,
   /**
    * These two are set on the containers of a kube workload: its claimed name, and the names of the pod's containers.
    */
@@ -11,8 +14,9 @@ export const labels = {
   members: `${labelPrefix}members`,
 } as const;
 
-export function droverLabels(device: string, workload: string, hash: string): Record<string, string> {
-  return { [labels.device]: device, [labels.workload]: workload, [labels.hash]: hash };
+export function droverLabels(device: string, workload: string, hash: string, inputs: Inputs): Record<string, string> {
+  const [image = ""] = listImages(inputs);
+  return { [labels.device]: device, [labels.workload]: workload, [labels.hash]: hash, [labels.image]: image };
 }
 
 export function deviceFilter(device: string): string {

@@ -16,6 +16,7 @@ const Output = z.object({
   HostnamePath: z.string().optional(),
   Created: Time,
   Image: z.string(),
+  ImageName: z.string().optional(),
   ImageDigest: z.string().optional(),
   RestartCount: z.number(),
   State: z.object({
@@ -84,6 +85,7 @@ function toInspection(output: Output): Inspection {
     name: output.Name,
     workload: Config.Labels?.[labels.workload] ?? "",
     hash: Config.Labels?.[labels.hash] ?? "",
+    image: Config.Labels?.[labels.image] ?? output.ImageName ?? output.Image,
     state: states[State.Status] ?? "created",
     policy: parseRestartPolicy(HostConfig.RestartPolicy),
     ports: parsePorts(HostConfig.PortBindings ?? {}),

@@ -25,6 +25,7 @@ function mergeMembers(parts: readonly Inspected[], first: Inspected): Container 
     ...representative,
     id: pods[0] ?? first.id,
     name: first.kube?.name ?? first.name,
+    image: (mains[0] ?? first).image,
     members: parts.map(({ id }) => id),
     pods,
     state: state && (hasEnded || pods.every(isComplete)) ? state : "broken",

@@ -16,6 +16,8 @@ export type Container = Claims & {
   pods: readonly string[];
   workload: string;
   hash: string;
+  /** The name of its image as the spec wrote it. For a kube workload, it is the first image of the manifest. */
+  image: string;
   /**
    * A `dying` container has exited, but podman has not applied its restart policy yet. A `ready` one is initialized but
    * not started. A `broken` one is partly removed, or podman has lost track of it, and it can only be removed.

@@ -28,6 +28,7 @@ import {
   type WorkloadSnapshot,
 } from "./planner/types.ts";
 import { RemoteDependencies } from "./remote-dependencies.ts";
+import { describeRuns } from "./run-details.ts";
 import { StepExecutor } from "./step-executor.ts";
 import type { WorkerDeps } from "./worker-deps.ts";
 
@@ -100,8 +101,13 @@ export class WorkloadWorker {
    * therefore reported as soon as its event arrives, before the planner has seen it.
    */
   reportedStatus(): WorkerStatus | undefined {
-    const status = this.#status;
-    if (status?.state !== "running" || !this.#store.hasCrashed) return status;
+    const { containers, hasCrashed, hasInspected } = this.#store;
+    if (!this.#status || !hasInspected) return this.#status;
+    const status = {
+      ...this.#status,
+      ...describeRuns(containers, hasCrashed, this.#status, asSupported(this.#desired)),
+    };
+    if (status.state !== "running" || !hasCrashed) return status;
     return { ...status, state: "stopping", run: undefined, health: undefined };
   }
 

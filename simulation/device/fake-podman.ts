@@ -51,6 +51,7 @@ export class FakePodman {
         id,
         members: [id],
         pods: [],
+        image,
         imageIds: [image],
         digest: `sha256:${image}`,
         policy: parseRestartPolicy(restart),

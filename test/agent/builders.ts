@@ -19,6 +19,7 @@ export const container = (fields: Partial<Container> = {}): Container => ({
   ports: [],
   workload: "a",
   hash: "h1",
+  image: "app",
   state: "running",
   policy: { name: "unless-stopped" },
   createdAt: now - 100,

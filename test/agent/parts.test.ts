@@ -27,6 +27,7 @@ test.each([
   ["one of two starts", [], [...row("running"), { name: "b", hash: "h", state: "starting" }], 20],
   ["the failure that ends a wait", row("retrying", 2), row("retrying", 3), 0],
   ["more of the same", row("retrying", 3), row("retrying", 4), 30_000],
+  ["a crash of an old container", row("waiting"), [{ ...row("waiting")[0], runningImage: null }], 30_000],
   ["a workload that is gone", row("stopping"), [], 0],
 ])("a report of %s waits %#", (_, sent, rows, delay) => {
   expect(reportDelay(sent, rows, false)).toBe(delay);

@@ -15,6 +15,7 @@ import { type CheckpointEvent, type CheckpointState, isNewAction, reduce } from 
 export class CheckpointStore {
   /** The result of the last inspection, with the workload's current container first. */
   containers: Container[] = [];
+  hasInspected = false;
   settings: WorkloadSettings;
   #state: CheckpointState;
   readonly #ages: AgeTracker;
@@ -78,6 +79,7 @@ export class CheckpointStore {
 
     const knownId = this.checkpoint && "container" in this.checkpoint ? this.checkpoint.container : undefined;
     this.containers = rankContainers(found, getDesired()?.hash, knownId);
+    this.hasInspected = true;
     const [container] = this.containers;
     const { runMs, phaseMs } = this.measureAges();
     this.dispatch({

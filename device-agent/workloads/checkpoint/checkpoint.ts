@@ -24,8 +24,12 @@ const RunHistory = z.object({
   finishedAt: z.number().optional(),
   /** The number of consecutive exits with no stable run between them. */
   crashes: z.number(),
+  /** The failures since the last run that lasted long enough to count as a recovery. See `failure-streak.ts`. */
+  streak: z.object({ failures: z.number(), runMs: z.number() }).optional(),
   /** The number of restarts since the last manual start. Podman resets its own count at each backoff. */
   restarts: z.number(),
+  /** The number of starts that ended a backoff after a crash. They do not count toward the limit of `on-failure:N`. */
+  backoffStarts: z.number().optional(),
   exit: Exit,
   /** The `startedAt` of the last run that passed its health check. */
   healthyRun: z.number().optional(),
@@ -69,9 +73,18 @@ export function enterPhase(checkpoint: TrackedCheckpoint, phase: Phase, now: num
   return { ...history, phase, since: now };
 }
 
+export function endCrashLoop(checkpoint: TrackedCheckpoint): TrackedCheckpoint {
+  return { ...checkpoint, crashes: 0, streak: undefined };
+}
+
 /** Forgets past failures, as a manual start does. */
 export function resetCounters(checkpoint: TrackedCheckpoint): TrackedCheckpoint {
-  return { ...checkpoint, crashes: 0, restarts: 0, exit: undefined };
+  return { ...endCrashLoop(checkpoint), restarts: 0, backoffStarts: undefined, exit: undefined };
+}
+
+/** Returns how often the container has been started again, by podman or the agent, since the last manual start. */
+export function countRestarts({ restarts, backoffStarts = 0 }: TrackedCheckpoint): number {
+  return restarts + backoffStarts;
 }
 
 /** True in the phases in which the container is known to be down already, so that there is no new exit to process. */
@@ -81,5 +94,5 @@ export function isKnownDown({ phase }: TrackedCheckpoint): boolean {
 
 export const noRuns = { startedAt: 0, restartCount: 0, crashes: 0, restarts: 0 };
 
-/** A run that lasts this long ends a crash loop. Docker uses the same threshold. */
+/** A run that lasts this long resets the backoff of a crash loop. Docker uses the same threshold. */
 export const stableRunMs = 10_000;

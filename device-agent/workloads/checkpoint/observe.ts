@@ -27,6 +27,8 @@
  */
 import { type Container, isAlive } from "../container.ts";
 import {
+  type Exit,
+  endCrashLoop,
   enterPhase,
   isKnownDown,
   isTracked,
@@ -43,6 +45,7 @@ import {
   seemsInterrupted,
   wasKilledByRemoval,
 } from "./classify-exit.ts";
+import { extendStreak, recoveryMs } from "./failure-streak.ts";
 
 export type ObservationContext = ExitEvidence & {
   /** The wall-clock time. It is only recorded, and no duration is computed from it. */
@@ -81,32 +84,52 @@ function startTracking(
   return { phase, since: now, container: id, hash, boot: lastBoot ?? boot, shuttingDown, ...noRuns };
 }
 
+/** Returns the streak after `count` runs have ended since the last inspection, the last one with `exit`. */
+function streakAfterExits(
+  { phase, startedAt, streak }: TrackedCheckpoint,
+  { finishedAt }: Container,
+  count: number,
+  exit: Exit,
+): TrackedCheckpoint["streak"] {
+  if (count === 0) return streak;
+  // A service may exit 0 by design, and rely on its policy to start it again. Only a fast loop of that is a failure.
+  if (exit === 0) return undefined;
+  // In any other phase, the agent has not seen the first of these runs begin.
+  return extendStreak(streak, count, phase === "running" ? (finishedAt - startedAt) / count : 0);
+}
+
 /** Counts the starts since the last inspection. */
 function countRuns(
   checkpoint: TrackedCheckpoint,
-  { startedAt, restartCount }: Container,
-  now: number,
+  container: Container,
+  { now, lastExitCode }: ObservationContext,
 ): TrackedCheckpoint {
+  const { startedAt, restartCount } = container;
   if (startedAt === checkpoint.startedAt || checkpoint.phase === "stopping")
     return { ...checkpoint, startedAt, restartCount };
   const byUser = checkpoint.phase === "stopped" || checkpoint.phase === "completed";
   const base = byUser ? resetCounters(checkpoint) : checkpoint;
   const added = restartCount - (byUser || restartCount < checkpoint.restartCount ? 0 : checkpoint.restartCount);
+  // The restart after a failed health check was counted when the agent stopped the container.
+  const endsBackoff = checkpoint.phase === "pendingStart" && checkpoint.crashes > 0 && checkpoint.exit !== "unhealthy";
   return {
     ...(checkpoint.phase === "enteringBackoff" ? base : enterPhase(base, "running", now)),
     startedAt,
     restartCount,
     crashes: base.crashes + added,
+    streak: streakAfterExits(base, container, added, lastExitCode ?? base.exit),
     restarts: base.restarts + added,
+    backoffStarts: endsBackoff ? (base.backoffStarts ?? 0) + 1 : base.backoffStarts,
   };
 }
 
 function applyExit(
   checkpoint: TrackedCheckpoint,
-  { state, policy }: Container,
+  container: Container,
   { cause, exit, rebooted }: ClassifiedExit,
   now: number,
 ): TrackedCheckpoint {
+  const { state, policy } = container;
   if (isKnownDown(checkpoint)) return checkpoint;
   if (checkpoint.phase === "stopping") {
     // An initialized container still holds its ports, so the stop is not finished unless a backoff follows.
@@ -115,8 +138,10 @@ function applyExit(
   }
   const exited = { ...checkpoint, exit };
   switch (cause) {
-    case "crashed":
-      return enterPhase({ ...exited, crashes: checkpoint.crashes + 1 }, "pendingStart", now);
+    case "crashed": {
+      const streak = streakAfterExits(checkpoint, container, 1, exit);
+      return enterPhase({ ...exited, crashes: checkpoint.crashes + 1, streak }, "pendingStart", now);
+    }
     case "completed":
       return enterPhase(exited, "completed", now);
     case "stoppedByUser":
@@ -130,7 +155,7 @@ function applyExit(
 
 function applyReboot(checkpoint: TrackedCheckpoint, { policy }: Container, now: number): TrackedCheckpoint {
   const staysDown = checkpoint.phase === "completed" || (checkpoint.phase === "stopped" && policy.name !== "always");
-  return { ...(staysDown ? checkpoint : enterPhase(checkpoint, "pendingStart", now)), crashes: 0 };
+  return endCrashLoop(staysDown ? checkpoint : enterPhase(checkpoint, "pendingStart", now));
 }
 
 function observeRunning(
@@ -140,6 +165,7 @@ function observeRunning(
 ): TrackedCheckpoint {
   if (checkpoint.phase === "stopping") return checkpoint;
   const isStable = runAgeMs >= stableRunMs && (!hasHealthcheck || checkpoint.healthyRun === startedAt);
+  if (isStable && runAgeMs >= recoveryMs(checkpoint)) return enterPhase(endCrashLoop(checkpoint), "running", now);
   if (isStable) return enterPhase({ ...checkpoint, crashes: 0 }, "running", now);
   return checkpoint.phase === "enteringBackoff" ? checkpoint : enterPhase(checkpoint, "running", now);
 }
@@ -154,7 +180,7 @@ export function observe(
   if (before?.phase === "removing" && before.container === container.id) return before;
   const previous =
     isTracked(before) && before.container === container.id ? before : startTracking(before, container, context);
-  let current: TrackedCheckpoint = { ...countRuns(previous, container, now), boot, shuttingDown: undefined };
+  let current: TrackedCheckpoint = { ...countRuns(previous, container, context), boot, shuttingDown: undefined };
   if (container.state !== "dying" && container.state !== "stopping")
     current = { ...current, finishedAt: container.finishedAt };
   if (current.phase === "running" && container.restartCount > 0)

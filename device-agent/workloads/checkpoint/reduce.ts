@@ -5,7 +5,7 @@
 import type { OperatorOverride } from "../../../core/protocol/overrides.ts";
 import type { Container } from "../container.ts";
 import type { Operation } from "../planner/types.ts";
-import { enterPhase, isKnownDown, isTracked, noRuns, resetCounters, type WorkloadCheckpoint } from "./checkpoint.ts";
+import { endCrashLoop, enterPhase, isKnownDown, isTracked, noRuns, resetCounters, type WorkloadCheckpoint } from "./checkpoint.ts";
 import type { ExitEvidence } from "./classify-exit.ts";
 import { type ObservationContext, observe } from "./observe.ts";
 
@@ -49,7 +49,7 @@ function applyAction(
   if (!isTracked(checkpoint)) return undefined;
   // A container is tied to the image that it was created from, so a tag that has moved needs a new container.
   if (kind === "pull") return { phase: "removing", container: checkpoint.container, keepStopped: false };
-  if (checkpoint.phase === "running" && kind === "start") return checkpoint;
+  if (checkpoint.phase === "running" && kind === "start") return endCrashLoop(checkpoint);
   return isKnownDown(checkpoint)
     ? enterPhase(resetCounters(checkpoint), "pendingStart", now)
     : { ...resetCounters(checkpoint), phase: "stopping", next: "pendingStart" };

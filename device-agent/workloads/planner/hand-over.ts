@@ -1,6 +1,7 @@
 import { defaultHandOverTimeout } from "../../../core/documents/workload/policies.ts";
 import { failureThreshold } from "../../../core/protocol/condition.ts";
 import { isTracked } from "../checkpoint/checkpoint.ts";
+import { countFailures } from "../checkpoint/failure-streak.ts";
 import { type Container, isHandingOver } from "../container.ts";
 import { asSupported, sharePort, type WorkloadSpec } from "../desired.ts";
 import { findStopReason } from "./plan-stop.ts";
@@ -33,7 +34,7 @@ export function findActiveHandOver(input: PlanInput): { old: Container; wakeIn: 
 
   const remainingMs = (settings.handOverTimeout ?? defaultHandOverTimeout) * 1000 - ages.containerMs;
   // Even after the timeout, a running container is never given up for one that is not running.
-  const isUp = container.state === "running" && checkpoint.crashes < failureThreshold;
+  const isUp = container.state === "running" && countFailures(checkpoint) < failureThreshold;
   if (isUp && (health?.status === "healthy" || remainingMs <= 0)) return undefined;
   return { old, wakeIn: remainingMs > 0 ? remainingMs : undefined };
 }

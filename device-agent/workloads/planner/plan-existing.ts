@@ -1,12 +1,13 @@
 import { failureThreshold } from "../../../core/protocol/condition.ts";
 import { backoff } from "../../../core/util/backoff.ts";
-import { enterPhase, isTracked, stableRunMs, type TrackedCheckpoint } from "../checkpoint/checkpoint.ts";
+import { countRestarts, enterPhase, isTracked, stableRunMs, type TrackedCheckpoint } from "../checkpoint/checkpoint.ts";
+import { countFailures, extendStreak, recoveryMs } from "../checkpoint/failure-streak.ts";
 import { type Container, hasRestartsLeft, runId } from "../container.ts";
 import { asSupported, getHealthcheck } from "../desired.ts";
 import { findStopReason, keepStopped, planStop } from "./plan-stop.ts";
 import { withRetryBackoff } from "./retry.ts";
 import { findUnmetDependency } from "./start-order.ts";
-import { completedStatus, crashLoopStatus, describeExit, waitingStatus } from "./statuses.ts";
+import { crashLoopStatus, describeExit, exitedStatus, waitingStatus } from "./statuses.ts";
 import { earliest, type Operation, type Plan, type PlanInput, type RetryKey, type WorkerStatus } from "./types.ts";
 
 /**
@@ -30,14 +31,15 @@ function needsBackoff({ policy, restartCount }: Container, { crashes }: TrackedC
 
 /** A crash loop is reported as one steady state, so that each restart does not cause a report. */
 function unlessCrashLooping(status: WorkerStatus, container: Container, checkpoint: TrackedCheckpoint): WorkerStatus {
-  return checkpoint.crashes >= failureThreshold ? crashLoopStatus(container, checkpoint) : status;
+  return countFailures(checkpoint) >= failureThreshold ? crashLoopStatus(container, checkpoint) : status;
 }
 
 function planRunning(container: Container, checkpoint: TrackedCheckpoint, input: PlanInput): Plan {
   const { hash, digest, startedAt } = container;
-  const { crashes, restarts, exit } = checkpoint;
+  const { crashes, streak, restarts, exit } = checkpoint;
+  const age = input.ages.runMs;
   const status: WorkerStatus = { hash, digest, state: "running", run: runId(container) };
-  if (restarts > 0 || exit !== undefined) Object.assign(status, describeExit(exit), { restarts });
+  if (restarts > 0 || exit !== undefined) Object.assign(status, describeExit(exit), { restarts: countRestarts(checkpoint) });
   if (crashes > 0) status.reason = `restarted: ${describeExit(exit).exit}`;
 
   if (getHealthcheck(input.desired, hash)) {
@@ -46,17 +48,17 @@ function planRunning(container: Container, checkpoint: TrackedCheckpoint, input:
     if (status.health !== "healthy") status.reason = `not healthy${health?.reason ? `: ${health.reason}` : " yet"}`;
     if (status.health === "unhealthy" && hasRestartsLeft(container, restarts)) {
       const counts = { crashes: crashes + 1, restarts: restarts + 1, exit: "unhealthy" } as const;
-      const intent: TrackedCheckpoint = { ...checkpoint, ...counts, phase: "stopping", next: "enteringBackoff" };
+      const intent: TrackedCheckpoint = { ...checkpoint, ...counts, streak: extendStreak(streak, 1, age), phase: "stopping", next: "enteringBackoff" };
       return planStop(container, crashLoopStatus(container, intent), input, intent);
     }
   }
-  const age = input.ages.runMs;
-  const wakeIn = crashes > 0 && age < stableRunMs ? stableRunMs - age : undefined;
+  const resetAt = crashes > 0 && age < stableRunMs ? stableRunMs : recoveryMs(checkpoint);
+  const wakeIn = countFailures(checkpoint) > 0 && age < resetAt ? resetAt - age : undefined;
   if (status.health === "unhealthy") return { status, wakeIn };
   // If the container were reported as running right after a crash, it would look stable whenever the report of its next
   // crash was late.
   if (crashes > 0 && crashes < failureThreshold && age < youngRunMs)
-    return { status: { ...crashLoopStatus(container, checkpoint), restarts }, wakeIn: youngRunMs - age };
+    return { status: crashLoopStatus(container, checkpoint), wakeIn: youngRunMs - age };
   return { status: unlessCrashLooping(status, container, checkpoint), wakeIn };
 }
 
@@ -99,7 +101,7 @@ export function planExisting(
     case "stopped":
       return { status: { hash, digest, state: "stopped", reason: "stopped on the device" } };
     case "completed":
-      return { status: { ...completedStatus(hash, checkpoint.exit, container.outOfMemory), digest } };
+      return { status: exitedStatus(container, checkpoint) };
     case "backoff":
     case "pendingStart": {
       if (checkpoint.crashes > 0) {

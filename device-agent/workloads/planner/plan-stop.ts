@@ -3,7 +3,7 @@ import { resetCounters, type TrackedCheckpoint } from "../checkpoint/checkpoint.
 import { type Container, isAlive } from "../container.ts";
 import { asSupported } from "../desired.ts";
 import { withRetryBackoff } from "./retry.ts";
-import { completedStatus, waitingStatus } from "./statuses.ts";
+import { exitedStatus, waitingStatus } from "./statuses.ts";
 import { findStopOrderBlocker } from "./stop-order.ts";
 import type { Operation, Plan, PlanInput, Step, WorkerStatus } from "./types.ts";
 
@@ -78,6 +78,6 @@ export function keepStopped(
     return planStop(container, { hash, digest, state: "stopping" }, input, intent);
   }
   if (checkpoint.phase === "completed")
-    return { status: { ...completedStatus(hash, checkpoint.exit, container.outOfMemory), digest } };
+    return { status: exitedStatus(container, checkpoint) };
   return { status: { hash, digest, state: "stopped", reason } };
 }

@@ -1,6 +1,7 @@
 import { legacyHealthCheckExit } from "../../../core/protocol/legacy-status.ts";
 import type { ExitReason } from "../../../core/protocol/reasons.ts";
-import type { Exit, TrackedCheckpoint } from "../checkpoint/checkpoint.ts";
+import { countRestarts, type Exit, type TrackedCheckpoint } from "../checkpoint/checkpoint.ts";
+import { countFailures } from "../checkpoint/failure-streak.ts";
 import type { Container } from "../container.ts";
 import type { Blocker, WorkerStatus } from "./types.ts";
 
@@ -27,10 +28,19 @@ export function completedStatus(hash: string, exit: Exit, outOfMemory = false): 
   return { hash, state: "failed", reason, reasonCode: outOfMemory ? "OOMKilled" : "Error", ...fields };
 }
 
-export function crashLoopStatus({ hash, digest }: Container, { exit, crashes }: TrackedCheckpoint): WorkerStatus {
+/** Returns the status of a completed workload that still has its container. */
+export function exitedStatus({ hash, digest, outOfMemory }: Container, checkpoint: TrackedCheckpoint): WorkerStatus {
+  const status = { ...completedStatus(hash, checkpoint.exit, outOfMemory), digest };
+  // A rollout holds restarts against a workload, which must not fail a job that succeeded in the end.
+  return status.state === "failed" ? { ...status, restarts: countRestarts(checkpoint) || undefined } : status;
+}
+
+export function crashLoopStatus({ hash, digest }: Container, checkpoint: TrackedCheckpoint): WorkerStatus {
+  const { exit } = checkpoint;
+  const counts = { failures: countFailures(checkpoint), restarts: countRestarts(checkpoint) };
   const fields = describeExit(exit);
   const reasonCode = exit === "unhealthy" ? "Unhealthy" : "CrashLoopBackOff";
-  return { hash, digest, state: "retrying", reason: fields.exit, reasonCode, ...fields, failures: crashes };
+  return { hash, digest, state: "retrying", reason: fields.exit, reasonCode, ...fields, ...counts };
 }
 
 export function waitingStatus(hash: string, { reason, message }: Blocker): WorkerStatus {

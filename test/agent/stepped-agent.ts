@@ -1,0 +1,74 @@
+import { onTestFinished, vi } from "vitest";
+import { StoredJournal, toStoredJournal } from "../../device-agent/state/journal.ts";
+import { StatusReporter } from "../../device-agent/cloud/status-reporter.ts";
+import { fakeEngine } from "../../simulation/device/fake-engine.ts";
+import { FakePodman } from "../../simulation/device/fake-podman.ts";
+import { agentWith, inMemory } from "../support/simulated-device.ts";
+
+export const workload = (name, { inputs, ...fields } = {}) => ({
+  name,
+  hash: "h1",
+  needs: [],
+  settings: {},
+  ...fields,
+  inputs: { image: "r.test/service:1", ...inputs },
+});
+
+/**
+ * The real agent on the fake podman, with a clock that moves only in `pass`. `override` replaces parts of the engine, and
+ * `reports` collects what the agent would send.
+ */
+export function steppedAgent(override = (_engine) => ({})) {
+  vi.useFakeTimers();
+  const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+  const podman = new FakePodman({ now: () => Date.now(), pause }, 5.8);
+  const reports = [];
+  let [agent, reporter, spec, journal] = [undefined, undefined, { revision: 0 }, inMemory({})];
+  const fake = fakeEngine(podman, (version) => spec.secrets?.[version]);
+  const engine = { ...fake, ...override(fake) };
+
+  function send(payload) {
+    const report = JSON.parse(payload);
+    reports.push(report);
+    queueMicrotask(() => reporter.answered({ nonce: "n", epoch: 1, current: true, seq: report.seq }));
+  }
+
+  function start() {
+    const host = { now: () => Date.now() };
+    agent = agentWith({ device: "gw", engine, journal, host, onChange: () => reporter?.changed() });
+    reporter = new StatusReporter({ nonce: "n", send }, () => agent.reportedState(), {});
+  }
+
+  const pass = (ms) => vi.advanceTimersByTimeAsync(ms);
+  start();
+  onTestFinished(() => {
+    void agent.close();
+    vi.useRealTimers();
+  });
+
+  return {
+    podman,
+    reports,
+    pass,
+    journal: () => journal.value,
+    rows: () => agent.reportedState().workloads,
+    row: (name = "a") => agent.reportedState().workloads.find((row) => row.name === name),
+    exit: (code, name = "a") => podman.exit(podman.of(name)[0].id, code),
+
+    /** Applies a spec, and lets a second pass. */
+    async apply(workloads, fields) {
+      spec = { revision: spec.revision + 1, digest: "d", workloads, ...fields };
+      await agent.resume(spec);
+      await pass(1000);
+    },
+
+    async restart() {
+      await agent.close();
+      reporter.end();
+      journal = inMemory(StoredJournal.parse(JSON.parse(JSON.stringify(toStoredJournal(journal.value)))));
+      start();
+      await agent.resume(spec);
+      await pass(1000);
+    },
+  };
+}

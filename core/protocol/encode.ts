@@ -4,7 +4,7 @@ import { shorten } from "../util/text.ts";
 import { protocolVersion } from "./envelope.ts";
 import type { PartMessage, WillMessage } from "./messages.ts";
 import type { RawSpec } from "./spec.ts";
-import type { ReportMessage } from "./status.ts";
+import type { ReportMessage, WorkloadReport } from "./status.ts";
 
 /** Returns one payload, or several parts if the spec is too large for one MQTT message. */
 export function encodeSpec(message: RawSpec): string[] {
@@ -35,19 +35,51 @@ export class PartJoiner {
   }
 }
 
+/** Returns the end of a text, without the half of a surrogate pair that the cut may leave. */
+export function lastCharacters(text: string, length: number): string {
+  return text.slice(Math.max(text.length - length, 0)).replace(/^[\udc00-\udfff]/, "");
+}
+
+/** The control plane keeps this many failures of a device, and older ones in a report would displace the newest. */
+const maxFailuresPerReport = 5;
+
+function keepLatestFailures(rows: readonly WorkloadReport[]): WorkloadReport[] {
+  const failures = rows.flatMap(({ lastFailure }) => lastFailure ?? []);
+  const latest = failures.sort((a, b) => b.at - a.at).slice(0, maxFailuresPerReport);
+  return rows.map((row) => ({ ...row, lastFailure: latest.find((failure) => failure === row.lastFailure) }));
+}
+
+function shortenRow({ reason, lastFailure, ...row }: WorkloadReport, length: number): WorkloadReport {
+  // Only a few rows have evidence, so it may be longer than a reason.
+  const cut = (text = ""): string | undefined => lastCharacters(text, length * 8) || undefined;
+  return {
+    ...row,
+    reason: shorten(reason ?? "", length) || undefined,
+    lastFailure: lastFailure && { ...lastFailure, logs: cut(lastFailure.logs), checkOutput: cut(lastFailure.checkOutput) },
+  };
+}
+
+/** Below this length of its reasons, a report gives up the fields that no wait or rollout depends on. */
+const minLengthWithRunDetails = 64;
+
 /**
- * A report is always one message. Its reasons are shortened until it fits, which it does with 200 old and 200 new
- * workloads.
+ * A report is always one message. Its reasons and evidence are shortened until it fits, which it does with 200 old and
+ * 200 new workloads.
  */
 export function encodeReport(report: ReportMessage): string {
-  for (let length = 2048; ; length = Math.floor(length / 2)) {
-    const workloads = report.workloads.map((row) => ({
-      ...row,
-      reason: shorten(row.reason ?? "", length) || undefined,
-    }));
-    const payload = JSON.stringify({ ...report, workloads });
-    if (length === 0 || byteLength(payload) <= limits.messageBytes) return payload;
-  }
+  const rows = keepLatestFailures(report.workloads);
+  const encode = (workloads: readonly WorkloadReport[], minLength: number): string => {
+    for (let length = 2048; ; length = Math.floor(length / 2)) {
+      const payload = JSON.stringify({ ...report, workloads: workloads.map((row) => shortenRow(row, length)) });
+      if (length === minLength || byteLength(payload) <= limits.messageBytes) return payload;
+    }
+  };
+  const payload = encode(rows, minLengthWithRunDetails);
+  if (byteLength(payload) <= limits.messageBytes) return payload;
+  return encode(
+    rows.map(({ runningImage, startedAt, exitedAt, ...row }) => row),
+    0,
+  );
 }
 
 export function encodeWill(nonce: string): string {

@@ -18,6 +18,8 @@ function withoutRunDetails({ runningImage, startedAt, exitedAt, lastFailure, ...
 }
 
 function isRepeatedFailure(old: WorkloadReport, row: WorkloadReport): boolean {
+  // The logs are missing from the first report of a failure if podman was slow to return them.
+  if (old.lastFailure?.logs === undefined && row.lastFailure?.logs !== undefined) return false;
   if (keepsFailing(old) && keepsFailing(row)) return old.hash === row.hash;
   return sameValue(withoutRunDetails(old), withoutRunDetails(row));
 }

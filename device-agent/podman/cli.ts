@@ -1,3 +1,4 @@
+import type { Readable } from "node:stream";
 import { execa } from "execa";
 
 export class PodmanError extends Error {
@@ -17,6 +18,9 @@ export type CallOptions = { deadlineMs?: number; signal?: AbortSignal };
 
 /** The first start of a large image on an SD card takes minutes. */
 export const startDeadline: CallOptions = { deadlineMs: 10 * 60_000 };
+
+/** With these variables set, podman would treat a container as part of the agent's systemd service. */
+const withoutServiceVariables = { NOTIFY_SOCKET: undefined, INVOCATION_ID: undefined };
 
 /** Returns podman's error without the progress output and warnings before it, or the hint about `--help` after it. */
 export function extractErrorMessage(stderr: string): string {
@@ -40,8 +44,7 @@ export async function tryPodman(
     reject: false,
     // An operation that has started runs to completion even if the agent exits, including on Ctrl-C.
     detached: true,
-    // With these variables set, podman would treat a container as part of the agent's systemd service.
-    env: { NOTIFY_SOCKET: undefined, INVOCATION_ID: undefined },
+    env: withoutServiceVariables,
   });
   const { exitCode, stdout, stderr } = result;
   if (result.timedOut) throw new PodmanError(`podman ${args[0]} did not finish in ${deadlineMs / 1000} s`);
@@ -62,6 +65,31 @@ export async function podman(args: string[], options?: CallOptions): Promise<str
   const result = await tryPodman(args, options);
   if (result.exitCode !== 0) throw toPodmanError(result);
   return result.stdout;
+}
+
+/**
+ * Starts podman with its stdout and stderr on one pipe, because Node would read two pipes in any order. Only a shell can
+ * set that up. It receives the arguments as parameters, and does not interpret them.
+ */
+export function spawnWithMergedOutput(
+  args: string[],
+  { deadlineMs, signal }: CallOptions,
+): { output: Readable; exitCode: Promise<number> } {
+  const child = execa("sh", ["-c", 'exec podman "$@" 2>&1', "sh", ...args], {
+    timeout: deadlineMs,
+    cancelSignal: signal,
+    stdin: "ignore",
+    stderr: "ignore",
+    buffer: false,
+    reject: false,
+    env: withoutServiceVariables,
+  });
+  const exitCode = child.then((result) => {
+    if (result.timedOut) throw new PodmanError(`podman ${args[0]} did not finish in ${(deadlineMs ?? 0) / 1000} s`);
+    if (result.exitCode === undefined) throw new PodmanError(`podman ${args[0]} ended with ${result.signal}`);
+    return result.exitCode;
+  });
+  return { output: child.stdout, exitCode };
 }
 
 export async function podmanVersion(): Promise<string> {

@@ -1,16 +1,17 @@
-import { shorten } from "../../core/util/text.ts";
 import type { Container } from "../workloads/container.ts";
-import { tryPodman } from "./cli.ts";
+import type { OnOutput } from "../workloads/engine.ts";
+import { spawnWithMergedOutput } from "./cli.ts";
 
-/** Runs the command in the container. Returns why the check failed, or undefined if it passed. */
+/** Runs the command in the container. Returns how the check failed, or undefined if it passed. */
 export async function checkHealth(
   { id }: Container,
   command: readonly string[],
   deadlineMs: number,
+  onOutput: OnOutput,
   signal: AbortSignal,
 ): Promise<string | undefined> {
-  const { exitCode, stdout, stderr } = await tryPodman(["exec", id, ...command], { deadlineMs, signal });
-  if (exitCode === 0) return undefined;
-  const output = shorten(`${stdout} ${stderr}`.replace(/\s+/g, " ").trim(), 200);
-  return `the check exited with code ${exitCode}${output && `: ${output}`}`;
+  const check = spawnWithMergedOutput(["exec", id, ...command], { deadlineMs, signal });
+  check.output.on("data", onOutput);
+  const exitCode = await check.exitCode;
+  return exitCode === 0 ? undefined : `the check exited with code ${exitCode}`;
 }

@@ -1,23 +1,42 @@
 import { PassThrough, type Readable } from "node:stream";
-import { execa } from "execa";
 import type { LogRequest } from "../../core/protocol/logs.ts";
 import type { Container } from "../workloads/container.ts";
-import { PodmanError } from "./cli.ts";
+import type { OnOutput } from "../workloads/engine.ts";
+import { PodmanError, spawnWithMergedOutput } from "./cli.ts";
+
+/** Podman applies `--tail` before `--until`, so this leaves room for the first lines of the next run. */
+const lastLinesRead = 1000;
+/** A line may be stamped just after the exit. Podman takes longer than this to start the next run. */
+const exitLagMs = 25;
+
+function logsCommand({ members }: Container, flags: string[]): string[] {
+  return ["logs", ...flags, ...(members.length > 1 ? ["--names"] : []), ...members];
+}
 
 /** Merges the container's stdout and stderr. Backpressure pauses podman while nothing reads the stream. */
-export function containerLogs({ members }: Container, { tail, follow }: LogRequest, signal: AbortSignal): Readable {
-  const flags = [
-    tail === undefined ? [] : `--tail=${tail}`,
-    follow ? "--follow" : [],
-    members.length > 1 ? "--names" : [],
-  ];
-  const options = { cancelSignal: signal, stdin: "ignore", all: true, buffer: false, reject: false } as const;
-  const reader = execa("podman", ["logs", ...flags.flat(), ...members], options);
-  const output = reader.all.pipe(new PassThrough(), { end: false });
-  signal.addEventListener("abort", () => reader.all.unpipe().resume());
-  void reader.then(({ failed, isCanceled }) => {
-    if (failed && !isCanceled) output.destroy(new PodmanError("podman logs failed"));
-    else output.end();
-  });
+export function containerLogs(container: Container, { tail, follow }: LogRequest, signal: AbortSignal): Readable {
+  const flags = [tail === undefined ? [] : `--tail=${tail}`, follow ? "--follow" : []].flat();
+  const reader = spawnWithMergedOutput(logsCommand(container, flags), { signal });
+  const output = reader.output.pipe(new PassThrough(), { end: false });
+  signal.addEventListener("abort", () => reader.output.unpipe().resume());
+  const end = (exitCode: unknown): void => {
+    if (exitCode === 0 || signal.aborted) output.end();
+    else output.destroy(new PodmanError("podman logs failed"));
+  };
+  reader.exitCode.then(end, end);
   return output;
+}
+
+export async function readLastLogs(
+  container: Container,
+  until: number | undefined,
+  onOutput: OnOutput,
+  signal: AbortSignal,
+): Promise<void> {
+  signal.throwIfAborted();
+  const flags = [`--tail=${lastLinesRead}`];
+  if (until !== undefined) flags.push(`--until=${new Date(until + exitLagMs).toISOString()}`);
+  const reader = spawnWithMergedOutput(logsCommand(container, flags), { signal, deadlineMs: 60_000 });
+  reader.output.on("data", onOutput);
+  if ((await reader.exitCode) !== 0) throw new PodmanError("podman logs failed");
 }

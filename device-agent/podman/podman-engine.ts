@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import pLimit from "p-limit";
 import { isDiskFull } from "../host/disk-full.ts";
 import type { Log } from "../host/log.ts";
 import type { Stored } from "../state/stored.ts";
@@ -13,7 +14,7 @@ import { Images } from "./images.ts";
 import { Inspector, listContainers } from "./inspect.ts";
 import { manifestName, removePods } from "./kube.ts";
 import type { LoginSource } from "./login.ts";
-import { containerLogs } from "./logs.ts";
+import { containerLogs, readLastLogs } from "./logs.ts";
 import { Operations } from "./operations.ts";
 import { removeSecrets, type SecretValues } from "./secrets.ts";
 import { StorageWatcher } from "./storage-watcher.ts";
@@ -40,6 +41,7 @@ export function podmanEngine(
   const operations = new Operations(device, workspaces, ledger, secrets);
   const collector = new Collector(ledger, log);
   const images = new Images(ledger, logins, storage, collector);
+  const readingLogs = pLimit(4);
 
   const freeSpaceIfFull = (error: unknown): never => {
     if (isDiskFull(error)) collector.removeRollbackImages();
@@ -57,6 +59,8 @@ export function podmanEngine(
     lock: (container) => workspaces.lock(container),
     check: checkHealth,
     logs: containerLogs,
+    readLastLogs: (...args) => readingLogs(readLastLogs, ...args),
+    readSecret: secrets,
     collectGarbage: (usage, everything) => collector.update(usage, everything),
 
     async inspect(ids) {

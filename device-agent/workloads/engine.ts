@@ -17,6 +17,9 @@ export type Usage = {
   keepsPrevious: boolean;
 };
 
+/** Receives stdout and stderr as one stream. */
+export type OnOutput = (chunk: Buffer) => void;
+
 /** The container engine, limited to this device's containers. Each call resolves when its work is done, or rejects. */
 export type Engine = {
   list(): Promise<ContainerRef[]>;
@@ -33,14 +36,22 @@ export type Engine = {
   perform(workload: string, operation: Operation): Promise<string | undefined>;
   /** Takes the container's update lock. Returns false if the workload holds it. */
   lock(container: Container): Promise<boolean>;
-  /** Runs a health check. Returns why it failed, or undefined if it passed. */
+  /**
+   * Runs a health check. Returns how it failed, or undefined if it passed. It rejects if podman itself fails, which says
+   * nothing about the container's health.
+   */
   check(
     container: Container,
     command: readonly string[],
     timeoutMs: number,
+    onOutput: OnOutput,
     signal: AbortSignal,
   ): Promise<string | undefined>;
   logs(container: Container, request: LogRequest, signal: AbortSignal): Readable;
+  /** Reads the end of the container's log. `until` is the time of an exit, and leaves out the runs after it. */
+  readLastLogs(container: Container, until: number | undefined, onOutput: OnOutput, signal: AbortSignal): Promise<void>;
+  /** Returns the value of a secret version, if the current spec has it. */
+  readSecret(version: string): Buffer | undefined;
   /** Removes the files that the agent keeps for a workload, except those for these input hashes. */
   pruneWorkspaces(workload: string, hashes: readonly string[]): Promise<void>;
   /**

@@ -14,6 +14,9 @@ import { CheckpointStore } from "./checkpoint/checkpoint-store.ts";
 import type { Container } from "./container.ts";
 import { asSupported, type Desired, getHealthcheck } from "./desired.ts";
 import type { ContainerEvent, Usage } from "./engine.ts";
+import { FailureRecorder } from "./evidence/failure-recorder.ts";
+import { findFailure } from "./evidence/find-failure.ts";
+import { KnownSecrets } from "./evidence/known-secrets.ts";
 import { HealthMonitor } from "./health/monitor.ts";
 import { ImagePull } from "./image-pull.ts";
 import { plan } from "./planner/plan.ts";
@@ -40,6 +43,8 @@ export class WorkloadWorker {
   readonly #remote: RemoteDependencies;
   readonly #image: ImagePull;
   readonly #health: HealthMonitor;
+  readonly #secrets: KnownSecrets;
+  readonly #failures: FailureRecorder;
 
   #desired: Desired | undefined;
   #status: WorkerStatus | undefined;
@@ -68,7 +73,9 @@ export class WorkloadWorker {
       this.#retries.pull = failure && this.#recordFailure(this.#retries.pull, failure.error, "ImagePullFailed");
       this.wake("inspect");
     });
-    this.#health = new HealthMonitor(deps, ({ startedAt }, { status }) => {
+    this.#secrets = new KnownSecrets(deps.engine);
+    this.#failures = new FailureRecorder(deps, this.#secrets, () => this.#publish());
+    this.#health = new HealthMonitor(deps, this.#secrets, ({ startedAt }, { status }) => {
       if (status === "healthy") this.#store.dispatch({ type: "HealthPassed", startedAt });
       this.wake("inspect");
     });
@@ -104,7 +111,7 @@ export class WorkloadWorker {
     const { containers, hasCrashed, hasInspected } = this.#store;
     if (!this.#status || !hasInspected) return this.#status;
     const status = {
-      ...this.#status,
+      ...this.#failures.addTo(this.#status),
       ...describeRuns(containers, hasCrashed, this.#status, asSupported(this.#desired)),
     };
     if (status.state !== "running" || !hasCrashed) return status;
@@ -138,6 +145,7 @@ export class WorkloadWorker {
       before?.override.stopped !== after?.override.stopped ||
       !sameValue(before?.override.action, after?.override.action);
     this.#desired = desired;
+    if (after) this.#secrets.remember(after);
     // Until the first inspection an outdated container may exist, so an unknown hash counts as a different one.
     if (after) this.#store.updateSettings(after, reserved?.hash ?? "");
     if (hasNewInputs || hasNewLogin || hasNewOverride) this.markPending();
@@ -179,6 +187,7 @@ export class WorkloadWorker {
     this.#closed = true;
     this.#image.cancel();
     this.#health.stop();
+    this.#failures.stop();
     this.#remote.stop();
     clearTimeout(this.#timer);
     if (shuttingDown) this.#store.recordShutdown();
@@ -261,6 +270,7 @@ export class WorkloadWorker {
     if (spec) store.updateSettings(spec, container?.hash);
     const mustPull = spec !== undefined && store.applyPendingAction(spec, !drain, imageReady);
     this.#health.sync(container, store.checkpoint, getHealthcheck(desired, container?.hash));
+    this.#failures.observe(findFailure(container, store.checkpoint, this.#health.health, host.now()), this.#status);
     this.#planned = { ...summarizeContainer(container), awaitsImage: this.#planned.awaitsImage && !imageReady };
     return {
       name: this.name,

@@ -61,8 +61,14 @@ export function fakeEngine(podman: FakePodman, getSecret: (version: string) => s
     inspect: async (ids) => ids.flatMap((id) => podman.containers.get(id) ?? []).map(toInspected),
     lock: async () => true,
     logs: ({ workload }) => Readable.from([Buffer.from(`output of ${workload}\n`)], { objectMode: false }),
+    readLastLogs: async ({ workload }, _until, onOutput) => onOutput(Buffer.from(`output of ${workload}\n`)),
     pruneWorkspaces: async () => {},
     collectGarbage() {},
+
+    readSecret(version) {
+      const value = getSecret(version);
+      return value === undefined ? undefined : Buffer.from(value, "base64");
+    },
 
     async *watch(signal) {
       const events = new EventEmitter();

@@ -42,6 +42,7 @@ export function remoteEngine(sim: Simulation, { podman, boot, witness, getSecret
     inspect: (ids) => call("an inspection", () => engine.inspect(ids)),
     ensureImages: (...args) => call("a pull", () => engine.ensureImages(...args)),
     check: (...args) => scheduler.call(boot, 50, () => engine.check(...args)),
+    readLastLogs: (...args) => call("a read of the logs", () => engine.readLastLogs(...args)),
     perform(workload, operation) {
       // A killed agent's pending promises still run until the end of the tick, and must not reach podman.
       if (!scheduler.current.alive) return new Promise(() => {});

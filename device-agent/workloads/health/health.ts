@@ -6,6 +6,8 @@ import type { Healthcheck } from "../desired.ts";
 export type Health = {
   status: "starting" | "healthy" | "unhealthy";
   reason: string;
+  /** The end of the last failed check's output, with secrets masked. */
+  output?: string;
   failures: number;
   countedAt: number;
   checks: number;
@@ -33,6 +35,12 @@ export function afterCheck(health: Health, check: Healthcheck, failure: string |
     countedAt: at,
     checks,
   };
+}
+
+/** A check that podman failed to run counts neither way. */
+export function afterPodmanFailure(health: Health, message: string): Health {
+  const reason = health.status === "starting" ? `podman could not run the check: ${message}` : health.reason;
+  return { ...health, reason, checks: health.checks + 1 };
 }
 
 /** A starting container is checked more often, so that its dependents do not have to wait for a whole interval. */

@@ -1,12 +1,14 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { defaultHealthcheck } from "../../../core/documents/workload/policies.ts";
 import { errorMessage } from "../../../core/util/errors.ts";
+import { shorten } from "../../../core/util/text.ts";
 import { capTimerDelay } from "../../host/timers.ts";
 import type { WorkloadCheckpoint } from "../checkpoint/checkpoint.ts";
 import { type Container, runId } from "../container.ts";
 import type { Healthcheck } from "../desired.ts";
+import type { KnownSecrets } from "../evidence/known-secrets.ts";
 import type { WorkerDeps } from "../worker-deps.ts";
-import { afterCheck, type Health, initialHealth, nextCheckIn } from "./health.ts";
+import { afterCheck, afterPodmanFailure, type Health, initialHealth, nextCheckIn } from "./health.ts";
 
 type MonitoredRun = { id: string; health: Health; cancel: AbortController };
 
@@ -15,7 +17,8 @@ export class HealthMonitor {
   #run: MonitoredRun | undefined;
 
   constructor(
-    private readonly deps: Pick<WorkerDeps, "engine" | "host">,
+    private readonly deps: Pick<WorkerDeps, "engine" | "host" | "log">,
+    private readonly secrets: KnownSecrets,
     private readonly onChange: (container: Container, health: Health) => void,
   ) {}
 
@@ -44,17 +47,39 @@ export class HealthMonitor {
   }
 
   async #loop(run: MonitoredRun, container: Container, check: Healthcheck): Promise<void> {
-    const { engine, host } = this.deps;
     const { signal } = run.cancel;
-    const { command, timeout = defaultHealthcheck.timeout } = check;
-    const began = host.monotonicMs();
+    const began = this.deps.host.monotonicMs();
     while (!signal.aborted) {
-      const failure = await engine.check(container, command, timeout, signal).catch(errorMessage);
-      if (signal.aborted) return;
       const before = run.health;
-      run.health = afterCheck(before, check, failure, host.monotonicMs() - began);
-      if (before.status !== run.health.status || (before.checks === 0 && failure)) this.onChange(container, run.health);
-      await delay(capTimerDelay(nextCheckIn(run.health, check)), undefined, { signal }).catch(() => {});
+      const health = await this.#check(container, check, before, began, signal);
+      if (signal.aborted) return;
+      run.health = health;
+      if (before.status !== health.status || (before.checks === 0 && health.reason)) this.onChange(container, health);
+      await delay(capTimerDelay(nextCheckIn(health, check)), undefined, { signal }).catch(() => {});
+    }
+  }
+
+  async #check(
+    container: Container,
+    check: Healthcheck,
+    before: Health,
+    began: number,
+    signal: AbortSignal,
+  ): Promise<Health> {
+    const { engine, host, log } = this.deps;
+    const { command, timeout = defaultHealthcheck.timeout } = check;
+    const tail = this.secrets.newTail(container);
+    const describe = (summary: string, output: string | undefined): string =>
+      output ? `${summary}: ${shorten(output.replace(/\s+/g, " ").trim(), 200)}` : summary;
+    try {
+      const failure = await engine.check(container, command, timeout, (chunk) => tail?.push(chunk), signal);
+      const output = failure && tail?.text();
+      const health = afterCheck(before, check, failure && describe(failure, output), host.monotonicMs() - began);
+      return { ...health, output: output || failure };
+    } catch (error) {
+      const message = describe(errorMessage(error), tail?.text());
+      if (!signal.aborted) log(`${container.workload}: podman could not run the health check: ${message}`);
+      return afterPodmanFailure(before, message);
     }
   }
 }

@@ -5,8 +5,9 @@
 
 import * as z from "zod";
 import { WorkloadSettings } from "../../core/protocol/workload-spec.ts";
-import { mapValues } from "../../core/util/records.ts";
+import { mapValues, omit } from "../../core/util/records.ts";
 import { isTracked, WorkloadCheckpoint } from "../workloads/checkpoint/checkpoint.ts";
+import { JobHistory } from "../workloads/checkpoint/job-history.ts";
 import type { Stored } from "./stored.ts";
 
 const JournalEntry = z.object({
@@ -16,11 +17,24 @@ const JournalEntry = z.object({
   action: z.number().optional(),
   /** The ID of the boot in which the workload was last inspected. */
   boot: z.string().optional(),
+  jobs: JobHistory.optional(),
+  /** The workload has left the device, and the entry remains only for `jobs`. */
+  departed: z.boolean().optional(),
 });
 
 /** The entries by workload name. */
 export type JournalEntries = Record<string, z.infer<typeof JournalEntry>>;
 export type Journal = Stored<JournalEntries>;
+
+const maxDepartedJobs = 50;
+
+/** Removes a workload's entry, except for the history of a job, because a rollback may bring the job back. */
+export function withoutWorkload(entries: JournalEntries, name: string, jobs: JobHistory | undefined): JournalEntries {
+  const others = omit(entries, [name]);
+  if (!jobs?.succeeded.length) return others;
+  const departed = Object.keys(others).filter((other) => others[other]?.departed);
+  return { ...omit(others, departed.slice(0, 1 - maxDepartedJobs)), [name]: { settings: {}, jobs, departed: true } };
+}
 
 const storedPhases: Record<WorkloadCheckpoint["phase"], string> = {
   pendingStart: "due",

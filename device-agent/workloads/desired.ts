@@ -20,6 +20,8 @@ export type WorkloadSpec = {
   settings: WorkloadSettings;
   override: OperatorOverride;
   deployment: string | undefined;
+  /** A rollback restored these inputs. */
+  rollback: boolean;
   claims: Claims;
   images: string[];
   /** The version of the login for each registry that its images come from. */
@@ -71,7 +73,7 @@ export function kubeName({ kube }: KubeInputs): string {
 
 function parseWorkload(
   device: string,
-  { name, hash, needs, deployment, ...wire }: WireWorkload,
+  { name, hash, needs, deployment, rollback = false, ...wire }: WireWorkload,
   loginVersions: Readonly<Record<string, string>>,
 ): Desired {
   const lacks = needs.filter((feature) => !supportedFeatures.has(feature));
@@ -85,7 +87,7 @@ function parseWorkload(
     const logins = Object.fromEntries(
       Object.entries(loginVersions).filter(([host]) => images.map(parseRegistryHost).includes(host)),
     );
-    return { hash, deployment, ...parsed, images, logins, claims: findClaims(`drover.${device}.${name}`, inputs.data) };
+    return { hash, deployment, rollback, ...parsed, images, logins, claims: findClaims(`drover.${device}.${name}`, inputs.data) };
   }
   // The agent knows the field, but the value comes from a later release.
   const issues = [inputs, settings, override].flatMap(({ error }) => error?.issues ?? []);

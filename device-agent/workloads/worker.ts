@@ -81,6 +81,8 @@ export class WorkloadWorker {
     });
     const alive = this.#store.checkpoint?.phase === "running";
     this.#planned = { reserved: undefined, alive, locked: false, awaitsImage: false };
+    // Every journal entry gets a worker, and nothing else would end that of a job that is no longer in the spec.
+    if (this.#store.hasDeparted) this.wake("inspect");
   }
 
   get container(): Container | undefined {
@@ -154,6 +156,7 @@ export class WorkloadWorker {
 
   /** Discards the status, so that the control plane does not take it for the result of a newly acknowledged spec. */
   markPending(): void {
+    if (!this.#desired && !this.#status && this.#store.hasDeparted) return;
     const hash = this.#desired?.hash ?? this.#status?.hash ?? "";
     this.#status = { hash, state: "pending", digest: this.#status?.digest };
     this.#lastPublished = undefined;
@@ -264,11 +267,13 @@ export class WorkloadWorker {
   /** Brings the settings, the checkpoint and the health checks up to date with the spec and the last inspection. */
   #preparePlanInput(): PlanInput {
     const { host, getDrain, getPeers } = this.deps;
-    const [store, desired, imageReady] = [this.#store, this.#desired, this.#image.ready];
+    const [store, desired] = [this.#store, this.#desired];
     const [container, ...strays] = store.containers;
     const [spec, drain] = [asSupported(desired), getDrain()];
     if (spec) store.updateSettings(spec, container?.hash);
-    const mustPull = spec !== undefined && store.applyPendingAction(spec, !drain, imageReady);
+    const mustPull = spec !== undefined && store.applyPendingAction(spec, !drain, this.#image.ready);
+    const isRestoredJob = spec !== undefined && store.applyRollback(spec);
+    const imageReady = this.#image.ready || isRestoredJob;
     this.#health.sync(container, store.checkpoint, getHealthcheck(desired, container?.hash));
     this.#failures.observe(findFailure(container, store.checkpoint, this.#health.health, host.now()), this.#status);
     this.#planned = { ...summarizeContainer(container), awaitsImage: this.#planned.awaitsImage && !imageReady };
@@ -282,6 +287,7 @@ export class WorkloadWorker {
       health: this.#health.health,
       imageReady,
       mustPull,
+      isRestoredJob,
       retries: this.#retries,
       peers: getPeers(),
       drain,

@@ -103,6 +103,7 @@ export function planInput(fields: Partial<PlanInput> = {}): PlanInput {
     retries: {},
     imageReady: true,
     mustPull: false,
+    isRestoredJob: false,
     now,
     monotonicNow: now,
     ...fields,

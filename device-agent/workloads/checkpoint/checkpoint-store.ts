@@ -1,7 +1,8 @@
 import { isJob } from "../../../core/documents/workload/policies.ts";
 import type { WorkloadSettings } from "../../../core/protocol/workload-spec.ts";
 import { sameValue } from "../../../core/util/digest.ts";
-import { omit, own } from "../../../core/util/records.ts";
+import { own } from "../../../core/util/records.ts";
+import { withoutWorkload } from "../../state/journal.ts";
 import { type Ages, AgeTracker } from "../ages.ts";
 import { type Container, isAlive, policyWouldRestart, rankContainers } from "../container.ts";
 import { type Desired, getHealthcheck, type WorkloadSpec } from "../desired.ts";
@@ -29,7 +30,7 @@ export class CheckpointStore {
     private readonly deps: WorkerDeps,
   ) {
     const entry = own(deps.journal.value, name);
-    this.#state = { checkpoint: entry?.checkpoint, lastActionId: entry?.action, lastBoot: entry?.boot };
+    this.#state = { checkpoint: entry?.checkpoint, lastActionId: entry?.action, lastBoot: entry?.boot, jobs: entry?.jobs };
     this.settings = entry?.settings ?? {};
     this.#ages = new AgeTracker(deps.host);
   }
@@ -45,6 +46,11 @@ export class CheckpointStore {
     const { id, at, exitCode } = this.#uninspectedExit;
     const isOfThisRun = container.members.includes(id) && at >= container.startedAt;
     return isOfThisRun && (exitCode !== 0 || policyWouldRestart({ ...container, exitCode }));
+  }
+
+  /** True for a job that has left the device, of which the journal has only the history. */
+  get hasDeparted(): boolean {
+    return own(this.deps.journal.value, this.name)?.departed === true;
   }
 
   measureAges(): Ages {
@@ -105,19 +111,25 @@ export class CheckpointStore {
   }
 
   /** Applies the operator's latest action if it is new. Returns true if the image has to be pulled first. */
-  applyPendingAction({ override: { action } }: WorkloadSpec, canPull: boolean, imageReady: boolean): boolean {
+  applyPendingAction({ hash, override: { action } }: WorkloadSpec, canPull: boolean, imageReady: boolean): boolean {
     if (isNewAction(this.#state, action)) {
       if (action.kind === "pull" && !(canPull && imageReady)) return canPull;
       this.#isActionUnsaved = true;
     }
-    this.dispatch({ type: "ActionRequested", action, now: this.deps.host.now() });
+    this.dispatch({ type: "ActionRequested", action, hash, now: this.deps.host.now() });
     return false;
+  }
+
+  /** Returns true if a rollback has restored inputs with which the job has succeeded, so that it must not run. */
+  applyRollback({ hash, rollback }: WorkloadSpec): boolean {
+    this.dispatch({ type: "InputsDesired", hash, isRollback: rollback, hasContainer: this.containers.length > 0 });
+    return this.#state.jobs?.restored === hash;
   }
 
   async save(): Promise<void> {
     const { journal } = this.deps;
-    const { checkpoint, lastActionId, lastBoot } = this.#state;
-    const entry = { checkpoint, settings: this.settings, action: lastActionId, boot: lastBoot };
+    const { checkpoint, lastActionId, lastBoot, jobs } = this.#state;
+    const entry = { checkpoint, settings: this.settings, action: lastActionId, boot: lastBoot, jobs };
     const isUnchanged = sameValue(entry, own(journal.value, this.name));
     await (isUnchanged ? journal.flushed() : journal.set({ ...journal.value, [this.name]: entry }));
     if (!journal.failure && lastActionId === this.#state.lastActionId) this.#isActionUnsaved = false;
@@ -146,7 +158,7 @@ export class CheckpointStore {
 
   deleteEntry(): void {
     const { journal } = this.deps;
-    void journal.set(omit(journal.value, [this.name]));
     this.dispatch({ type: "Deleted" });
+    if (!this.hasDeparted) void journal.set(withoutWorkload(journal.value, this.name, this.#state.jobs));
   }
 }

@@ -58,7 +58,7 @@ export const WorkloadCheckpoint = z.discriminatedUnion("phase", [
   z.object({ phase: z.literal("removing"), container: z.string(), keepStopped: z.boolean() }),
   /** The agent has removed a stopped container, and must not start its replacement. */
   z.object({ phase: z.literal("replacingStopped") }),
-  /** A job has completed and a user has removed its container. The job must not run again. */
+  /** A job has completed, and a user or an update that was rolled back has removed its container. It must not run again. */
   z.object({ phase: z.literal("completedAndRemoved"), hash: z.string(), exit: Exit }),
 ]);
 export type WorkloadCheckpoint = z.infer<typeof WorkloadCheckpoint>;

@@ -7,6 +7,7 @@ import type { Container } from "../container.ts";
 import type { Operation } from "../planner/types.ts";
 import { endCrashLoop, enterPhase, isKnownDown, isTracked, noRuns, resetCounters, type WorkloadCheckpoint } from "./checkpoint.ts";
 import type { ExitEvidence } from "./classify-exit.ts";
+import { type JobHistory, withDesired, withoutSuccess, withSuccess } from "./job-history.ts";
 import { type ObservationContext, observe } from "./observe.ts";
 
 type Action = NonNullable<OperatorOverride["action"]>;
@@ -17,6 +18,7 @@ export type CheckpointState = CollectedEvidence & {
   checkpoint?: WorkloadCheckpoint;
   /** The ID of the last operator action that was applied. It is undefined for a workload that is not in the journal. */
   lastActionId?: number;
+  jobs?: JobHistory;
 };
 
 export type CheckpointEvent =
@@ -28,7 +30,9 @@ export type CheckpointEvent =
   | { type: "OperationAborted"; intent: WorkloadCheckpoint; before: WorkloadCheckpoint | undefined }
   | { type: "OperationDone"; operation: Operation["type"] }
   /** `action` is the latest `drover start` or `restart` in the spec, which may have been applied already. */
-  | { type: "ActionRequested"; action: Action | undefined; now: number }
+  | { type: "ActionRequested"; action: Action | undefined; hash: string; now: number }
+  /** The worker is about to plan for these inputs. */
+  | { type: "InputsDesired"; hash: string; isRollback: boolean; hasContainer: boolean }
   | { type: "HealthPassed"; startedAt: number }
   | { type: "ShuttingDown"; now: number }
   /** The workload has left the spec, and its containers are gone. */
@@ -66,7 +70,7 @@ export function reduce(state: CheckpointState, event: CheckpointEvent): Checkpoi
   switch (event.type) {
     case "Inspected": {
       const next = observe(checkpoint, event.container, { ...state, ...event });
-      return { ...state, checkpoint: next, justInitialized: false, lastBoot: event.boot };
+      return { ...state, checkpoint: next, jobs: withSuccess(state.jobs, next), justInitialized: false, lastBoot: event.boot };
     }
     case "Exited": {
       const phase = checkpoint?.phase;
@@ -85,16 +89,29 @@ export function reduce(state: CheckpointState, event: CheckpointEvent): Checkpoi
     case "OperationDone":
       return { ...state, justInitialized: event.operation === "initOnly" };
     case "ActionRequested": {
-      const { action, now } = event;
+      const { action, hash, now } = event;
       const lastActionId = state.lastActionId ?? action?.id ?? 0;
       if (!isNewAction(state, action)) return { ...state, lastActionId };
-      return { ...state, checkpoint: applyAction(checkpoint, action, now), lastActionId: action.id };
+      const jobs = withoutSuccess(state.jobs, hash);
+      return { ...state, checkpoint: applyAction(checkpoint, action, now), jobs, lastActionId: action.id };
+    }
+    case "InputsDesired": {
+      const { hash, isRollback, hasContainer } = event;
+      const jobs = withDesired(state.jobs, hash, isRollback);
+      const isKnown = checkpoint?.phase === "completedAndRemoved" && checkpoint.hash === hash;
+      if (jobs?.restored !== hash || hasContainer || isKnown) return { ...state, jobs };
+      return { ...state, jobs, checkpoint: { phase: "completedAndRemoved", hash, exit: 0 } };
     }
     case "HealthPassed":
       return isTracked(checkpoint) ? { ...state, checkpoint: { ...checkpoint, healthyRun: event.startedAt } } : state;
     case "ShuttingDown":
       return { ...state, checkpoint: markShuttingDown(checkpoint, event.now) };
     case "Deleted":
-      return { ...state, checkpoint: undefined, lastActionId: undefined };
+      return {
+        ...state,
+        checkpoint: undefined,
+        lastActionId: undefined,
+        jobs: state.jobs && { succeeded: state.jobs.succeeded },
+      };
   }
 }

@@ -64,6 +64,7 @@ export function planCreate(spec: WorkloadSpec, input: PlanInput): Plan {
   // A hand-over needs a new container that can start right away.
   if (
     old &&
+    !input.isRestoredJob &&
     canHandOver(old, spec) &&
     !findUnmetDependency(settings, peers) &&
     !findClaimOwner(name, spec.claims, peers)

@@ -58,6 +58,8 @@ export type PlanInput = Pick<WorkloadSnapshot, "name" | "desired" | "settings"> 
   imageReady: boolean;
   /** `drover restart --pull` is still waiting for its image. */
   mustPull: boolean;
+  /** A rollback has restored inputs with which this job has succeeded, so it gets no new container. */
+  isRestoredJob: boolean;
   retries: Partial<Record<RetryKey, RetryState>>;
   /** Every workload on the device, including this one. */
   peers: readonly WorkloadSnapshot[];

@@ -57,7 +57,7 @@ export function classifyWorkload(row: Row, countRestarts = false): Classificatio
     case "retrying":
       return { type: "Progressing", reason };
     default:
-      return { type: "Progressing", reason: transitionalReasons[state] };
+      return { type: "Progressing", reason: row.reasonCode ?? transitionalReasons[state] };
   }
 }
 

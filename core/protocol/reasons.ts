@@ -18,6 +18,9 @@ export const ReasonCode = z.enum([
   "WaitingForPort",
   "WaitingForStopOrder",
   "WaitingForDrain",
+  "WaitingForPodman",
+  "PullStalled",
+  "OperationStalled",
   // Why a workload fails.
   "Error",
   "OOMKilled",

@@ -14,7 +14,8 @@ export class PodmanError extends Error {
 }
 
 export type CommandResult = { exitCode: number; stdout: string; stderr: string };
-export type CallOptions = { deadlineMs?: number; signal?: AbortSignal };
+/** A `deadlineMs` of 0 means that there is none. */
+export type CallOptions = { deadlineMs?: number; signal?: AbortSignal; onSpawn?(pid: number): void };
 
 /** The first start of a large image on an SD card takes minutes. */
 export const startDeadline: CallOptions = { deadlineMs: 10 * 60_000 };
@@ -35,9 +36,9 @@ export function extractErrorMessage(stderr: string): string {
 /** Returns the result for any exit code. Throws only if podman could not start, timed out or was killed. */
 export async function tryPodman(
   args: string[],
-  { deadlineMs = 60_000, signal }: CallOptions = {},
+  { deadlineMs = 60_000, signal, onSpawn }: CallOptions = {},
 ): Promise<CommandResult> {
-  const result = await execa("podman", args, {
+  const child = execa("podman", args, {
     timeout: deadlineMs,
     cancelSignal: signal,
     stdin: "ignore",
@@ -46,6 +47,8 @@ export async function tryPodman(
     detached: true,
     env: withoutServiceVariables,
   });
+  if (child.pid !== undefined) onSpawn?.(child.pid);
+  const result = await child;
   const { exitCode, stdout, stderr } = result;
   if (result.timedOut) throw new PodmanError(`podman ${args[0]} did not finish in ${deadlineMs / 1000} s`);
   if (exitCode !== undefined) return { exitCode, stdout, stderr };

@@ -4,18 +4,26 @@ import { parseRegistryHost } from "../../core/documents/workload/secrets.ts";
 import { own } from "../../core/util/records.ts";
 import type { Stored } from "../state/stored.ts";
 import type { WorkloadSpec } from "../workloads/desired.ts";
-import { podman, tryPodman } from "./cli.ts";
+import type { OnDelay } from "../workloads/engine.ts";
+import type { Blocker } from "../workloads/planner/types.ts";
+import { type Slot, SlotPool } from "../workloads/slot-pool.ts";
+import { tryPodman } from "./cli.ts";
 import type { Ledger } from "./gc/ledger.ts";
 import { type LoginSource, withLogin } from "./login.ts";
+import { pullImage, pullTimes } from "./pull.ts";
 import type { StorageWatcher } from "./storage-watcher.ts";
 
-const pullDeadlineMs = 2 * 3_600_000;
 const pullOptions = new Set(["platform", "arch", "os", "variant", "tls-verify", "authfile", "creds", "cert-dir"]);
 
 /** A removal that is in progress. `done` never rejects. */
 export type ImageRemoval = { name: string; id?: string; done: Promise<unknown> };
 
-type Pull = { done: Promise<unknown>; waiters: number; cancel: AbortController };
+type PullState = { registry: string; waiters: Set<OnDelay>; cancel: AbortController; delay?: Blocker };
+type Pull = PullState & { done: Promise<unknown> };
+type PullTask = (onStalled: (isStalled: boolean) => void, signal: AbortSignal) => Promise<void>;
+
+/** A shorter wait for other pulls is normal, and not worth a report. */
+const longWaitMs = 10_000;
 
 export async function findImageId(name: string, signal?: AbortSignal): Promise<string | undefined> {
   const { exitCode, stdout } = await tryPodman(["image", "inspect", "--format={{.Id}}", "--", name], { signal });
@@ -24,7 +32,7 @@ export async function findImageId(name: string, signal?: AbortSignal): Promise<s
 
 /** Pulls a few images at a time. Workloads that need the same image share one pull. */
 export class Images {
-  readonly #pulling = pLimit(3);
+  readonly #pulling = new SlotPool(3, { stalled: 6 });
   readonly #checking = pLimit(4);
   readonly #checks = new Map<string, Promise<string | undefined>>();
   readonly #pulls = new Map<string, Pull>();
@@ -43,6 +51,7 @@ export class Images {
     { inputs: { podmanArgs = [] }, logins }: WorkloadSpec,
     always: boolean,
     signal: AbortSignal,
+    onDelay: OnDelay,
   ): Promise<void> {
     const present = await this.#checkAroundRemoval(image);
     if (present && !always) return;
@@ -54,12 +63,14 @@ export class Images {
     const key = JSON.stringify([image, options, registry]);
     const pull =
       this.#pulls.get(key) ??
-      this.#startPull(key, (cancel) =>
-        withLogin(registry, this.logins, cancel, (login) => this.#pull(image, [...login, ...options], present, cancel)),
+      this.#startPull(key, image, (onStalled, cancel) =>
+        withLogin(registry, this.logins, cancel, (login) => this.#pull(image, [...login, ...options], present, onStalled, cancel)),
       );
-    pull.waiters++;
+    pull.waiters.add(onDelay);
+    if (pull.delay) onDelay(pull.delay);
     const stopWaiting = (): void => {
-      if (--pull.waiters > 0) return;
+      pull.waiters.delete(onDelay);
+      if (pull.waiters.size > 0) return;
       this.#pulls.delete(key);
       pull.cancel.abort();
     };
@@ -68,6 +79,7 @@ export class Images {
       await pull.done;
     } finally {
       signal.removeEventListener("abort", stopWaiting);
+      onDelay(undefined);
     }
   }
 
@@ -98,18 +110,43 @@ export class Images {
     return id;
   }
 
-  #startPull(key: string, task: (signal: AbortSignal) => Promise<void>): Pull {
+  #isStalled(registry: string): boolean {
+    return [...this.#pulls.values()].some((pull) => pull.registry === registry && pull.delay?.reason === "PullStalled");
+  }
+
+  #startPull(key: string, image: string, task: PullTask): Pull {
     const cancel = new AbortController();
-    const done = this.#pulling(task, cancel.signal).finally(() => {
+    const state: PullState = { registry: parseRegistryHost(image), waiters: new Set(), cancel };
+    const setDelay: OnDelay = (delay) => {
+      state.delay = delay;
+      for (const onDelay of state.waiters) onDelay(delay);
+    };
+    const queued = { reason: "WaitingForPodman", message: "waiting for other pulls to finish" } as const;
+    const stalled = {
+      reason: "PullStalled",
+      message: `the pull of ${image} has made no progress for ${pullTimes.stallMs / 1000} s`,
+    } as const;
+    const waiting = setTimeout(() => setDelay(queued), longWaitMs);
+    const run = (slot: Slot): Promise<void> => {
+      clearTimeout(waiting);
+      setDelay(undefined);
+      return task((isStalled) => {
+        setDelay(isStalled ? stalled : undefined);
+        slot.setAside(isStalled ? "stalled" : undefined);
+      }, cancel.signal);
+    };
+    // A pull from a registry that has stalled would probably stall too, so the pulls from other registries go first.
+    const done = this.#pulling.run(run, cancel.signal, () => this.#isStalled(state.registry)).finally(() => {
+      clearTimeout(waiting);
       if (this.#pulls.get(key)?.cancel === cancel) this.#pulls.delete(key);
     });
-    const pull = { done, waiters: 0, cancel };
+    const pull = Object.assign(state, { done });
     this.#pulls.set(key, pull);
     return pull;
   }
 
   /** A new image is recorded in the ledger first, because the pull continues even if the agent is killed. */
-  async #pull(name: string, options: string[], present: string | undefined, signal: AbortSignal): Promise<void> {
+  async #pull(name: string, options: string[], present: string | undefined, onStalled: (isStalled: boolean) => void, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     const record = (entries: Ledger["images"]): Promise<void> => {
       const isReplaced = (old: Ledger["images"][number]): boolean =>
@@ -120,9 +157,7 @@ export class Images {
     if (!present) await record([{ name }]);
     let id: string | undefined;
     try {
-      id = (await podman(["pull", "--quiet", ...options, "--", name], { signal, deadlineMs: pullDeadlineMs }))
-        .split("\n")
-        .at(-1);
+      id = await pullImage(name, options, onStalled, signal);
     } catch (error) {
       // The pull may have finished just before it was canceled.
       id = await findImageId(name);

@@ -6,10 +6,11 @@ import { isDiskFull } from "../host/disk-full.ts";
 import type { Log } from "../host/log.ts";
 import type { Stored } from "../state/stored.ts";
 import type { Engine } from "../workloads/engine.ts";
+import type { Blocker } from "../workloads/planner/types.ts";
 import { watchEvents } from "./event-watch.ts";
 import { Collector } from "./gc/collector.ts";
 import type { Ledger } from "./gc/ledger.ts";
-import { checkHealth } from "./health-check.ts";
+import { HealthChecks } from "./health-check.ts";
 import { Images } from "./images.ts";
 import { Inspector, listContainers } from "./inspect.ts";
 import { manifestName, removePods } from "./kube.ts";
@@ -41,6 +42,7 @@ export function podmanEngine(
   const operations = new Operations(device, workspaces, ledger, secrets);
   const collector = new Collector(ledger, log);
   const images = new Images(ledger, logins, storage, collector);
+  const checks = new HealthChecks();
   const readingLogs = pLimit(4);
 
   const freeSpaceIfFull = (error: unknown): never => {
@@ -57,7 +59,7 @@ export function podmanEngine(
         return freeSpaceIfFull(error);
       }),
     lock: (container) => workspaces.lock(container),
-    check: checkHealth,
+    check: (...args) => checks.run(...args),
     logs: containerLogs,
     readLastLogs: (...args) => readingLogs(readLastLogs, ...args),
     readSecret: secrets,
@@ -70,10 +72,17 @@ export function podmanEngine(
       return containers;
     },
 
-    async ensureImages(spec, always, signal) {
+    async ensureImages(spec, always, signal, onDelay) {
       // The collector learns in this turn of the event loop which images are wanted, and which it can remove.
       await new Promise(setImmediate);
-      await Promise.all(spec.images.map((name) => images.ensure(name, spec, always, signal))).catch(freeSpaceIfFull);
+      const delays: (Blocker | undefined)[] = [];
+      const pulls = spec.images.map((name, index) =>
+        images.ensure(name, spec, always, signal, (delay) => {
+          delays[index] = delay;
+          onDelay?.(delays.find(Boolean));
+        }),
+      );
+      await Promise.all(pulls).catch(freeSpaceIfFull);
     },
 
     async pruneWorkspaces(workload, hashes) {

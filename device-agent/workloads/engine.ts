@@ -2,7 +2,7 @@ import type { Readable } from "node:stream";
 import type { LogRequest } from "../../core/protocol/logs.ts";
 import type { Container } from "./container.ts";
 import type { WorkloadSpec } from "./desired.ts";
-import type { Operation } from "./planner/types.ts";
+import type { Blocker, Operation } from "./planner/types.ts";
 
 export type ContainerRef = { id: string; workload: string };
 /** `at` is a wall-clock time, like the times of a container. It is 0 if podman does not report one. */
@@ -20,6 +20,9 @@ export type Usage = {
 /** Receives stdout and stderr as one stream. */
 export type OnOutput = (chunk: Buffer) => void;
 
+/** Receives the reason why a pull is not progressing, or undefined once it is again. */
+export type OnDelay = (delay: Blocker | undefined) => void;
+
 /** The container engine, limited to this device's containers. Each call resolves when its work is done, or rejects. */
 export type Engine = {
   list(): Promise<ContainerRef[]>;
@@ -28,7 +31,7 @@ export type Engine = {
   /** The stream may end at any time. */
   watch(signal: AbortSignal): AsyncIterable<ContainerEvent>;
   /** Pulls the images that are missing, or all of them if `always` is set. */
-  ensureImages(spec: WorkloadSpec, always: boolean, signal: AbortSignal): Promise<void>;
+  ensureImages(spec: WorkloadSpec, always: boolean, signal: AbortSignal, onDelay?: OnDelay): Promise<void>;
   /**
    * Must start the operation without queueing, because the caller has just checked that it is still wanted. Returns the
    * ID of the new container if it created a single one.

@@ -1,16 +1,14 @@
 /**
- * Limits how many podman operations run at once. Each podman process takes about 40 MB, so 200 of them would exhaust a
- * gateway's memory.
+ * Limits how many operations on containers run at once.
  *
  * A worker queues for a slot, not for a particular operation. It plans again once it has the slot, because the spec may
  * have changed meanwhile.
  */
-import type { Operation } from "./planner/types.ts";
+import type { Operation, Step } from "./planner/types.ts";
+import { type Slot, SlotPool } from "./slot-pool.ts";
 
 /** Stops spend most of their time waiting for the container, so they have a separate limit. */
 export type SlotKind = "start" | "stop";
-
-export type Slot = { kind: SlotKind; isGranted: boolean; release(): void };
 
 const kinds: Record<Operation["type"], SlotKind | undefined> = {
   run: "start",
@@ -23,33 +21,24 @@ const kinds: Record<Operation["type"], SlotKind | undefined> = {
   rename: undefined,
 };
 
-export function slotKindFor(operation: Operation): SlotKind | undefined {
-  return kinds[operation.type];
+const maxStalledOperations = 8;
+
+export function slotKindFor({ operation, reservesStart }: Step): SlotKind | undefined {
+  return reservesStart ? "start" : kinds[operation.type];
 }
 
 export class OperationSlots {
-  /** The map is in request order, so the first slots of each kind are the granted ones. */
-  readonly #requests = new Map<Slot, () => void>();
+  readonly #pools: Record<SlotKind, SlotPool>;
 
-  constructor(private readonly limits: Record<SlotKind, number>) {}
+  constructor({ start, stop }: Record<SlotKind, number>) {
+    this.#pools = {
+      start: new SlotPool(start, { stalled: maxStalledOperations, stopping: stop }),
+      stop: new SlotPool(stop, { stalled: maxStalledOperations }),
+    };
+  }
 
-  /** `onGranted` is called only if the slot is not granted at once. Releasing a slot also withdraws a request. */
+  /** `onGranted` is called only if the slot is not granted at once. */
   request(kind: SlotKind, onGranted: () => void): Slot {
-    const isGranted = this.#ofKind(kind).length < this.limits[kind];
-    const slot: Slot = { kind, isGranted, release: () => this.#release(slot) };
-    this.#requests.set(slot, onGranted);
-    return slot;
-  }
-
-  #ofKind(kind: SlotKind): Slot[] {
-    return [...this.#requests.keys()].filter((slot) => slot.kind === kind);
-  }
-
-  #release(slot: Slot): void {
-    this.#requests.delete(slot);
-    const next = this.#ofKind(slot.kind)[this.limits[slot.kind] - 1];
-    if (!next || next.isGranted) return;
-    next.isGranted = true;
-    this.#requests.get(next)?.();
+    return this.#pools[kind].request(onGranted);
   }
 }

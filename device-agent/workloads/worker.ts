@@ -22,6 +22,7 @@ import { ImagePull } from "./image-pull.ts";
 import { plan } from "./planner/plan.ts";
 import { countFailure, retryIn, retryingStatus } from "./planner/retry.ts";
 import { staysStopped, summarizeContainer } from "./planner/snapshot.ts";
+import { withDelay } from "./planner/statuses.ts";
 import {
   createsContainer,
   type Plan,
@@ -66,15 +67,17 @@ export class WorkloadWorker {
     readonly name: string,
     private readonly deps: WorkerDeps,
   ) {
+    const publish = (): void => this.#publish();
     this.#store = new CheckpointStore(name, deps);
-    this.#executor = new StepExecutor(name, deps, this.#store, () => this.wake("plan"));
+    this.#executor = new StepExecutor(name, deps, this.#store, { slotGranted: () => this.wake("plan"), delayed: publish });
     this.#remote = new RemoteDependencies((hash) => deps.requestDependencies(name, hash));
-    this.#image = new ImagePull(deps.engine, (failure) => {
+    const onPullEnd = (failure?: { error: unknown }): void => {
       this.#retries.pull = failure && this.#recordFailure(this.#retries.pull, failure.error, "ImagePullFailed");
       this.wake("inspect");
-    });
+    };
+    this.#image = new ImagePull(deps.engine, onPullEnd, publish);
     this.#secrets = new KnownSecrets(deps.engine);
-    this.#failures = new FailureRecorder(deps, this.#secrets, () => this.#publish());
+    this.#failures = new FailureRecorder(deps, this.#secrets, publish);
     this.#health = new HealthMonitor(deps, this.#secrets, ({ startedAt }, { status }) => {
       if (status === "healthy") this.#store.dispatch({ type: "HealthPassed", startedAt });
       this.wake("inspect");
@@ -113,7 +116,7 @@ export class WorkloadWorker {
     const { containers, hasCrashed, hasInspected } = this.#store;
     if (!this.#status || !hasInspected) return this.#status;
     const status = {
-      ...this.#failures.addTo(this.#status),
+      ...this.#failures.addTo(withDelay(this.#status, this.#executor.delay ?? this.#image.delay)),
       ...describeRuns(containers, hasCrashed, this.#status, asSupported(this.#desired)),
     };
     if (status.state !== "running" || !hasCrashed) return status;

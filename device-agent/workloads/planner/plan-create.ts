@@ -3,7 +3,7 @@ import type { WorkloadSpec } from "../desired.ts";
 import { findClosedGate, honorsUpdateLock } from "./gates.ts";
 import { canHandOver } from "./hand-over.ts";
 import { keepOldRunning } from "./plan-existing.ts";
-import { planRemove } from "./plan-stop.ts";
+import { planRemove, reserveStart } from "./plan-stop.ts";
 import { retryIn, retryingStatus, withRetryBackoff } from "./retry.ts";
 import { toOwnSnapshot } from "./snapshot.ts";
 import { findClaimOwner, findUnmetDependency } from "./start-order.ts";
@@ -73,5 +73,8 @@ export function planCreate(spec: WorkloadSpec, input: PlanInput): Plan {
   if (blocker) return planWait(blocker, spec, input);
   if (!old) return planNewContainer(workload.staysStopped ? "create" : "run", spec, input);
   const stopBlocker = isAlive(old) && findStopOrderBlocker(input);
-  return stopBlocker ? planWait(stopBlocker, spec, input) : planRemove(old, input, containerToLock(old, spec));
+  if (stopBlocker) return planWait(stopBlocker, spec, input);
+  const removal = planRemove(old, input, containerToLock(old, spec));
+  const startsNext = input.imageReady && !workload.staysStopped && !input.isRestoredJob;
+  return startsNext ? reserveStart(removal, old) : removal;
 }

@@ -4,7 +4,7 @@ import { countRestarts, enterPhase, isTracked, stableRunMs, type TrackedCheckpoi
 import { countFailures, extendStreak, recoveryMs } from "../checkpoint/failure-streak.ts";
 import { type Container, hasRestartsLeft, runId } from "../container.ts";
 import { asSupported, getHealthcheck } from "../desired.ts";
-import { findStopReason, keepStopped, planStop } from "./plan-stop.ts";
+import { findStopReason, keepStopped, planStop, reserveStart } from "./plan-stop.ts";
 import { withRetryBackoff } from "./retry.ts";
 import { findUnmetDependency } from "./start-order.ts";
 import { crashLoopStatus, describeExit, exitedStatus, waitingStatus } from "./statuses.ts";
@@ -78,9 +78,11 @@ export function planExisting(
   const spec = asSupported(input.desired);
   const start: Operation = { type: "start", container, spec: spec?.hash === hash ? spec : undefined };
 
-  if (checkpoint.phase === "stopping")
-    return planStop(container, checkpoint.next === "enteringBackoff" ? crashLoop : stopping, input);
   const reason = findStopReason(input);
+  if (checkpoint.phase === "stopping") {
+    const stop = planStop(container, checkpoint.next === "enteringBackoff" ? crashLoop : stopping, input);
+    return checkpoint.next === "pendingStart" && !reason ? reserveStart(stop, container) : stop;
+  }
   if (reason) return keepStopped(container, checkpoint, reason, input);
   if (checkpoint.phase === "enteringBackoff")
     return planStep({ type: "initOnly", container }, crashLoop, { ...checkpoint, since: now });

@@ -30,6 +30,11 @@ export function planRemove(container: Container, input: PlanInput, lock?: Contai
   return withRetryBackoff(step, { hash: desired?.hash ?? hash, digest, state: "stopping" }, input);
 }
 
+/** Makes the plan's stop wait for the slot of the start that follows it, so that the workload is not left down. */
+export function reserveStart(plan: Plan, container: Container): Plan {
+  return plan.step && isAlive(container) ? { ...plan, step: { ...plan.step, reservesStart: true } } : plan;
+}
+
 /** Begins a stop by the agent if `intent` is set, and otherwise continues one. */
 export function planStop(
   container: Container,

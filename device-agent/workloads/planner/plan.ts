@@ -5,7 +5,7 @@ import { findActiveHandOver } from "./hand-over.ts";
 import { planCreate, planPull } from "./plan-create.ts";
 import { planBeforeDeviceDeletion, planDuringDrain } from "./plan-drain.ts";
 import { keepOldRunning, planExisting } from "./plan-existing.ts";
-import { planRemove } from "./plan-stop.ts";
+import { findStopReason, planRemove, reserveStart } from "./plan-stop.ts";
 import { retryingStatus, withRetryBackoff } from "./retry.ts";
 import { waitingStatus } from "./statuses.ts";
 import { findStopOrderBlocker } from "./stop-order.ts";
@@ -65,8 +65,10 @@ function planPresent(desired: Desired, input: PlanInput): Plan {
  */
 export function plan(input: PlanInput): Plan | undefined {
   const { desired, container, checkpoint, strays } = input;
-  if (container && (checkpoint?.phase === "removing" || container.state === "broken"))
-    return planRemove(container, input);
+  if (container && (checkpoint?.phase === "removing" || container.state === "broken")) {
+    const removal = planRemove(container, input);
+    return desired && !findStopReason(input) ? reserveStart(removal, container) : removal;
+  }
   const handOver = findActiveHandOver(input);
   const stray = strays.find((candidate) => candidate !== handOver?.old);
   if (stray) return planRemove(stray, input);

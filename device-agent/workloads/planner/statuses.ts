@@ -46,3 +46,10 @@ export function crashLoopStatus({ hash, digest }: Container, checkpoint: Tracked
 export function waitingStatus(hash: string, { reason, message }: Blocker): WorkerStatus {
   return { hash, state: "waiting", reason: message, reasonCode: reason };
 }
+
+/** Adds the reason why a step or a pull is taking long. A workload that is failing keeps the reason for that. */
+export function withDelay(status: WorkerStatus, delay: Blocker | undefined): WorkerStatus {
+  if (!delay) return status;
+  if (status.reasonCode) return { ...status, reason: `${status.reason}; ${delay.message}` };
+  return { ...status, reason: delay.message, reasonCode: delay.reason };
+}

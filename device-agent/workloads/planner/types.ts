@@ -93,6 +93,8 @@ export type Step = {
   intent?: WorkloadCheckpoint;
   /** The step runs only if the agent takes this container's update lock before the workload does. */
   lock?: Container;
+  /** The step stops a container that is to be started or replaced next, so it waits until that start can go ahead. */
+  reservesStart?: boolean;
 };
 
 export type Plan = {

@@ -23,7 +23,7 @@ function deviceLines(device: DeviceDetail): string[] {
   });
   return [
     `Device:    ${name}`,
-    `Status:    ${describeConnectivity(device)}${since ? ` since ${since}` : ""}`,
+    `Status:    ${describeConnectivity({ ...device, offlineSince: null })}${since ? ` since ${since}` : ""}`,
     `Revision:  ${revision} stored, ${acknowledgedRevision ?? "none"} acknowledged`,
     ...device.problems.map((problem) => `Problem:   ${problem}`),
     ...(accepts === null ? [] : [`Accepts:   ${accepts}`]),

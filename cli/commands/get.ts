@@ -7,19 +7,22 @@ import { ValidationError } from "../../core/util/errors.ts";
 import { compareText } from "../../core/util/records.ts";
 import { notFoundHint } from "../../core/util/text.ts";
 import { checkName } from "../../core/validation/names.ts";
+import { countVersions } from "../../core/views/version-view.ts";
 import { exitCodes } from "../../terminal/exit-codes.ts";
 import { table } from "../../terminal/table.ts";
 import { Client } from "../client/client.ts";
-import { deploymentTable, deviceTable, workloadTable } from "../output/fleet-tables.ts";
+import { deploymentTable, deviceTable, versionTable, workloadTable } from "../output/fleet-tables.ts";
 import { note, printValue } from "../output/print.ts";
 import type { CommonOptions } from "../program/options.ts";
 
 type Options = CommonOptions & { device?: string[]; where?: string; watch?: boolean };
-type ListResult = { items: unknown[]; lines: string[] };
+/** `exists` says that something has one of the given names, even if it has no item. */
+type ListResult = { items: unknown[]; lines: string[]; exists?: boolean };
 
 const firstSteps: Record<string, string> = {
   device: 'none yet; "drover token create" creates a token that a device can enroll with',
   workload: 'none yet; "drover apply -f FILE" puts workloads on devices',
+  version: 'no container is running; "drover get workloads" says why',
 };
 
 async function list(client: Client, kind: string, names: string[], { device, where }: Options): Promise<ListResult> {
@@ -42,10 +45,12 @@ async function list(client: Client, kind: string, names: string[], { device, whe
     ]);
     return { items: documents, lines: table(["NAME", ...Object.keys(columns)], rows) };
   }
-  if (kind === "workload") {
+  if (kind === "workload" || kind === "version") {
     const { items } = await client.all("query/workloads", selection);
     const workloads = items.filter(({ workload }) => isNamed(workload)).sort((a, b) => compareText(a.device, b.device));
-    return { items: workloads, lines: workloadTable(workloads) };
+    if (kind === "workload") return { items: workloads, lines: workloadTable(workloads) };
+    const versions = countVersions(workloads);
+    return { items: versions, lines: versionTable(versions), exists: workloads.length > 0 };
   }
   const there = device || where !== undefined ? (await client.all("query/workloads", selection)).items : undefined;
   const supplying = there && new Set(there.map(({ deployment }) => deployment));
@@ -68,9 +73,10 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
   process.stdout.once("error", () => (isRead = false));
 
   for (let shown: unknown; isRead; await delay(1000)) {
-    const { items, lines } = await list(client, kind, names, options);
-    if (!watch && items.length === 0 && names.length > 0)
-      throw new ValidationError(`there is no ${kind} ${names.join(" or ")}${notFoundHint(`get ${kind}s`)}`);
+    const { items, lines, exists = items.length > 0 } = await list(client, kind, names, options);
+    const noun = kind === "version" ? "workload" : kind;
+    if (!watch && !exists && names.length > 0)
+      throw new ValidationError(`there is no ${noun} ${names.join(" or ")}${notFoundHint(`get ${noun}s`)}`);
     if (sameValue(shown, items)) continue;
     if (redraw) redraw(lines.join("\n"));
     else if ((kind === "deployment" || findCatalogKind(kind)) && output === "yaml")

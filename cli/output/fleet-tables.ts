@@ -1,19 +1,28 @@
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
 import { groupBy, sortedUnique } from "../../core/util/records.ts";
-import { printable, summarizeNames } from "../../core/util/text.ts";
+import { formatCount, printable, summarizeNames } from "../../core/util/text.ts";
 import { factPrefix } from "../../core/validation/names.ts";
 import type { DeviceView } from "../../core/views/device-view.ts";
+import type { VersionView } from "../../core/views/version-view.ts";
 import type { WorkloadView } from "../../core/views/workload-view.ts";
 import { table } from "../../terminal/table.ts";
+
+/** The control plane of release 0.1.0 sends no time. */
+export function describeOffline(since: string | null | undefined): string {
+  return since ? `offline since ${toSeconds(since)}` : "offline";
+}
+
+const toSeconds = (time: string): string => time.replace(/\.\d+Z$/, "Z");
 
 export function describeConnectivity({
   enrolled,
   online,
+  offlineSince,
   deleting,
   drain,
   drainWaitsFor,
 }: Omit<DeviceView, "workloads">): string {
-  const link = enrolled ? (online ? "online" : "offline") : "not enrolled";
+  const link = enrolled ? (online ? "online" : describeOffline(offlineSince)) : "not enrolled";
   const waits = drainWaitsFor.length > 0 ? ` (waiting for ${summarizeNames(drainWaitsFor)})` : "";
   return deleting || drain ? `${link}, ${deleting ? "being deleted" : drain}${waits}` : link;
 }
@@ -45,15 +54,33 @@ export function digestDrift(workloads: readonly WorkloadView[]): string[] {
   });
 }
 
+function describeImages({ image, runningImage }: WorkloadView): string {
+  if (!runningImage || runningImage === image) return image ?? "";
+  return image ? `${runningImage} (wanted: ${image})` : runningImage;
+}
+
 export function workloadTable(workloads: readonly WorkloadView[]): string[] {
   const drift = digestDrift(workloads);
   const lines = table(
-    ["DEVICE", "WORKLOAD", "DEPLOYMENT", "STATE", "REASON"],
-    workloads.map(({ device, workload, deployment, state, reason, online }) => {
-      return [device, workload, deployment, online || state === "pending" ? state : `${state} (offline)`, reason];
+    ["DEVICE", "WORKLOAD", "DEPLOYMENT", "STATE", "RESTARTS", "SINCE", "IMAGE", "REASON"],
+    workloads.map((view) => {
+      const { device, workload, deployment, state, reason, online, offlineSince, restarts = "", since } = view;
+      const isOld = !online && (offlineSince || state !== "pending");
+      const shownState = isOld ? `${state} (${describeOffline(offlineSince)})` : state;
+      return [device, workload, deployment, shownState, restarts, toSeconds(since ?? ""), describeImages(view), reason];
     }),
   );
   return drift.length > 0 ? [...lines, "", ...drift] : lines;
+}
+
+export function versionTable(versions: readonly VersionView[]): string[] {
+  return table(
+    ["WORKLOAD", "IMAGE", "DIGEST", "DEVICES"],
+    versions.map(({ workload, image, digest, devices, offline }) => {
+      const count = formatCount(devices) + (offline > 0 ? ` (${formatCount(offline)} offline)` : "");
+      return [workload, image, digest?.slice(0, 19) ?? "", count];
+    }),
+  );
 }
 
 function describeSelector({ where, devices }: Deployment): string {

@@ -3,6 +3,8 @@ import type { Candidate, Why } from "../../core/explain/why.ts";
 import { describeRestart } from "../../core/explain/wording.ts";
 import { summarizeNames } from "../../core/util/text.ts";
 import { indent, table } from "../../terminal/table.ts";
+import { evidenceLines } from "./failure-output.ts";
+import { describeOffline } from "./fleet-tables.ts";
 
 function constraintLines(title: string, explained: ExplainedConstraint | undefined): string[] {
   if (!explained) return [];
@@ -26,21 +28,22 @@ function candidateLines({ deployment, priority, outcome, by, where, devices, acc
   ];
 }
 
-export function whyLines({
-  device,
-  workload,
-  state,
-  reason,
-  online,
-  candidates,
-  waitingFor,
-  lastRestart,
-}: Why): string[] {
+function containerLines({ image, runningImage, since }: Why): string[] {
+  if (!runningImage) return [];
+  const wanted = image && image !== runningImage ? `, but should run ${image}` : "";
+  return [`It has run ${runningImage} since ${since}${wanted}`];
+}
+
+export function whyLines(why: Why): string[] {
+  const { device, workload, state, reason, online, candidates, waitingFor, lastRestart, lastFailure } = why;
+  const age = online ? "" : ` (the device is ${describeOffline(why.offlineSince)}; this is its last report)`;
   return [
-    `${workload} on ${device} is ${state}${reason && `: ${reason}`}${online ? "" : " (the device is offline; this is its last report)"}`,
+    `${workload} on ${device} is ${state}${reason && `: ${reason}`}${age}`,
+    ...containerLines(why),
     ...waitingFor.filter((text) => text !== reason).map((text) => `It is waiting for ${text}`),
     "",
     ...(candidates.length > 0 ? candidates.flatMap(candidateLines) : [`No deployment has a workload ${workload}.`]),
     ...(lastRestart ? ["", `Last changed ${lastRestart.at}: ${describeRestart(lastRestart)}`] : []),
+    ...(lastFailure ? ["", `Last failed ${lastFailure.at}`, ...indent(evidenceLines(lastFailure))] : []),
   ];
 }

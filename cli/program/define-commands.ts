@@ -113,8 +113,8 @@ function defineChanges(program: Command): void {
 }
 
 function defineQueries(program: Command): void {
-  define(program, "get", "list devices, deployments, workloads or other documents", () => import("../commands/get.ts"))
-    .addArgument(new Argument("<kind>").choices([...kindChoices, "workload", "workloads"]))
+  define(program, "get", "list devices, deployments, workloads, running versions or other documents", () => import("../commands/get.ts"))
+    .addArgument(new Argument("<kind>").choices([...kindChoices, "workload", "workloads", "version", "versions"]))
     .argument("[names...]")
     .option("--device <name>", "only on this device (repeatable)", collect)
     .option("--where <constraint>", "only on devices that match this constraint")

@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { plural } from "../../core/util/text.ts";
 import type { DeviceDetail } from "../../core/views/device-view.ts";
 import type { WorkloadDetail } from "../../core/views/workload-view.ts";
 import { call } from "../api/client.ts";
@@ -30,19 +31,27 @@ function Commands({ row: { device, workload, wanted, state } }: { row: WorkloadD
   );
 }
 
-function Actual({ row: { condition, state, health, online, reason, reported } }: { row: WorkloadDetail }): JSX.Element {
+function Actual({ row }: { row: WorkloadDetail }): JSX.Element {
+  const { condition, state, health, online, reason, reported, image, runningImage, restarts } = row;
+  const since = row.since ?? reported?.since;
   return (
     <>
       <Badge condition={online ? condition : "offline"}>
         {state}
         {health && `, ${health}`}
       </Badge>
+      {runningImage && runningImage !== image && (
+        <div>
+          Runs <code>{runningImage}</code>
+        </div>
+      )}
+      {restarts > 0 && <div>{plural(restarts, "restart")}</div>}
       <div class="quiet">
         {reported && !reported.current && `Last reported as "${reported.state}", for an earlier configuration. `}
         {reason ||
-          (reported && (
+          (since && (
             <>
-              since <Time at={reported.since} />
+              since <Time at={since} />
             </>
           ))}
       </div>

@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import type { ExplainedConstraint } from "../../core/explain/terms.ts";
 import { describeRestart } from "../../core/explain/wording.ts";
 import { summarizeNames } from "../../core/util/text.ts";
+import type { FailureView } from "../../core/views/failure-view.ts";
 import { call } from "../api/client.ts";
 import { usePolled } from "../api/polling.ts";
 import { Badge, Card, Loaded, Time } from "../common/components.tsx";
@@ -25,6 +26,19 @@ function Terms({ title, explained }: { title: string; explained: ExplainedConstr
   );
 }
 
+function LastFailure({ failure: { at, exitCode, checkOutput, logs } }: { failure: FailureView }): JSX.Element {
+  return (
+    <li>
+      <div>
+        Last failed <Time at={at} />
+        {exitCode !== null && `, with exit code ${exitCode}`}.
+      </div>
+      {checkOutput && <code class="diff">Health check output: {checkOutput}</code>}
+      {logs && <code class="diff">{logs}</code>}
+    </li>
+  );
+}
+
 export function Why({ device, workload }: { device: string; workload: string }): JSX.Element {
   const why = usePolled(
     `${device}/${workload}`,
@@ -34,7 +48,7 @@ export function Why({ device, workload }: { device: string; workload: string }):
   return (
     <Card title={`Why ${workload}`}>
       <Loaded from={why}>
-        {({ state, reason, online, waitingFor, candidates, lastRestart }) => (
+        {({ state, reason, online, waitingFor, candidates, lastRestart, lastFailure }) => (
           <ul class="rows">
             <li>
               It is <strong>{state}</strong>
@@ -61,6 +75,7 @@ export function Why({ device, workload }: { device: string; workload: string }):
                 Last changed <Time at={lastRestart.at} />: {describeRestart(lastRestart)}.
               </li>
             )}
+            {lastFailure && <LastFailure failure={lastFailure} />}
           </ul>
         )}
       </Loaded>

@@ -7,6 +7,9 @@ import { WorkloadState } from "../protocol/status.ts";
 import { acknowledgedStatus, type DeviceRecord } from "../status/device-record.ts";
 import { Action } from "../target/diff.ts";
 import { pinnedDeployments } from "../target/workloads/pinning.ts";
+import { findFailure } from "../status/failures.ts";
+import { FailureView, failureView } from "../views/failure-view.ts";
+import { countRestarts, lastExitTime, offlineSince } from "../views/run-facts.ts";
 import { WorkloadView, workloadViews } from "../views/workload-view.ts";
 import { ExplainedConstraint, explainConstraint } from "./terms.ts";
 
@@ -38,12 +41,13 @@ const LastRestart = z.discriminatedUnion("cause", [
 ]);
 export type LastRestart = z.infer<typeof LastRestart>;
 
-export const Why = WorkloadView.pick({ device: true, workload: true, online: true, reason: true }).extend({
+export const Why = WorkloadView.pick({ device: true, workload: true, online: true, offlineSince: true, reason: true, image: true, runningImage: true, restarts: true, since: true }).extend({
   state: z.enum([...WorkloadState.options, "absent"]),
   deployment: z.string().nullable(),
   candidates: z.array(Candidate),
   waitingFor: z.array(z.string()),
   lastRestart: LastRestart.nullable(),
+  lastFailure: FailureView.nullable().describe("It outlives the container, a rollback and the workload's removal."),
 });
 export type Why = z.infer<typeof Why>;
 
@@ -92,9 +96,10 @@ function findLastRestart(record: DeviceRecord, workload: string): LastRestart | 
     ({ name, override }) => name === workload && override?.stopped,
   );
   if (reported && !isStoppedByOperator) {
-    const at = new Date(reported.since).toISOString();
-    if (reported.state === "stopped") return { at, cause: "stop", reason: reported.reason ?? "" };
-    if (reported.exit) return { at, cause: "exit", reason: reported.exit, restarts: reported.restarts ?? 0 };
+    const { state, reason = "", exit } = reported;
+    const at = new Date(lastExitTime(record, reported)).toISOString();
+    if (state === "stopped") return { at, cause: "stop", reason };
+    if (exit) return { at, cause: "exit", reason: exit, restarts: countRestarts(reported) };
   }
   if (!workloadChange) return null;
   const { at, action, fields, change = null } = workloadChange;
@@ -118,15 +123,22 @@ export function explainWorkload(record: DeviceRecord, catalog: Catalog, workload
     rollout ? `the rollout of ${rollout} (${catalog.rollouts[rollout]?.state}) to admit this device` : "",
     device.drain ? "the device to be undrained" : "",
   ];
+  const failure = findFailure(record.status.failures, workload);
   return {
     device: device.name,
     workload,
     online,
+    offlineSince: offlineSince(record),
     state: view?.state ?? "absent",
     reason: view?.reason ?? "",
     deployment: view?.deployment ?? null,
+    image: view?.image ?? null,
+    runningImage: view?.runningImage ?? null,
+    restarts: view?.restarts ?? 0,
+    since: view?.since ?? null,
     candidates,
     waitingFor: waitingFor.filter(Boolean),
     lastRestart: findLastRestart(record, workload),
+    lastFailure: failure ? failureView(failure) : null,
   };
 }

@@ -4,7 +4,7 @@ import type { Device } from "../catalog/device.ts";
 import { matchingRevisions } from "../catalog/matching.ts";
 import { describeCycle, findCycle } from "../documents/workload/dependency-cycles.ts";
 import { type DeviceRecord, isDamaged } from "../status/device-record.ts";
-import type { WorkloadStatus } from "../status/device-status.ts";
+import { hasRunningContainer } from "../status/running-container.ts";
 import { applyChange, type DeviceState, type PreparedChange } from "../target/apply-change.ts";
 import { changesBetween, diff, WorkloadChange } from "../target/diff.ts";
 import { findPlacement, type Target } from "../target/target.ts";
@@ -53,9 +53,6 @@ function listStops({ target, status }: DeviceRecord, after: Target, changes: rea
     ? after.placements.filter(({ resolved }) => (resolved.settings.drain ?? "stop") === "stop")
     : [];
   const names = new Set([...stopped.map(({ workload }) => workload), ...drained.map(({ name }) => name)]);
-  // A row with an image digest has a container. While the workload pulls or waits, that is its old container.
-  const hasRunningContainer = ({ state, digest }: WorkloadStatus): boolean =>
-    state === "running" || (digest !== undefined && ["pending", "pulling", "waiting"].includes(state));
   return (
     status.report?.workloads.filter((row) => names.has(row.name) && hasRunningContainer(row)).map(({ name }) => name) ??
     []

@@ -14,12 +14,14 @@ import { DeviceProblem, DeviceStatus, type ReportMessage, WorkloadReport } from 
 import { bindMachine, isClone, MachineBinding } from "./clone-detection.ts";
 import { StoredFailure, withReportedFailures } from "./failures.ts";
 import { Presence, withFreshReport } from "./presence.ts";
+import { inferKeptHash } from "./running-container.ts";
 
 /** `since` is when the control plane first received this state. It uses its own clock, because device clocks are wrong. */
 const WorkloadStatus = WorkloadReport.omit({ lastFailure: true }).extend({
   since: z.number(),
   /** When the workload was first reported as `Ready` in this run. It is kept only for an agent that sends no `readyMs`. */
   readySince: z.number().optional(),
+  keptHash: z.string().nullish(),
 });
 export type WorkloadStatus = z.infer<typeof WorkloadStatus>;
 
@@ -70,7 +72,7 @@ function toStoredReport(
     const isReady = report.specMs === undefined && classifyWorkload(row).type === "Ready";
     const wasReady = isUnchanged && classifyWorkload(old).type === "Ready";
     const readySince = isReady ? (wasReady ? (old.readySince ?? old.since) : now) : undefined;
-    return { ...withExitReason(row), since: isUnchanged ? old.since : now, readySince };
+    return { ...withExitReason(row), since: isUnchanged ? old.since : now, readySince, keptHash: inferKeptHash(row, old) };
   });
   const conditions = listProblems(report)
     .slice(0, maxProblems)

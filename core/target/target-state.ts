@@ -1,8 +1,9 @@
 import * as z from "zod";
+import { listImages } from "../protocol/workload-spec.ts";
 import { sameValue } from "../util/digest.ts";
 import { diff, WorkloadChange } from "./diff.ts";
 import { targetDigest } from "./sections.ts";
-import { type Block, emptyTarget, type Target } from "./target.ts";
+import { type Block, emptyTarget, findPlacement, type Target } from "./target.ts";
 
 /** `change` is absent if the cause was not a change but new facts from the device. */
 export type ChangeRef = { change?: number; at: number };
@@ -12,6 +13,8 @@ export const WorkloadChangeRecord = WorkloadChange.extend({
   change: z.int().optional(),
   at: z.number(),
   revision: z.int(),
+  /** What a replaced or removed container was created from. A device may go on running it for a long time. */
+  previous: z.object({ hash: z.string(), image: z.string().optional() }).optional(),
 });
 export type WorkloadChangeRecord = z.infer<typeof WorkloadChangeRecord>;
 
@@ -47,6 +50,11 @@ function trimHistory(records: WorkloadChangeRecord[], target: Target, now: numbe
   );
 }
 
+function previousInputs(before: Target, { workload, action }: WorkloadChange): WorkloadChangeRecord["previous"] {
+  const resolved = action === "replace" || action === "remove" ? findPlacement(before, workload)?.resolved : undefined;
+  return resolved && { hash: resolved.hash, image: listImages(resolved.inputs)[0] };
+}
+
 const sameItems = <T>(a: readonly T[], b: readonly T[]): boolean =>
   a.length === b.length && a.every((x, i) => x === b[i]);
 
@@ -67,7 +75,7 @@ export function updateTargetState(state: TargetState, next: Target, { change, at
 
   const digest = targetDigest(next);
   const revision = state.revision + Number(digest !== state.digest);
-  const records = diff(state, next).map((workloadChange) => ({ ...workloadChange, change, at, revision }));
+  const records = diff(state, next).map((workloadChange) => ({ ...workloadChange, change, at, revision, previous: previousInputs(state, workloadChange) }));
   const workloadChanges = trimHistory([...state.workloadChanges, ...records], next, at);
   const revisedAt = revision === state.revision ? state.revisedAt : at;
   return { ...next, blocks, revision, revisedAt, digest, workloadChanges };

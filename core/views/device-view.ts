@@ -7,11 +7,13 @@ import { deviceBlocker, deviceConditions } from "../status/conditions.ts";
 import { type DeviceRecord, isInSync, isOnline } from "../status/device-record.ts";
 import { WorkloadChangeRecord } from "../target/target-state.ts";
 import { ConditionView, conditionView } from "./condition-view.ts";
+import { offlineSince } from "./run-facts.ts";
 import { WorkloadDetail, workloadDetail, workloadHealth, workloadViews } from "./workload-view.ts";
 
 export const DeviceView = z.object({
   name: z.string(),
   online: z.boolean(),
+  offlineSince: z.string().nullable().describe("Null if the device is online, or has never connected."),
   enrolled: z.boolean(),
   deleting: z.boolean(),
   drain: z.enum(["draining", "drained"]).nullable(),
@@ -52,6 +54,7 @@ export function deviceView(record: DeviceRecord, now: number): DeviceView {
   return {
     name: device.name,
     online: isOnline(record),
+    offlineSince: offlineSince(record),
     enrolled: device.enrollment !== undefined,
     deleting: device.phase === "deleting",
     properties: allProperties(device),

@@ -16,6 +16,7 @@ import { findPlacement } from "../target/target.ts";
 import { lastChangeTo } from "../target/target-state.ts";
 import { sortedUnique } from "../util/records.ts";
 import { ConditionView, conditionView } from "./condition-view.ts";
+import { countRestarts, offlineSince, runningImage, stateSince } from "./run-facts.ts";
 
 export const WorkloadView = z.object({
   device: z.string(),
@@ -24,12 +25,16 @@ export const WorkloadView = z.object({
   state: WorkloadState,
   reason: z.string(),
   reasonCode: ReasonCode,
-  image: z.string().nullable(),
+  image: z.string().nullable().describe("The image that the device should run."),
+  runningImage: z.string().nullable().describe("The image of the running container, or null if none is running."),
+  restarts: z.number(),
+  since: z.string().nullable().describe("When the running container started, or else when the state began."),
   digest: z.string().nullable(),
   arch: z.string().nullable(),
   health: HealthState.nullable(),
   holdsDrain: z.boolean().describe("True while a drain waits for this workload."),
   online: z.boolean().describe("If this is false, `state` is the last one that the device reported."),
+  offlineSince: z.string().nullable(),
 });
 export type WorkloadView = z.infer<typeof WorkloadView>;
 
@@ -46,7 +51,7 @@ export const WorkloadDetail = WorkloadView.extend({
     .object({
       state: WorkloadState,
       current: z.boolean().describe("False if the report is about older inputs than the target has."),
-      since: z.string(),
+      since: z.string().describe("When the control plane first received this state."),
       restarts: z.number(),
     })
     .nullable(),
@@ -90,11 +95,15 @@ export function workloadView(record: DeviceRecord, workload: string): WorkloadVi
     reason: update?.message ?? (shown ? (shown.reason ?? "") : explainMissingReport(record)),
     reasonCode: (update ?? run).reason,
     image: placement && "image" in placement.resolved.inputs ? placement.resolved.inputs.image : null,
+    runningImage: last ? runningImage(record, last) : null,
+    restarts: last ? countRestarts(last) : 0,
+    since: last ? new Date(stateSince(record, last)).toISOString() : null,
     health: shown?.health ?? null,
     holdsDrain: shown?.drain !== undefined,
     digest: last?.digest ?? null,
     arch: device.facts["drover.arch"]?.toString() ?? null,
     online: isOnline(record),
+    offlineSince: offlineSince(record),
   };
 }
 
@@ -127,7 +136,7 @@ export function workloadDetail(record: DeviceRecord, view: WorkloadView): Worklo
     state: row.state,
     current: row === currentStatus(record, view.workload),
     since: new Date(row.since).toISOString(),
-    restarts: row.restarts ?? 0,
+    restarts: view.restarts,
   };
   return {
     ...view,

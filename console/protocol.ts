@@ -50,7 +50,7 @@ export type Intent =
 
 export type Plan = {
   id: string;
-  documents: { kind: string; name: string; action: string }[];
+  documents: { kind: string; name: string; action: string; diff: string[] }[];
   effects: { action: Action; workload: string; why: string[]; devices: string[] }[];
   /** The running containers that would stop, as `device/workload`. */
   stops: string[];

@@ -19,7 +19,8 @@ function matchWarnings({ name, devices = [] }: Deployment, plans: readonly Devic
 
 /** Collects what the operator should be told about a plan as a whole. */
 export function collectFindings(request: ChangeRequest, plan: PlanReply): Findings {
-  const warnings = groupByMessage(plan.items, (device) => device.warnings);
+  // The control plane of release 0.1.0 sends no warnings about the plan as a whole.
+  const warnings = [...(plan.warnings ?? []), ...groupByMessage(plan.items, (device) => device.warnings)];
   for (const deployment of appliedDeployments(request)) warnings.push(...matchWarnings(deployment, plan.items));
   if (request.type === "delete") {
     const absent = request.deployments.filter((name) => !plan.deployments.some((edit) => edit.name === name));

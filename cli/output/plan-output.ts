@@ -1,5 +1,7 @@
 import { catalogKinds } from "../../core/documents/kinds.ts";
 import type { DevicePlan } from "../../core/plan/device-plan.ts";
+import type { DocumentDiff } from "../../core/plan/document-diffs.ts";
+import { indent } from "../../terminal/table.ts";
 import { compareText, groupBy } from "../../core/util/records.ts";
 import { plural, summarizeNames } from "../../core/util/text.ts";
 import type { Replies } from "../../functions/api/routes.ts";
@@ -13,8 +15,9 @@ const deviceVerbs: Record<string, string> = {
   undrain: "undrain",
 };
 const maxVariants = 3;
+const maxDiffs = 20;
 
-type Planned = DevicePlan["moves"][number] & { device: string };
+type Planned = DevicePlan["moves"][number] & { device: string; cause?: string };
 
 function largestFirst<T>(items: readonly T[], keyOf: (item: T) => string): T[][] {
   return [...groupBy(items, keyOf).values()].sort((a, b) => b.length - a.length);
@@ -27,14 +30,14 @@ type Effect = Pick<Planned, "action" | "workload"> & { why: string[]; devices: s
  * Groups the actions by workload and cause. If templates give many devices their own values, only the field is named.
  */
 export function groupEffects(actions: readonly Planned[]): Effect[] {
-  return largestFirst(actions, ({ workload, action, fields }) => JSON.stringify([workload, action, fields])).flatMap(
+  return largestFirst(actions, ({ workload, action, fields, cause }) => JSON.stringify([workload, action, fields, cause])).flatMap(
     (alike) => {
       const variants = largestFirst(alike, ({ changes }) => JSON.stringify(changes));
       return (variants.length > maxVariants ? [alike] : variants).map((group) => {
-        const { action, workload, fields, changes } = group[0] as Planned;
+        const { action, workload, fields, changes, cause } = group[0] as Planned;
         const isShared = (i: number): boolean => group.every((other) => other.changes[i] === changes[i]);
         const why = fields.map((field, i) => (isShared(i) ? changes[i] : `${field}, by device`));
-        return { action, workload, why: why.flatMap((text) => text ?? []), devices: group.map(({ device }) => device) };
+        return { action, workload, why: [cause, ...why].flatMap((text) => text ?? []), devices: group.map(({ device }) => device) };
       });
     },
   );
@@ -45,11 +48,18 @@ function effectLine({ action, workload, why, devices }: Effect): string {
   return `${who}: ${action} ${workload}${action === "update" ? " in place" : ""}${why.length > 0 ? ` (${why.join("; ")})` : ""}`;
 }
 
-type PlanSummary = { actions: Planned[]; restarts: number; documents: Record<"kind" | "name" | "action", string>[] };
+type PlannedDocument = DocumentDiff & { action: string };
+type PlanSummary = { actions: Planned[]; restarts: number; documents: PlannedDocument[] };
+
+/** The control plane of release 0.1.0 sends no `drainEffects`. */
+function listActions({ device, moves, drainEffects = [] }: DevicePlan): Planned[] {
+  const effects = drainEffects.map((effect) => ({ fields: [], changes: [], ...effect }));
+  return [...moves, ...effects].map((action) => ({ device, ...action }));
+}
 
 export function summarizePlan(plan: Replies["query/plan"]): PlanSummary {
   const reviews = plan.items.toSorted((a, b) => compareText(a.device, b.device));
-  const actions = reviews.flatMap(({ device, moves }) => moves.map((move) => ({ device, ...move })));
+  const actions = reviews.flatMap(listActions);
   const restarts = reviews.reduce((sum, { stops }) => sum + stops.length, 0);
   const documents = [
     ...plan.deployments.map(({ name, before, after }) => ({
@@ -63,18 +73,28 @@ export function summarizePlan(plan: Replies["query/plan"]): PlanSummary {
     ...(plan.secret ? [{ kind: "Secret", name: plan.secret.name, action: plan.secret.type }] : []),
     ...plan.devices.map(({ name, type }) => ({ kind: "Device", name, action: deviceVerbs[type] ?? "edit" })),
   ];
-  return { actions, restarts, documents };
+  const diffs = new Map(plan.diffs?.map(({ kind, name, diff }) => [`${kind} ${name}`, diff]));
+  return { actions, restarts, documents: documents.map((one) => ({ ...one, diff: diffs.get(`${one.kind} ${one.name}`) ?? [] })) };
+}
+
+/** Documents with the same edit share a line. If many of one kind differ, only the most common edits are spelled out. */
+function documentLines(documents: readonly PlannedDocument[]): string[] {
+  const heading = (group: readonly PlannedDocument[]): string =>
+    `would ${group[0]?.action} ${group[0]?.kind.toLowerCase()} ${summarizeNames(group.map(({ name }) => name), 10)}`;
+  return largestFirst(documents, ({ kind, action }) => kind + action).flatMap((alike) => {
+    const variants = largestFirst(alike, ({ diff }) => JSON.stringify(diff));
+    const rest = variants.slice(maxDiffs).flat();
+    return [
+      ...variants.slice(0, maxDiffs).flatMap((group) => [heading(group), ...indent(group[0]?.diff ?? [])]),
+      ...(rest.length > 0 ? [`${heading(rest)} (-o json lists their fields)`] : []),
+    ];
+  });
 }
 
 export function printPlan(format: OutputFormat, plan: Replies["query/plan"], warnings: readonly string[]): void {
   const { actions, restarts, documents } = summarizePlan(plan);
   printValue(format, { actions, restarts, documents, staged: plan.staged, warnings }, () => {
-    const stored = largestFirst(documents, ({ kind, action }) => kind + action).map((group) => {
-      return `would ${group[0]?.action} ${group[0]?.kind.toLowerCase()} ${summarizeNames(
-        group.map(({ name }) => name),
-        10,
-      )}`;
-    });
+    const stored = documentLines(documents);
     if (actions.length + restarts === 0)
       return [...stored, stored.length > 0 ? "no containers would change" : "nothing would change"];
     const waves = plan.staged.length > 0 ? `; ${summarizeNames(plan.staged)} would be rolled out in waves` : "";

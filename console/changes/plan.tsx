@@ -3,8 +3,11 @@ import { plural, summarizeNames } from "../../core/util/text.ts";
 import { DeviceLinks, Notice, Table } from "../common/components.tsx";
 import type { Plan } from "../protocol.ts";
 
+const maxDiffs = 20;
+
 export function PlanView({ plan }: { plan: Plan }): JSX.Element {
   const { documents, effects, stops, staged, warnings, refusals } = plan;
+  const edited = documents.filter(({ diff }) => diff.length > 0);
   return (
     <>
       {refusals.length > 0 && <Notice kind="error">{refusals.join("\n")}</Notice>}
@@ -19,6 +22,13 @@ export function PlanView({ plan }: { plan: Plan }): JSX.Element {
           .
         </p>
       )}
+      {edited.slice(0, maxDiffs).map(({ kind, name, diff }) => (
+        <div key={`${kind} ${name}`}>
+          {kind} <strong>{name}</strong>
+          <code class="diff">{diff.join("\n")}</code>
+        </div>
+      ))}
+      {edited.length > maxDiffs && <p class="quiet">The fields of {plural(edited.length - maxDiffs, "more document")} are not shown.</p>}
       {effects.length > 0 && (
         <Table
           columns={["Action", "Devices"]}

@@ -8,6 +8,7 @@ import { perCollection } from "../documents/kinds.ts";
 import { OperatorProperties } from "../documents/properties.ts";
 import { HistoryEntry } from "../explain/history.ts";
 import { DevicePlan } from "../plan/device-plan.ts";
+import { DocumentDiff } from "../plan/document-diffs.ts";
 import { Guards } from "../plan/guards.ts";
 import { LogRequest } from "../protocol/logs.ts";
 import { errorCodes } from "../util/errors.ts";
@@ -41,6 +42,8 @@ export const PlanReply = pageSchema(DevicePlan).extend({
   devices: z.array(z.object({ name: z.string(), type: z.string() })),
   secret: EntryEdit.optional(),
   ...perCollection(() => z.array(EntryEdit).optional()),
+  diffs: z.array(DocumentDiff).describe("The edited fields of each document, with both values."),
+  warnings: z.array(z.string()).describe("The warnings that are about no single device."),
   staged: z.array(z.string()).describe("The deployments that would be rolled out in waves."),
   capabilities: z.array(z.string()).optional().describe("The fields of `changes` that release 0.1.0 does not accept."),
 });

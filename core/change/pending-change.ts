@@ -8,7 +8,7 @@ import { checkPropertyLimits } from "../documents/properties.ts";
 import type { Placement } from "../target/target.ts";
 import { sameValue } from "../util/digest.ts";
 import { errorMessage, ValidationError } from "../util/errors.ts";
-import { describeFieldChange, fieldChanges } from "../util/field-changes.ts";
+import { describeDocumentDiff, describeFieldChange, fieldChanges } from "../util/field-changes.ts";
 import { limits } from "../util/limits.ts";
 import { compareText, omit, own, sortedUnique } from "../util/records.ts";
 
@@ -99,7 +99,8 @@ export function withDocumentEdits(
   if (changed.length === 0) return pending;
   const merged = [...new Map([...Object.entries(current), ...changed])];
   const documents = Object.fromEntries(merged.filter(([, document]) => document !== undefined));
-  const entryEdits = changed.map(([name, document]): EntryEdit => ({ name, type: document ? "set" : "delete" }));
+  const entryEdits = changed.map(([name, document]): EntryEdit => 
+    document ? { name, type: "set", diff: describeDocumentDiff(own(current, name), document) } : { name, type: "delete" });
   const catalog = { ...pending.catalog, [collection as string]: documents };
   return { ...pending, catalog, [collection]: entryEdits, scope: "all" };
 }

@@ -1,5 +1,6 @@
 import { noSuchWorkloadError, requireDevice } from "../catalog/device.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
+import { drainKeepsDown, drainPreventsStart } from "../target/drain/holds.ts";
 import { findPlacement } from "../target/target.ts";
 import { ValidationError } from "../util/errors.ts";
 import { appliedDeployments, type ChangeRequest, devicesNamedBy } from "./change-request.ts";
@@ -33,6 +34,8 @@ function deviceEdits(snapshot: Snapshot, request: Extract<ChangeRequest, { devic
           placements.map((other) => other.name),
         );
       if (command === "pull" && drain) throw new ValidationError(`${name} is draining, so it cannot pull a new image`);
+      if (command !== "stop" && drain && drainKeepsDown(drain, placement, snapshot.now))
+        throw new ValidationError(drainPreventsStart(name, workload), { code: "DeviceDraining" });
       return command === "stop" && placement.override?.stopped ? [] : [{ type: "command", name, workload, command }];
     }
   }

@@ -4,7 +4,7 @@ import type { Change } from "../catalog/change.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
 import { RolloutEvent } from "../catalog/rollout-state.ts";
 import { catalogKinds, documentKinds } from "../documents/kinds.ts";
-import { describeFieldChange, fieldChanges } from "../util/field-changes.ts";
+import { describeDocumentDiff } from "../util/field-changes.ts";
 
 const HistoryAction = z.object({
   kind: z.enum([...documentKinds.map(({ kind }) => kind), "Secret"]),
@@ -23,15 +23,6 @@ export const HistoryEntry = z.object({
 });
 export type HistoryEntry = z.infer<typeof HistoryEntry>;
 
-const maxDiffLines = 100;
-
-function describeDiff(before: unknown, after: unknown): string[] {
-  const lines = fieldChanges(before, after).map(describeFieldChange);
-  return lines.length > maxDiffLines
-    ? [...lines.slice(0, maxDiffLines), `and ${lines.length - maxDiffLines} more`]
-    : lines;
-}
-
 const verbs: Partial<Record<DeviceEdit["type"], string>> = {
   declare: "apply",
   retire: "delete",
@@ -48,14 +39,11 @@ function describeEdit(edit: DeviceEdit): string {
 
 /** `revisions` must contain every revision that the change refers to. */
 export function historyEntry(change: Change, revisions: ReadonlyMap<string, DeploymentRevision>): HistoryEntry {
-  const content = (digest = ""): unknown => {
-    const { apiVersion: _, kind: __, name: ___, ...fields } = revisions.get(digest)?.deployment ?? {};
-    return fields;
-  };
+  const content = (digest = ""): object | undefined => revisions.get(digest)?.deployment;
   const acts: HistoryAction[] = [
     ...change.deployments.map(({ name, before, after }): HistoryAction => {
       const action = before ? (after ? "edit" : "delete") : "create";
-      return { kind: "Deployment", name, action, diff: after ? describeDiff(content(before), content(after)) : [] };
+      return { kind: "Deployment", name, action, diff: after ? describeDocumentDiff(content(before), content(after)) : [] };
     }),
     ...change.devices.map(
       (edit): HistoryAction => ({ kind: "Device", name: edit.name, action: describeEdit(edit), diff: edit.diff ?? [] }),
@@ -64,7 +52,7 @@ export function historyEntry(change: Change, revisions: ReadonlyMap<string, Depl
       ? [{ kind: "Secret" as const, name: change.secret.name, action: change.secret.type, diff: [] }]
       : []),
     ...catalogKinds.flatMap(({ kind, collection }) =>
-      (change[collection] ?? []).map(({ name, type }): HistoryAction => ({ kind, name, action: type, diff: [] })),
+      (change[collection] ?? []).map(({ name, type, diff = [] }): HistoryAction => ({ kind, name, action: type, diff })),
     ),
     ...(change.rollouts ?? []).map(({ name, event, detail }): HistoryAction => {
       const action = event === "rolled-back" ? "roll back" : `rollout ${event === "running" ? "resumed" : event}`;

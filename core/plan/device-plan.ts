@@ -3,17 +3,20 @@ import type { Catalog } from "../catalog/catalog.ts";
 import type { Device } from "../catalog/device.ts";
 import { matchingRevisions } from "../catalog/matching.ts";
 import { describeCycle, findCycle } from "../documents/workload/dependency-cycles.ts";
-import { type DeviceRecord, isDamaged } from "../status/device-record.ts";
+import { type DeviceRecord, isDamaged, lastStatus } from "../status/device-record.ts";
 import { hasRunningContainer } from "../status/running-container.ts";
 import { applyChange, type DeviceState, type PreparedChange } from "../target/apply-change.ts";
 import { changesBetween, diff, WorkloadChange } from "../target/diff.ts";
 import { findPlacement, type Target } from "../target/target.ts";
 import { describeFieldChange } from "../util/field-changes.ts";
 import { plural } from "../util/text.ts";
+import { drainPreventsStart } from "../target/drain/holds.ts";
+import { oldAgentWarnings, type UpdateKind } from "./agent-warnings.ts";
+import { DrainEffect, describeNewDeadline, hasNeverStarted, listDrainEffects } from "./drain-effects.ts";
 import { interruptedJobs, targetWarnings } from "./warnings.ts";
 
 /** A reason to refuse the whole change. */
-const Violation = z.object({ code: z.enum(["DependencyCycle", "SecretInUse", "LimitExceeded"]), message: z.string() });
+const Violation = z.object({ code: z.enum(["DependencyCycle", "SecretInUse", "LimitExceeded", "DeviceDraining"]), message: z.string() });
 type Violation = z.infer<typeof Violation>;
 
 /** What a change would do to one device. */
@@ -22,6 +25,7 @@ export const DevicePlan = z.object({
   moves: z
     .array(WorkloadChange.extend({ changes: z.array(z.string()) }))
     .describe("The changes to its workloads. `changes` has each of `fields` with its old and new value."),
+  drainEffects: z.array(DrainEffect).describe("The containers that a drain would stop, or that its end would start."),
   stops: z.array(z.string()).describe("The workloads whose running container would stop."),
   matchedBefore: z.array(z.string()).describe("Which of the applied deployments match the device now."),
   matchedAfter: z.array(z.string()).describe("Which of them would match it."),
@@ -46,17 +50,11 @@ function describeSecretUses(name: string, { placements, logins = {} }: Target): 
 }
 
 /** Goes by the last report even if the device is offline, because it will stop those containers when it reconnects. */
-function listStops({ target, status }: DeviceRecord, after: Target, changes: readonly WorkloadChange[]): string[] {
-  const stopped = changes.filter(({ action }) => !["create", "update", "start"].includes(action));
-  const startsDrain = after.drain && !target.drain;
-  const drained = startsDrain
-    ? after.placements.filter(({ resolved }) => (resolved.settings.drain ?? "stop") === "stop")
-    : [];
-  const names = new Set([...stopped.map(({ workload }) => workload), ...drained.map(({ name }) => name)]);
-  return (
-    status.report?.workloads.filter((row) => names.has(row.name) && hasRunningContainer(row)).map(({ name }) => name) ??
-    []
-  );
+function listStops({ status }: DeviceRecord, actions: readonly Pick<WorkloadChange, "workload" | "action">[]): string[] {
+  const stopped = actions.filter(({ action }) => !["create", "update", "start"].includes(action));
+  const names = new Set(stopped.map(({ workload }) => workload));
+  const rows = status.report?.workloads ?? [];
+  return rows.filter((row) => names.has(row.name) && hasRunningContainer(row)).map(({ name }) => name);
 }
 
 function describeChanges(before: Target, after: Target): DevicePlan["moves"] {
@@ -69,20 +67,40 @@ function describeChanges(before: Target, after: Target): DevicePlan["moves"] {
   });
 }
 
-type Effects = Pick<DevicePlan, "moves" | "stops" | "warnings" | "violations">;
+/** `applied` names the deployments in the operator's request. */
+export type PlanOptions = UpdateKind & { applied: ReadonlySet<string> };
+
+/** A device that is being deleted is drained first, so its jobs may finish unless the drain has a deadline. */
+function jobWarnings(before: DeviceRecord, after: DeviceState, moves: readonly WorkloadChange[]): string[] {
+  if (after.device.phase === "active") return interruptedJobs(before, moves);
+  const deadline = describeNewDeadline(before.target, after.target);
+  return deadline ? interruptedJobs(before, moves, deadline) : [];
+}
+
+/** A draining device creates no container, whatever the workload's drain policy is. */
+function startsInVain(record: DeviceRecord, moves: readonly WorkloadChange[]): Violation[] {
+  const starts = record.target.drain ? moves.filter(({ action }) => action === "start" || action === "restart") : [];
+  return starts
+    .filter(({ workload }) => hasNeverStarted(lastStatus(record, workload)))
+    .map(({ workload }) => ({ code: "DeviceDraining", message: drainPreventsStart(record.device.name, workload) }));
+}
+
+type Effects = Pick<DevicePlan, "moves" | "drainEffects" | "stops" | "warnings" | "violations">;
 
 function planEffects(
   before: DeviceRecord,
   after: DeviceState,
   prepared: PreparedChange,
-  applied: ReadonlySet<string>,
+  options: PlanOptions,
 ): Effects {
+  const { applied } = options;
   const moves = describeChanges(before.target, after.target);
-  const warnings = after.device.phase === "active" ? interruptedJobs(before, moves) : [];
+  const drainEffects = listDrainEffects(before, after.target, moves);
+  const warnings = [...jobWarnings(before, after, moves), ...oldAgentWarnings(before, moves, prepared.catalog, options)];
   const knownWarnings = targetWarnings(before.target);
   warnings.push(...targetWarnings(after.target).filter((warning) => !knownWarnings.includes(warning)));
 
-  const violations: Violation[] = [];
+  const violations = startsInVain(before, moves);
   // A device that is over a limit already must still accept the changes that bring it back under.
   const wasOverLimit = before.target.blocks.some(({ cause }) => cause === "limit");
   for (const { workload, deployments, cause, reason, change } of after.target.blocks) {
@@ -96,25 +114,26 @@ function planEffects(
   const cycle = findDependencyCycle(after.target);
   if (cycle && !findDependencyCycle(before.target))
     violations.push({ code: "DependencyCycle", message: describeCycle(cycle) });
-  return { moves, stops: listStops(before, after.target, moves), warnings, violations };
+  return { moves, drainEffects, stops: listStops(before, [...moves, ...drainEffects]), warnings, violations };
 }
 
-/** `catalog` is the current one, and `applied` names the deployments in the operator's request. */
+/** `catalog` is the current one. */
 export function planDevice(
   before: DeviceRecord,
   catalog: Catalog,
   prepared: PreparedChange,
-  applied: ReadonlySet<string>,
+  options: PlanOptions,
 ): DevicePlan {
   const { name, enrollment } = before.device;
   const matching = (device: Device, { revisions }: Catalog): string[] =>
     matchingRevisions(
       device,
-      revisions.filter(({ deployment }) => applied.has(deployment.name)),
+      revisions.filter(({ deployment }) => options.applied.has(deployment.name)),
     ).map(({ deployment }) => deployment.name);
   const plan: DevicePlan = {
     device: name,
     moves: [],
+    drainEffects: [],
     stops: [],
     matchedBefore: [],
     matchedAfter: [],
@@ -133,7 +152,7 @@ export function planDevice(
     return { ...plan, warnings: [`it will not get this change yet, because ${before.error?.message}`] };
 
   const after = applyChange(before, prepared);
-  const effects = planEffects(before, after, prepared, applied);
+  const effects = planEffects(before, after, prepared, options);
   return {
     ...plan,
     ...effects,

@@ -53,10 +53,10 @@ export function describeExcessRestarts(
   return `this would stop ${plural(stops.length, "running container")} (${summarizeNames(stops)}), and --max-restarts is ${maxRestarts}`;
 }
 
-/** Throws if the change would create a dependency cycle, delete a secret that is in use, or break one of `guards`. */
+/** Throws if the change would create a dependency cycle, delete a secret in use, defy a drain or break one of `guards`. */
 export function enforceGuards(plans: readonly DevicePlan[], edits: readonly DeploymentEdit[], guards: Guards): void {
   const refusals: { code: ErrorCode; message: string }[] = [];
-  for (const code of ["DependencyCycle", "SecretInUse"] as const) {
+  for (const code of ["DependencyCycle", "SecretInUse", "DeviceDraining"] as const) {
     const pick = ({ violations }: DevicePlan): string[] =>
       violations.flatMap((one) => (one.code === code ? one.message : []));
     refusals.push(...groupByMessage(plans, pick).map((message) => ({ code, message })));

@@ -1,6 +1,7 @@
 import { isJob } from "../documents/workload/policies.ts";
 import { parseHostPorts, portsOverlap } from "../documents/workload/ports.ts";
 import { type DeviceRecord, lastStatus } from "../status/device-record.ts";
+import { hasRunningContainer } from "../status/running-container.ts";
 import type { WorkloadChange } from "../target/diff.ts";
 import { findPlacement, type Target } from "../target/target.ts";
 
@@ -39,14 +40,14 @@ export function targetWarnings(target: Target): string[] {
   return [...missingDependencies(target), ...portClashes(target)];
 }
 
-/** Only a drain waits for a job to finish. An update or a deletion stops it. */
-export function interruptedJobs(record: DeviceRecord, changes: readonly WorkloadChange[]): string[] {
+/** Only a drain waits for a job to finish, and only until its `deadline`. An update or a deletion stops the job. */
+export function interruptedJobs(record: DeviceRecord, changes: readonly WorkloadChange[], deadline?: string): string[] {
   return changes
     .filter(({ workload, action }) => {
+      const row = lastStatus(record, workload);
       const isRunningJob =
-        isJob(findPlacement(record.target, workload)?.resolved.settings.drain) &&
-        lastStatus(record, workload)?.state === "running";
+        isJob(findPlacement(record.target, workload)?.resolved.settings.drain) && row && hasRunningContainer(row);
       return isRunningJob && (action === "remove" || action === "replace");
     })
-    .map(({ workload }) => `the job ${workload} is running, and would be stopped`);
+    .map(({ workload }) => `the job ${workload} is running, and would be stopped${deadline ? ` ${deadline}` : ""}`);
 }

@@ -7,6 +7,7 @@ export const errorCodes = [
   "TooManyRestarts",
   "EmptyMatch",
   "DeviceDamaged",
+  "DeviceDraining",
   "Conflict",
   "Unauthenticated",
   "Forbidden",

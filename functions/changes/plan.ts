@@ -6,6 +6,7 @@ import { computeScope, type PendingChange } from "../../core/change/pending-chan
 import { prepareChange } from "../../core/change/prepare-change.ts";
 import { perCollection } from "../../core/documents/kinds.ts";
 import { type DevicePlan, planDevice } from "../../core/plan/device-plan.ts";
+import { listDocumentDiffs } from "../../core/plan/document-diffs.ts";
 import type { DeviceRecord } from "../../core/status/device-record.ts";
 import { toPreparedChange } from "../../core/target/apply-change.ts";
 import { omit, sortedUnique } from "../../core/util/records.ts";
@@ -39,11 +40,13 @@ export function createPlanner(fleet: Fleet, request: ChangeRequest, pending: Pen
     catalog,
   );
   const applied = new Set(appliedDeployments(request).map(({ name }) => name));
+  const confirmed = new Set(running.filter((name) => pending.catalog.rollouts[name]?.policy.confirmWithin));
+  const options = { applied, confirmed, isRollback: request.type === "rollback" };
   const scope = requestScope(request, pending.scope);
   return {
     selection: scope === "all" ? { names: devicesNamedBy(request), only: false } : selectDevices(scope),
     view(record) {
-      const plan = planDevice(record, fleet.catalog, prepared, applied);
+      const plan = planDevice(record, fleet.catalog, prepared, options);
       const { device: _, ...findings } = plan;
       return Object.values(findings).some((list) => list.length > 0) ? [plan] : [];
     },
@@ -65,6 +68,8 @@ export async function planChange(
     deployments: pending.deployments,
     devices: pending.devices.map(({ name, type }) => ({ name, type })),
     secret: pending.secret,
+    diffs: page === undefined ? listDocumentDiffs(fleet.catalog, pending) : [],
+    warnings: [],
     staged: sortedUnique(startedRollouts(pending).map(rolloutDeployment)),
     capabilities: ["guards"],
   };

@@ -1,0 +1,35 @@
+/** Warns of what a device will do differently because its agent lacks the capability `updates`. */
+
+import { type Catalog, findRevision } from "../catalog/catalog.ts";
+import { canEnd } from "../documents/workload/workload.ts";
+import type { DeviceRecord } from "../status/device-record.ts";
+import type { WorkloadChange } from "../target/diff.ts";
+import { own, sortedUnique } from "../util/records.ts";
+
+/** `confirmed` names the deployments that the change rolls out with `confirmWithin`. */
+export type UpdateKind = { confirmed: ReadonlySet<string>; isRollback: boolean };
+
+function isJobIn(catalog: Catalog, { deployment, workload }: WorkloadChange): boolean {
+  const definition = own(findRevision(catalog, deployment)?.deployment.workloads, workload);
+  return definition !== undefined && (canEnd(definition) || (definition.restart?.startsWith("on-failure") ?? false));
+}
+
+/** Nothing is known about the agent of a device that has never reported. */
+export function oldAgentWarnings(
+  { status: { report } }: DeviceRecord,
+  changes: readonly WorkloadChange[],
+  catalog: Catalog,
+  { confirmed, isRollback }: UpdateKind,
+): string[] {
+  if (!report || report.capabilities?.includes("updates")) return [];
+  if (isRollback) {
+    // The control plane does not know whether the earlier revision's job ever ran on this device.
+    return changes
+      .filter((change) => (change.action === "create" || change.action === "replace") && isJobIn(catalog, change))
+      .map(({ workload }) => `its agent is too old to remember earlier runs, so it would run the job ${workload} even if that succeeded before`);
+  }
+  const unconfirmed = changes.filter(({ deployment, action }) => confirmed.has(deployment) && action !== "update");
+  return sortedUnique(unconfirmed.map(({ deployment }) => deployment)).map(
+    (deployment) => `its agent is too old for confirmWithin, so it cannot revert ${deployment} by itself`,
+  );
+}

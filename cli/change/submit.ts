@@ -13,9 +13,11 @@ import type { CommonOptions } from "../program/options.ts";
 import type { WaitOptions } from "../wait/poll.ts";
 import { waitAndReport } from "../wait/wait-and-report.ts";
 import { collectFindings } from "./findings.ts";
+import { noteFields } from "./note.ts";
+import type { ChangeNote } from "../../core/catalog/change-note.ts";
 
 type GuardOptions = { dryRun?: boolean; allowEmpty?: boolean; maxRestarts?: number };
-export type ChangeOptions = CommonOptions & WaitOptions & GuardOptions & { wait?: boolean; force?: boolean };
+export type ChangeOptions = CommonOptions & WaitOptions & GuardOptions & ChangeNote & { wait?: boolean; force?: boolean };
 
 const maxPlans = 20;
 
@@ -45,8 +47,9 @@ function guardFields(
   return { exactly: maxRestarts !== undefined };
 }
 
-function commit(client: Client, proposal: ChangeRequest, options: GuardOptions, value?: string): Promise<WaitTarget> {
-  const planAndCommit = async (): Promise<WaitTarget> => {
+/** Plans a change, checks its guards and commits it, without waiting for it. */
+export function planAndCommit(client: Client, proposal: ChangeRequest, options: GuardOptions & ChangeNote, value?: string): Promise<WaitTarget> {
+  const attempt = async (): Promise<WaitTarget> => {
     const plan = await client.all("query/plan", { proposal });
     const warnings = checkPlan(proposal, plan, options);
     const committed = await client.call("changes", {
@@ -55,12 +58,13 @@ function commit(client: Client, proposal: ChangeRequest, options: GuardOptions, 
       after: plan.head,
       value,
       ...guardFields(plan, options),
+      ...noteFields(plan, options),
     });
     for (const warning of warnings) warn(warning);
     return committed;
   };
   const retryIf = (error: Error): boolean => error instanceof ConflictError;
-  return retry(planAndCommit, { attempts: maxPlans, minDelayMs: 25, maxDelayMs: 2000, retryIf });
+  return retry(attempt, { attempts: maxPlans, minDelayMs: 25, maxDelayMs: 2000, retryIf });
 }
 
 /**
@@ -81,8 +85,9 @@ export async function submitChangeWith(
     return exitCodes.done;
   }
 
-  const committed = await commit(client, proposal, options, secretValue);
+  const committed = await planAndCommit(client, proposal, options, secretValue);
   const { change, stored, rollouts } = committed.watch;
+  if (!stored && options.message !== undefined) warn("nothing changed, so the message of -m is not stored");
   if (options.wait) {
     note(stored ? `change ${change} stored` : `nothing to store; at change ${change}`);
     return waitAndReport(client, committed, options);

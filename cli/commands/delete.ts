@@ -3,6 +3,7 @@ import { ValidationError } from "../../core/util/errors.ts";
 import { withoutEmpty } from "../../core/util/records.ts";
 import { checkName } from "../../core/validation/names.ts";
 import { type ChangeOptions, submitChange } from "../change/submit.ts";
+import { commitOfFiles } from "../input/git.ts";
 import { type FileOptions, readDocuments } from "../input/read-documents.ts";
 
 type Options = ChangeOptions & FileOptions & { forceAfter?: number };
@@ -15,7 +16,8 @@ export async function run(options: Options, kind: string | undefined, names: str
     const documents = await readDocuments({ ...options, fallback: { all: true } });
     const [deployments, devices] = [documentNames(documents, "Deployment"), documentNames(documents, "Device")];
     const others = withoutEmpty(perCollection(({ kind }) => documentNames(documents, kind)));
-    return submitChange({ ...request, deployments, devices, ...others, ignoreMissing: true }, options);
+    const git = await commitOfFiles(file);
+    return submitChange({ ...request, deployments, devices, ...others, ignoreMissing: true }, { ...options, git });
   }
   if (file || !kind || names.length === 0)
     throw new ValidationError("say what to delete: deployment NAME, device NAME, or -f FILE");

@@ -1,7 +1,6 @@
-import { randomUUID } from "node:crypto";
 import { noRolloutError } from "../../core/catalog/rollout-state.ts";
 import { exitCodes } from "../../terminal/exit-codes.ts";
-import type { ChangeOptions } from "../change/submit.ts";
+import { type ChangeOptions, planAndCommit, submitChangeWith } from "../change/submit.ts";
 import { Client } from "../client/client.ts";
 import { printValue } from "../output/print.ts";
 import { failureLines, rolloutLine } from "../output/rollout-output.ts";
@@ -15,8 +14,8 @@ export async function run(
   const client = await Client.open(options);
   if (action !== "status") {
     const proposal = { type: "rollout", action, deployment } as const;
-    const { head } = await client.call("query/plan", { proposal });
-    await client.call("changes", { proposal, id: randomUUID(), after: head });
+    if (options.dryRun) return submitChangeWith(client, proposal, options);
+    await planAndCommit(client, proposal, options);
   }
   const [rollout] = (await client.call("query/rollouts", { names: [deployment] })).items;
   if (!rollout) throw noRolloutError(deployment);

@@ -1,13 +1,7 @@
-import { execFile } from "node:child_process";
 import { realpath, stat } from "node:fs/promises";
 import { relative } from "node:path";
-import { promisify } from "node:util";
 import { digestValue } from "../../core/util/digest.ts";
-
-async function git(folder: string, ...args: string[]): Promise<string | undefined> {
-  const result = await promisify(execFile)("git", ["-C", folder, ...args]).catch(() => undefined);
-  return result?.stdout.trim() || undefined;
-}
+import { git } from "./git.ts";
 
 /** Normalizes a git remote, so that its SSH and HTTPS forms are equal, with or without credentials. */
 function normalizeRemote(remote: string): string {
@@ -29,7 +23,7 @@ export async function folderIdentity(paths: readonly string[]): Promise<string |
   const root = await git(folder, "rev-parse", "--show-toplevel");
   if (!root) return digestValue([folder]);
   return digestValue([
-    normalizeRemote((await git(folder, "config", "remote.origin.url")) ?? root),
+    normalizeRemote((await git(folder, "config", "remote.origin.url")) || root),
     relative(root, folder),
   ]);
 }

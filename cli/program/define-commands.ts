@@ -59,17 +59,9 @@ function defineChanges(program: Command): void {
   )
     .option("--to <change>", "roll back to the deployment's revision as of this change number", wholeNumber(1, 2 ** 48))
     .option(...force);
-  addWaitOptions(
-    define(
-      program,
-      "rollout",
-      "show, pause, resume or abort a deployment's rollout",
-      () => import("../commands/rollout.ts"),
-    ),
-  )
+  change("rollout", "show, pause, resume or abort a deployment's rollout", () => import("../commands/rollout.ts"))
     .addArgument(new Argument("<action>").choices(["status", "pause", "resume", "abort"]))
-    .argument("<deployment>")
-    .option("--no-wait", "with resume, do not wait for the rollout");
+    .argument("<deployment>");
   addWaitOptions(
     define(program, "wait <change>", "wait for an earlier change to take effect", () => import("../commands/wait.ts")),
   );
@@ -135,7 +127,9 @@ function defineQueries(program: Command): void {
     "history [kind] [name]",
     "list changes, newest first, optionally for one deployment, device or other document",
     () => import("../commands/history.ts"),
-  ).option("--limit <count>", "the maximum number of changes to list", wholeNumber(1, 1_000_000), 50);
+  ).option("--limit <count>", "the maximum number of changes to list", wholeNumber(1, 1_000_000), 50)
+    .addOption(durationOption("--since <duration>", "list only what is newer than this, such as 7d"))
+    .option("--tokens", "list only the creation and revocation of enrollment tokens");
 
   define(program, "logs <device> <workload>", "print a container's output", () => import("../commands/logs.ts"))
     .option("--tail <lines>", "print only this many lines from the end", wholeNumber(0, 2 ** 31 - 1))

@@ -1,6 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { formatNames } from "../../core/documents/formats.ts";
 import { errorMessage } from "../../core/util/errors.ts";
+import { limits } from "../../core/util/limits.ts";
+import { formatCount } from "../../core/util/text.ts";
 import { parseDuration } from "../../core/validation/units.ts";
 import type { OutputFormat } from "../output/print.ts";
 
@@ -59,8 +61,14 @@ export function addRestartLimit(command: Command): Command {
   );
 }
 
+function checkMessage(text: string): string {
+  if (text.trim() !== "" && text.length <= limits.messageLength) return text.trim();
+  throw new InvalidArgumentError(`It must have from 1 to ${formatCount(limits.messageLength)} characters.`);
+}
+
 export function addChangeOptions(command: Command): Command {
   return addRestartLimit(addWaitOptions(command))
+    .option("-m, --message <text>", "record this reason for the change in the history", checkMessage)
     .option("--no-wait", "return once the change is stored")
     .option("--dry-run", "show what would happen, and change nothing");
 }

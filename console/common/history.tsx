@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { HistoryEntry } from "../../core/explain/history.ts";
+import { describeCommit } from "../../core/explain/wording.ts";
 import { call } from "../api/client.ts";
 import { usePolled } from "../api/polling.ts";
 import { Card, Loaded, Time } from "./components.tsx";
@@ -39,10 +40,12 @@ export function History({ kind, name, head, action }: Props): JSX.Element {
                     <strong>Change {entry.change}</strong>{" "}
                     <span class="quiet">
                       by {entry.by}, <Time at={entry.at} />
+                      {entry.git && `, ${describeCommit(entry.git)}`}
                     </span>
                   </span>
                   {action?.(entry, entries)}
                 </div>
+                {entry.message && <q>{entry.message}</q>}
                 {entry.acts.map((act, i) => (
                   <div key={i}>
                     {act.action}

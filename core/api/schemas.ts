@@ -2,6 +2,8 @@
 
 import * as z from "zod";
 import { DeploymentEdit, EntryEdit, Scope } from "../catalog/change.ts";
+import { ChangeNote } from "../catalog/change-note.ts";
+import { TokenEvent } from "../explain/token-event.ts";
 import { ChangeRequest } from "../change/change-request.ts";
 import { Properties } from "../constraint/values.ts";
 import { perCollection } from "../documents/kinds.ts";
@@ -55,6 +57,7 @@ export const CommitChangeRequest = z.strictObject({
   after: z.int().min(0).describe("The number of a change from before the first attempt, such as a plan's `head`."),
   exactly: z.boolean().optional().describe("Refuse, with status 409, if any change has been committed since `after`."),
   guards: Guards.optional(),
+  ...ChangeNote.shape,
   value: z
     .base64()
     .optional()
@@ -90,6 +93,13 @@ export const HistoryRequest = z.strictObject({
   name: Name.optional(),
 });
 export type HistoryRequest = z.infer<typeof HistoryRequest>;
+
+export const HistoryReply = pageSchema(HistoryEntry).extend({
+  tokenEvents: z
+    .array(TokenEvent)
+    .describe("The tokens created or revoked among these changes, newest first. It is empty for a `kind` or a `name`."),
+});
+export type HistoryReply = z.infer<typeof HistoryReply>;
 
 export const LogsRequest = z.strictObject({ ...LogRequest.shape, device: Name, workload: Name });
 export type LogsRequest = z.infer<typeof LogsRequest>;

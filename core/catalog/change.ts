@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { perCollection } from "../documents/kinds.ts";
+import { ChangeNote } from "./change-note.ts";
 import { DeviceEdit } from "./device-edit.ts";
 import { RolloutEvent } from "./rollout-state.ts";
 
@@ -17,6 +18,9 @@ export type DeploymentEdit = z.infer<typeof DeploymentEdit>;
 export const EntryEdit = z.object({ name: z.string(), type: z.enum(["set", "delete"]), diff: z.array(z.string()).optional() });
 export type EntryEdit = z.infer<typeof EntryEdit>;
 
+/** The `by` of the changes that the control plane makes by itself. */
+export const controlPlaneName = "drover";
+
 /** The devices that a change can affect. */
 export const Scope = z.union([z.literal("all"), Names]);
 export type Scope = z.infer<typeof Scope>;
@@ -28,6 +32,7 @@ export const Change = z.object({
   id: z.string(),
   at: z.number(),
   by: z.string(),
+  ...ChangeNote.shape,
   /** The digest of the catalog after this change. */
   index: z.string(),
   deployments: z.array(DeploymentEdit),

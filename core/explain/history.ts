@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { DeploymentRevision } from "../catalog/catalog.ts";
-import type { Change } from "../catalog/change.ts";
+import { ChangeNote } from "../catalog/change-note.ts";
+import { type Change, controlPlaneName } from "../catalog/change.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
 import { RolloutEvent } from "../catalog/rollout-state.ts";
 import { catalogKinds, documentKinds } from "../documents/kinds.ts";
@@ -12,6 +13,7 @@ const HistoryAction = z.object({
   action: z.string(),
   diff: z.array(z.string()),
   rolloutEvent: RolloutEvent.shape.event.optional().describe("Set if the action is an event of a rollout."),
+  startsDeletion: z.boolean().optional().describe("Set if the action begins to drain and delete a device."),
 });
 export type HistoryAction = z.infer<typeof HistoryAction>;
 
@@ -19,6 +21,9 @@ export const HistoryEntry = z.object({
   change: z.number(),
   at: z.string(),
   by: z.string(),
+  ...ChangeNote.shape,
+  automatic: z.boolean().describe("The control plane made the change by itself."),
+  causedBy: z.number().optional().describe("For an automatic step of a rollout, the change that started the rollout."),
   acts: z.array(HistoryAction),
 });
 export type HistoryEntry = z.infer<typeof HistoryEntry>;
@@ -46,7 +51,7 @@ export function historyEntry(change: Change, revisions: ReadonlyMap<string, Depl
       return { kind: "Deployment", name, action, diff: after ? describeDocumentDiff(content(before), content(after)) : [] };
     }),
     ...change.devices.map(
-      (edit): HistoryAction => ({ kind: "Device", name: edit.name, action: describeEdit(edit), diff: edit.diff ?? [] }),
+      (edit): HistoryAction => ({ kind: "Device", name: edit.name, action: describeEdit(edit), diff: edit.diff ?? [], startsDeletion: edit.type === "retire" || undefined }),
     ),
     ...(change.secret
       ? [{ kind: "Secret" as const, name: change.secret.name, action: change.secret.type, diff: [] }]
@@ -62,5 +67,9 @@ export function historyEntry(change: Change, revisions: ReadonlyMap<string, Depl
       (name): HistoryAction => ({ kind: "Deployment", name, action: "override locks", diff: [] }),
     ),
   ];
-  return { change: change.number, at: new Date(change.at).toISOString(), by: change.by, acts };
+  const { number, by, message, git } = change;
+  // An operator's pause or resume also has an origin, but is a change in its own right.
+  const automatic = by === controlPlaneName;
+  const causedBy = automatic ? (change.origin ?? change.rollsBack) : undefined;
+  return { change: number, at: new Date(change.at).toISOString(), by, message, git, automatic, causedBy, acts };
 }

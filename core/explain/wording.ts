@@ -1,3 +1,4 @@
+import type { GitCommit } from "../catalog/change-note.ts";
 import { plural } from "../util/text.ts";
 import type { LastRestart } from "./why.ts";
 
@@ -7,6 +8,10 @@ export function describeRestart(restart: LastRestart): string {
   const { action, fields, change, by } = restart;
   const cause = change === null ? "because the device reported new facts" : `in change ${change} by ${by}`;
   return `${action}${fields.length > 0 ? ` for ${fields.join(", ")}` : ""}, ${cause}`;
+}
+
+export function describeCommit({ commit, dirty }: GitCommit): string {
+  return `commit ${commit.slice(0, 12)}${dirty ? " (dirty)" : ""}`;
 }
 
 /** Labels for the rollout stages whose names are not self-explanatory. */

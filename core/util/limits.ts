@@ -3,6 +3,8 @@ const KiB = 1024;
 export const limits = {
   /** Applies to the log lines and to the health check's output that are kept with a failure. */
   failureTextLength: 2000,
+  /** The text of `-m`. */
+  messageLength: 1000,
   inputBytes: 4096 * KiB,
   documentBytes: 256 * KiB,
   nesting: 32,

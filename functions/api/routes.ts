@@ -9,6 +9,7 @@ import * as z from "zod";
 import {
   CommitChangeRequest,
   DeviceSelection,
+  HistoryReply,
   HistoryRequest,
   LogsRequest,
   type Page,
@@ -25,7 +26,6 @@ import {
 } from "../../core/api/schemas.ts";
 import { Deployment } from "../../core/documents/deployment/deployment.ts";
 import { type CatalogDocument, type Collection, catalogKinds } from "../../core/documents/kinds.ts";
-import { HistoryEntry } from "../../core/explain/history.ts";
 import { Why } from "../../core/explain/why.ts";
 import { EnrollReply, EnrollRequest, encodeToken } from "../../core/protocol/enrollment.ts";
 import { LogChunk } from "../../core/protocol/logs.ts";
@@ -125,7 +125,7 @@ export const routes = {
     summary: "List changes, newest first",
     permission: "read",
     request: HistoryRequest,
-    reply: pageSchema(HistoryEntry),
+    reply: HistoryReply,
     handle: readHistory,
   }),
   "query/plan": route({
@@ -192,7 +192,7 @@ export const routes = {
     permission: "write",
     request: z.strictObject({ id: z.string().regex(/^[0-9a-f]{12}$/, 'must be an id from "drover token list"') }),
     reply: TokenView,
-    handle: (services, { id }) => revokeToken(services, id),
+    handle: (services, { id }, { principal }) => revokeToken(services, id, principal.name),
   }),
   enroll: route({
     summary: "Exchange an enrollment token for a device certificate",

@@ -1,4 +1,5 @@
 import type { Change } from "../../core/catalog/change.ts";
+import type { ChangeNote } from "../../core/catalog/change-note.ts";
 import { unknownDevice } from "../../core/catalog/device.ts";
 import { isNoOp, type PendingChange, type Snapshot } from "../../core/change/pending-change.ts";
 import { isDamaged } from "../../core/status/device-record.ts";
@@ -18,6 +19,7 @@ export type CommitRequest = {
   /** Commit only if `after` is still the latest change. */
   exactly?: boolean;
   by: string;
+  note?: ChangeNote;
   /** The devices that `prepare` needs in its snapshot. */
   devices: readonly string[];
   prepare(snapshot: Snapshot, fleet: Fleet): PendingChange | Promise<PendingChange>;
@@ -59,7 +61,7 @@ function commitWithRetries({ store, now }: Services, request: CommitRequest): Pr
     if (isNoOp(pending)) return { change: head.change, stored: false };
     const { catalog: _, ...edits } = pending;
     const index = await store.catalogs.store(pending, head.change.index);
-    const change = { number: latest + 1, id: request.id, at: now(), by: request.by, index, ...edits };
+    const change = { number: latest + 1, id: request.id, at: now(), by: request.by, ...request.note, index, ...edits };
     if (await advanceHead(store, head, change)) return { change, stored: true };
     throw new WriteConflictError(keys.head);
   };

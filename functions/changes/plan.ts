@@ -71,6 +71,6 @@ export async function planChange(
     diffs: page === undefined ? listDocumentDiffs(fleet.catalog, pending) : [],
     warnings: [],
     staged: sortedUnique(startedRollouts(pending).map(rolloutDeployment)),
-    capabilities: ["guards"],
+    capabilities: ["guards", "message", "git"],
   };
 }

@@ -56,7 +56,7 @@ async function waitTargetFor(
 
 /** Commits an operator's request, and returns what to wait for. */
 export async function commitChange(services: Services, body: CommitChangeRequest, by: string): Promise<WaitTarget> {
-  const { proposal: request, id, after, exactly, guards = {}, value = "" } = body;
+  const { proposal: request, id, after, exactly, guards = {}, value = "", message, git } = body;
   const prepare = async (snapshot: Snapshot, fleet: Fleet): Promise<PendingChange> => {
     const sealed =
       request.type === "set-secret"
@@ -69,7 +69,7 @@ export async function commitChange(services: Services, body: CommitChangeRequest
     await checkGuards(fleet, request, pending, guards, snapshot.now);
     return pending;
   };
-  const committed = await commit(services, { id, after, exactly, by, devices: devicesNamedBy(request), prepare });
+  const committed = await commit(services, { id, after, exactly, by, note: { message, git }, devices: devicesNamedBy(request), prepare });
   if (request.type === "delete-secret") await eraseSecret(services, request.name, committed.change.number);
   return waitTargetFor(services, request, committed);
 }

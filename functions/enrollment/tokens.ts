@@ -3,6 +3,8 @@ import type { TokenRequest, TokenView } from "../../core/api/schemas.ts";
 import { digestToken, tokenIdLength } from "../../core/protocol/enrollment.ts";
 import { NotFoundError } from "../../core/util/errors.ts";
 import type { Services } from "../services.ts";
+import type { TokenEvent } from "../../core/explain/token-event.ts";
+import { readHead } from "../store/changes.ts";
 import { Fleet } from "../store/fleet.ts";
 import type { Item, TypedKey } from "../store/item-kind.ts";
 import type { StoredToken } from "../store/items.ts";
@@ -36,15 +38,30 @@ function tokenView({ key, body }: Pick<Item<StoredToken>, "key" | "body">): Toke
   };
 }
 
-export async function createToken(
+async function recordEvent(
   { store, now }: Services,
+  action: TokenEvent["action"],
+  { id, uses, expires, device, replace }: TokenView,
+  by: string,
+): Promise<void> {
+  const afterChange = (await readHead(store)).change.number;
+  const event = { token: id, action, at: new Date(now()).toISOString(), by, afterChange, uses, expires, device, replace };
+  await store.table.put(keys.tokenEvent(event), event);
+}
+
+export async function createToken(
+  services: Services,
   { uses = 1, ttlMs, device, replace = false, properties = {} }: TokenRequest,
   by: string,
 ): Promise<{ secret: string; view: TokenView }> {
+  const { store, now } = services;
   const secret = randomBytes(24).toString("base64url");
   const body: StoredToken = { by, expiresAt: now() + ttlMs, uses, used: 0, claims: [], device, replace, properties };
+  const view = tokenView({ key: tokenKey(secret), body });
+  // The event is written first, so that no token exists that the history lacks.
+  await recordEvent(services, "create", view, by);
   await store.table.put(tokenKey(secret), body);
-  return { secret, view: tokenView({ key: tokenKey(secret), body }) };
+  return { secret, view };
 }
 
 /** Returns the tokens that have not expired. */
@@ -56,12 +73,15 @@ export async function listTokens(
   return { items: items.filter(({ body }) => body.expiresAt > now()).map(tokenView), next: last };
 }
 
-export async function revokeToken({ store: { table } }: Services, id: string): Promise<TokenView> {
+export async function revokeToken(services: Services, id: string, by: string): Promise<TokenView> {
+  const { table } = services.store;
   const find = async (): Promise<Item<StoredToken> | undefined> => (await table.all(ranges.tokens(id)))[0];
   const found = await find();
   if (!found) throw new NotFoundError(`there is no token ${id}; "drover token list" lists them`);
   // The delete is conditional, so it is repeated if an enrollment has updated the token in between.
   for (let item: Item<StoredToken> | undefined = found; item; item = await find()) await table.delete(item);
+  // The event is written last, so that the history never calls a token revoked while it still works.
+  await recordEvent(services, "revoke", tokenView(found), by);
   return tokenView(found);
 }
 

@@ -1,7 +1,8 @@
-import type { HistoryRequest, Page } from "../../core/api/schemas.ts";
+import type { HistoryReply, HistoryRequest } from "../../core/api/schemas.ts";
 import { type HistoryEntry, historyEntry } from "../../core/explain/history.ts";
 import type { Services } from "../services.ts";
 import { readChanges, readHead } from "../store/changes.ts";
+import { ranges } from "../store/keys.ts";
 
 const changesPerPage = 50;
 
@@ -9,7 +10,7 @@ const changesPerPage = 50;
 export async function readHistory(
   { store }: Services,
   { name, kind, page }: HistoryRequest,
-): Promise<Page<HistoryEntry>> {
+): Promise<HistoryReply> {
   const head = await readHead(store);
   const last = Math.min(Number(page ?? head.change.number) || 0, head.change.number);
   const after = Math.max(last - changesPerPage, 0);
@@ -27,5 +28,7 @@ export async function readHistory(
     );
     if (acts.length > 0 || (!name && !kind)) items.push({ ...entry, acts });
   }
-  return { items, next: after > 0 ? String(after) : undefined };
+  // The last page also has the events from before the first change.
+  const events = name || kind ? [] : await store.table.all(ranges.tokenEvents(after > 0 ? after + 1 : 0, Math.max(last, 0)));
+  return { items, tokenEvents: events.map(({ body }) => body).reverse(), next: after > 0 ? String(after) : undefined };
 }

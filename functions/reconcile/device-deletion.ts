@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { controlPlaneName } from "../../core/catalog/change.ts";
 import { prepareEdits } from "../../core/change/pending-change.ts";
 import { type DeviceRecord, isInSync } from "../../core/status/device-record.ts";
 import { commit } from "../changes/commit.ts";
@@ -15,7 +16,7 @@ export function isEmptied(record: Pick<DeviceRecord, "target" | "status">): bool
 export async function finishDeletions(services: Services, names: readonly string[]): Promise<void> {
   await commit(services, {
     id: randomUUID(),
-    by: "drover",
+    by: controlPlaneName,
     devices: names,
     async prepare(snapshot, fleet) {
       const emptied = (await fleet.devices(names)).filter(isEmptied);

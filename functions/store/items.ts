@@ -8,6 +8,7 @@ import { Properties } from "../../core/constraint/values.ts";
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
 import { type CatalogDocument, perCollection } from "../../core/documents/kinds.ts";
 import { SecretEntry, SecretUse } from "../../core/documents/workload/secrets.ts";
+import { TokenEvent } from "../../core/explain/token-event.ts";
 import { listProblems, withExitReason } from "../../core/protocol/legacy-status.ts";
 import { LogChunk } from "../../core/protocol/logs.ts";
 import { OperatorOverride } from "../../core/protocol/overrides.ts";
@@ -196,6 +197,7 @@ export const itemKinds = {
     schema: StoredToken,
     fallback: { by: "", expiresAt: 0, uses: 0, used: 0, claims: [], replace: false, properties: {} },
   }),
+  tokenEvent: kind({ schema: TokenEvent }),
   secret: kind({ schema: SecretEnvelope }),
   log: kind({ schema: LogItem, fallback: { at: 0, after: 0 } }),
 };

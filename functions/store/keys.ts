@@ -1,6 +1,7 @@
 /** Where each kind of item is stored. `docs/storage.md` has the same as a table. */
 
 import type { Change } from "../../core/catalog/change.ts";
+import type { TokenEvent } from "../../core/explain/token-event.ts";
 import { digestText } from "../../core/util/digest.ts";
 import type { Key } from "./attributes.ts";
 import type { ItemKind, Range, TypedKey, TypedRange } from "./item-kind.ts";
@@ -38,6 +39,8 @@ export const keys = {
   catalog: (digest: string) => key(itemKinds.catalog, `blob#${digest}`, "blob"),
   deployment: (digest: string) => key(itemKinds.deployment, `blob#${digest}`, "blob"),
   token: (digest: string) => key(itemKinds.token, "tokens", digest),
+  tokenEvent: ({ afterChange, at, token, action }: TokenEvent) =>
+    key(itemKinds.tokenEvent, "token-events", `${padded(afterChange)}#${at}#${token}#${action}`),
   secret: (name: string, version: string) => key(itemKinds.secret, `secret#${name}`, version),
   log: (device: string, id: string, seq: number) => key(itemKinds.log, "logs", `${device}#${id}#${padded(seq)}`),
   cursor: (shard: number) => key(itemKinds.cursor, partition(shard), "cursor"),
@@ -63,6 +66,12 @@ export const ranges = {
     last: padded(last),
   }),
   tokens: (prefix: string) => range(itemKinds.token, "tokens", prefix),
+  tokenEvents: (firstChange: number, lastChange: number): TypedRange<TokenEvent> => ({
+    kind: itemKinds.tokenEvent,
+    pk: "token-events",
+    first: padded(firstChange),
+    last: `${padded(lastChange)}~`,
+  }),
   secret: (name: string) => range(itemKinds.secret, `secret#${name}`),
   logs: range(itemKinds.log, "logs"),
   logStream: (device: string, id: string) => range(itemKinds.log, "logs", `${device}#${id}#`),

@@ -1,5 +1,6 @@
 import type { PlanReply } from "../../core/api/schemas.ts";
 import { appliedDeployments, type ChangeRequest } from "../../core/change/change-request.ts";
+import { termWarnings } from "../../core/constraint/term-check.ts";
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
 import type { DevicePlan } from "../../core/plan/device-plan.ts";
 import { groupByMessage, listEmptiedDeployments } from "../../core/plan/guards.ts";
@@ -22,6 +23,7 @@ export function collectFindings(request: ChangeRequest, plan: PlanReply): Findin
   // The control plane of release 0.1.0 sends no warnings about the plan as a whole.
   const warnings = [...(plan.warnings ?? []), ...groupByMessage(plan.items, (device) => device.warnings)];
   for (const deployment of appliedDeployments(request)) warnings.push(...matchWarnings(deployment, plan.items));
+  warnings.push(...termWarnings(plan.terms ?? []));
   if (request.type === "delete") {
     const absent = request.deployments.filter((name) => !plan.deployments.some((edit) => edit.name === name));
     warnings.push(...absent.map((name) => `there is no deployment ${name}`));

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Page } from "../../core/api/schemas.ts";
+import type { CheckedPage, Page } from "../../core/api/schemas.ts";
 import { ConflictError, errorMessage, UnreachableError, ValidationError } from "../../core/util/errors.ts";
 import { decode } from "../../core/util/json.ts";
 import { retry } from "../../core/util/retry.ts";
@@ -58,15 +58,13 @@ export class Client {
     throw new UnavailableError(`${unavailable}: ${cause}`);
   }
 
-  /** Requests every page. Returns the fields of the first page, with the items of all of them. */
+  /** Requests every page. Returns the fields of the first page, with the `items` and `terms` of all of them. */
   async all<R extends PagedRoute>(route: R, body: RequestBody<R>, signal?: AbortSignal): Promise<Replies[R]> {
     const first = await this.call(route, body, signal);
-    const items: unknown[] = [...first.items];
-    for (let page = first.next; page !== undefined; ) {
-      const reply = await this.call(route, { ...body, page }, signal);
-      for (const item of reply.items) items.push(item);
-      page = reply.next;
-    }
-    return { ...first, items, next: undefined };
+    const pages: CheckedPage<unknown>[] = [first];
+    for (let page = first.next; page !== undefined; page = pages.at(-1)?.next)
+      pages.push(await this.call(route, { ...body, page }, signal));
+    const terms = pages[0]?.terms && pages.flatMap((page) => page.terms ?? []);
+    return { ...first, items: pages.flatMap(({ items }) => items), terms, next: undefined };
   }
 }

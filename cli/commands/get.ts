@@ -1,5 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { compileConstraint } from "../../core/constraint/compile.ts";
+import { type TermCheck, termWarnings } from "../../core/constraint/term-check.ts";
 import type { DocumentKind } from "../../core/documents/document-kind.ts";
 import { findCatalogKind } from "../../core/documents/kinds.ts";
 import { sameValue } from "../../core/util/digest.ts";
@@ -12,12 +13,12 @@ import { exitCodes } from "../../terminal/exit-codes.ts";
 import { table } from "../../terminal/table.ts";
 import { Client } from "../client/client.ts";
 import { deploymentTable, deviceTable, versionTable, workloadTable } from "../output/fleet-tables.ts";
-import { note, printValue } from "../output/print.ts";
+import { note, printValue, warn } from "../output/print.ts";
 import type { CommonOptions } from "../program/options.ts";
 
 type Options = CommonOptions & { device?: string[]; where?: string; watch?: boolean };
 /** `exists` says that something has one of the given names, even if it has no item. */
-type ListResult = { items: unknown[]; lines: string[]; exists?: boolean };
+type ListResult = { items: unknown[]; lines: string[]; exists?: boolean; terms?: TermCheck[] };
 
 const firstSteps: Record<string, string> = {
   device: 'none yet; "drover token create" creates a token that a device can enroll with',
@@ -29,9 +30,9 @@ async function list(client: Client, kind: string, names: string[], { device, whe
   const isNamed = (name: string): boolean => names.length === 0 || names.includes(name);
   const selection = { devices: device, where };
   if (kind === "device") {
-    const { items } = await client.all("query/devices", { devices: device ?? (names[0] ? names : undefined), where });
+    const { items, terms } = await client.all("query/devices", { devices: device ?? (names[0] ? names : undefined), where });
     const devices = items.filter(({ name }) => isNamed(name)).sort((a, b) => compareText(a.name, b.name));
-    return { items: devices, lines: deviceTable(devices) };
+    return { items: devices, lines: deviceTable(devices), terms };
   }
   const catalogKind = findCatalogKind(kind);
   if (catalogKind) {
@@ -46,17 +47,17 @@ async function list(client: Client, kind: string, names: string[], { device, whe
     return { items: documents, lines: table(["NAME", ...Object.keys(columns)], rows) };
   }
   if (kind === "workload" || kind === "version") {
-    const { items } = await client.all("query/workloads", selection);
+    const { items, terms } = await client.all("query/workloads", selection);
     const workloads = items.filter(({ workload }) => isNamed(workload)).sort((a, b) => compareText(a.device, b.device));
-    if (kind === "workload") return { items: workloads, lines: workloadTable(workloads) };
+    if (kind === "workload") return { items: workloads, lines: workloadTable(workloads), terms };
     const versions = countVersions(workloads);
-    return { items: versions, lines: versionTable(versions), exists: workloads.length > 0 };
+    return { items: versions, lines: versionTable(versions), exists: workloads.length > 0, terms };
   }
-  const there = device || where !== undefined ? (await client.all("query/workloads", selection)).items : undefined;
-  const supplying = there && new Set(there.map(({ deployment }) => deployment));
+  const there = device || where !== undefined ? await client.all("query/workloads", selection) : undefined;
+  const supplying = there && new Set(there.items.map(({ deployment }) => deployment));
   const { items } = await client.all("query/deployments", { names: names[0] ? names : undefined });
   const deployments = items.filter(({ name }) => supplying?.has(name) ?? true);
-  return { items: deployments, lines: deploymentTable(deployments) };
+  return { items: deployments, lines: deploymentTable(deployments), terms: there?.terms };
 }
 
 export async function run(options: Options, kinds: string, names: string[]): Promise<number> {
@@ -73,7 +74,8 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
   process.stdout.once("error", () => (isRead = false));
 
   for (let shown: unknown; isRead; await delay(1000)) {
-    const { items, lines, exists = items.length > 0 } = await list(client, kind, names, options);
+    const { items, lines, exists = items.length > 0, terms = [] } = await list(client, kind, names, options);
+    if (shown === undefined) for (const warning of termWarnings(terms)) warn(warning);
     const noun = kind === "version" ? "workload" : kind;
     if (!watch && !exists && names.length > 0)
       throw new ValidationError(`there is no ${noun} ${names.join(" or ")}${notFoundHint(`get ${noun}s`)}`);

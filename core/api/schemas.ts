@@ -5,6 +5,7 @@ import { DeploymentEdit, EntryEdit, Scope } from "../catalog/change.ts";
 import { ChangeNote } from "../catalog/change-note.ts";
 import { TokenEvent } from "../explain/token-event.ts";
 import { ChangeRequest } from "../change/change-request.ts";
+import { TermCheck } from "../constraint/term-check.ts";
 import { Properties } from "../constraint/values.ts";
 import { perCollection } from "../documents/kinds.ts";
 import { OperatorProperties } from "../documents/properties.ts";
@@ -29,16 +30,26 @@ export type DeviceSelection = z.infer<typeof DeviceSelection>;
 
 export type Page<T> = { items: T[]; next?: string };
 
+export type CheckedPage<T> = Page<T> & { terms?: TermCheck[] };
+
 export function pageSchema<T extends z.ZodType>(
   item: T,
 ): z.ZodObject<{ items: z.ZodArray<T>; next: z.ZodOptional<z.ZodString> }> {
   return z.object({ items: z.array(item), next: z.string().optional() });
 }
 
+export const termChecks = {
+  terms: z
+    .array(TermCheck)
+    .optional()
+    .describe("For each term of a `where`, whether the devices on this page have a property that it can compare."),
+};
+
 export const PlanRequest = z.strictObject({ ...paging, proposal: ChangeRequest });
 export type PlanRequest = z.infer<typeof PlanRequest>;
 
 export const PlanReply = pageSchema(DevicePlan).extend({
+  ...termChecks,
   head: z.number().describe("The change that the plan was made against."),
   deployments: z.array(DeploymentEdit),
   devices: z.array(z.object({ name: z.string(), type: z.string() })),

@@ -55,6 +55,14 @@ function compileComparison(comparison: Comparison): Test {
   }
 }
 
+/** Returns false if the value's type alone makes the comparison false. */
+export function canCompare(comparison: Comparison, value: PropertyValue): boolean {
+  if ("number" in comparison) return typeof value === "number";
+  if ("range" in comparison) return parseVersion(String(value).trim()) !== undefined;
+  const literals = "list" in comparison ? comparison.list : [comparison.text];
+  return literals.some((text) => equalTo(text)(value) !== undefined);
+}
+
 export function compileExpression(expression: Expression): Constraint {
   if (expression.type === "term") {
     const test = compileComparison(expression.comparison);

@@ -4,6 +4,9 @@ import { eventKey, rolloutDeployment } from "../../core/catalog/rollout-state.ts
 import { appliedDeployments, type ChangeRequest, devicesNamedBy } from "../../core/change/change-request.ts";
 import { computeScope, type PendingChange } from "../../core/change/pending-change.ts";
 import { prepareChange } from "../../core/change/prepare-change.ts";
+import { allProperties } from "../../core/catalog/device.ts";
+import { editDevice } from "../../core/catalog/device-edit.ts";
+import { TermChecker } from "../../core/constraint/term-check.ts";
 import { perCollection } from "../../core/documents/kinds.ts";
 import { type DevicePlan, planDevice } from "../../core/plan/device-plan.ts";
 import { listDocumentDiffs } from "../../core/plan/document-diffs.ts";
@@ -61,8 +64,19 @@ export async function planChange(
   const rollback = await findRollback(store, fleet, request);
   const pending = prepareChange(await readSnapshot(fleet, devicesNamedBy(request), now()), request, { rollback });
   const { selection, view } = createPlanner(fleet, request, pending, now());
+  const constraints = appliedDeployments(request).flatMap(({ where }) => where ?? []);
+  const checker = constraints.length > 0 ? new TermChecker(constraints) : undefined;
+  const edits = new Map(pending.devices.map((edit) => [edit.name, edit]));
+  const found = await fleet.page(selection, page, (record) => {
+    // The same apply may give a device the property that a deployment selects it by.
+    const edit = edits.get(record.device.name);
+    const device = edit ? editDevice(record.device, edit) : record.device;
+    if (device.phase !== "deleted") checker?.observe(device.name, allProperties(device));
+    return view(record);
+  });
   return {
-    ...(await fleet.page(selection, page, view)),
+    ...found,
+    terms: checker?.results(),
     ...perCollection(({ collection }) => pending[collection]),
     head: fleet.head.change.number,
     deployments: pending.deployments,

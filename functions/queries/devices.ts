@@ -1,6 +1,7 @@
-import type { DeviceSelection, Page } from "../../core/api/schemas.ts";
+import type { CheckedPage, DeviceSelection } from "../../core/api/schemas.ts";
 import { allProperties, requireDevice } from "../../core/catalog/device.ts";
 import { compileConstraint } from "../../core/constraint/compile.ts";
+import { TermChecker } from "../../core/constraint/term-check.ts";
 import { explainWorkload, type Why } from "../../core/explain/why.ts";
 import { type DeviceRecord, isOnline } from "../../core/status/device-record.ts";
 import {
@@ -21,21 +22,28 @@ async function queryDevices<T>(
   { store }: Services,
   { devices, where, page }: DeviceSelection,
   view: (record: DeviceRecord) => T[],
-): Promise<Page<T>> {
+): Promise<CheckedPage<T>> {
   const matches = where === undefined ? undefined : compileConstraint(where);
-  return (await Fleet.read(store)).page(selectDevices(devices), page, (record) =>
-    record.device.phase !== "deleted" && (matches?.(allProperties(record.device)) ?? true) ? view(record) : [],
-  );
+  // A few named devices say nothing about which properties the fleet has.
+  const checker = where === undefined || devices ? undefined : new TermChecker([where]);
+  const found = await (await Fleet.read(store)).page(selectDevices(devices), page, (record) => {
+    if (record.device.phase === "deleted") return [];
+    if (!matches) return view(record);
+    const properties = allProperties(record.device);
+    checker?.observe(record.device.name, properties);
+    return matches(properties) ? view(record) : [];
+  });
+  return { ...found, terms: checker?.results() };
 }
 
-export function listDevices(services: Services, selection: DeviceSelection): Promise<Page<DeviceView>> {
+export function listDevices(services: Services, selection: DeviceSelection): Promise<CheckedPage<DeviceView>> {
   return queryDevices(services, selection, (record) => [deviceView(record, services.now())]);
 }
 
 export function listWorkloads(
   services: Services,
   selection: DeviceSelection & { deployment?: string },
-): Promise<Page<WorkloadView>> {
+): Promise<CheckedPage<WorkloadView>> {
   return queryDevices(services, selection, (record) =>
     workloadViews(record).filter(({ deployment }) => deployment === (selection.deployment ?? deployment)),
   );
@@ -44,7 +52,7 @@ export function listWorkloads(
 export async function summarizeFleet(
   services: Services,
   selection: DeviceSelection,
-): Promise<Page<DeviceSummary> & { head: number }> {
+): Promise<CheckedPage<DeviceSummary> & { head: number }> {
   const head = (await readHead(services.store)).change.number;
   return { ...(await queryDevices(services, selection, (record) => [deviceSummary(record, services.now())])), head };
 }

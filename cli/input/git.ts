@@ -3,6 +3,7 @@ import { realpath, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { GitCommit } from "../../core/catalog/change-note.ts";
+import { isListedInFolder } from "./read-files.ts";
 
 /** Returns the output, or undefined if git fails or is not installed. */
 export async function git(folder: string, ...args: string[]): Promise<string | undefined> {
@@ -16,12 +17,15 @@ async function commitOfPath(given: string): Promise<GitCommit | undefined> {
   if (!path) return undefined;
   const isFolder = (await stat(path)).isDirectory();
   const folder = isFolder ? path : dirname(path);
-  // A file that git ignores, such as a generated one, is applied all the same and is not in the commit.
-  const [commit, status] = await Promise.all([
+  const [commit, modified, uncommitted] = await Promise.all([
     git(folder, "rev-parse", "HEAD"),
-    git(folder, "status", "--porcelain", "--untracked-files=normal", "--ignored", "--", path),
+    git(folder, "status", "--porcelain", "--untracked-files=no"),
+    git(folder, "ls-files", "--others", "-z", "--", path),
   ]);
-  return GitCommit.safeParse({ commit, dirty: status !== "" }).data;
+  // A file that is new or ignored is applied all the same, and is not in the commit.
+  const isApplied = (file: string): boolean => file !== "" && (!isFolder || isListedInFolder(file));
+  const dirty = modified !== "" || uncommitted === undefined || uncommitted.split("\0").some(isApplied);
+  return GitCommit.safeParse({ commit, dirty }).data;
 }
 
 /** Returns the commit that is checked out where the files are, or undefined unless they all have the same one. */

@@ -23,6 +23,11 @@ function unreadable(path: string): (error: NodeJS.ErrnoException) => never {
   };
 }
 
+/** Takes a path relative to the folder. */
+export function isListedInFolder(path: string): boolean {
+  return /\.(ya?ml|json)$/i.test(path) && !path.split("/").some((name) => name.startsWith("."));
+}
+
 /**
  * Lists YAML and JSON files recursively. It skips hidden entries such as `.git`, and folder symlinks, which may loop.
  */
@@ -32,7 +37,7 @@ async function listFiles(folder: string): Promise<string[]> {
   for (const entry of entries.filter(({ name }) => !name.startsWith("."))) {
     const path = join(folder, entry.name);
     if (entry.isDirectory()) found.push(...(await listFiles(path)));
-    else if (/\.(ya?ml|json)$/i.test(entry.name)) found.push(path);
+    else if (isListedInFolder(entry.name)) found.push(path);
   }
   return found.sort();
 }

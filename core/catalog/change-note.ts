@@ -3,7 +3,7 @@ import { limits } from "../util/limits.ts";
 
 export const GitCommit = z.object({
   commit: z.string().regex(/^[0-9a-f]{40,64}$/, "must be a full commit hash"),
-  dirty: z.boolean().describe("The applied files differed from that commit."),
+  dirty: z.boolean().describe("The working tree had uncommitted edits, or an applied file was not in git."),
 });
 export type GitCommit = z.infer<typeof GitCommit>;
 

@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { noteFields } from "../../cli/change/note.ts";
+import { commitOfFiles } from "../../cli/input/git.ts";
 import { foldHistory } from "../../core/explain/fold-history.ts";
 import { advanceRollouts } from "../../functions/rollouts/rollouts.ts";
 import { deployment } from "../support/documents.ts";
@@ -31,7 +32,7 @@ test("the history has each change's message as text, and the commit of its files
   const world = await makeWorld();
   const drover = cliFor(world);
   const { root, write, commit } = gitRepository();
-  writeFileSync(join(root, "unrelated.txt"), "");
+  writeFileSync(join(root, "fleet/notes.txt"), "");
   await drover("apply", "-f", join(root, "fleet"), "--no-wait", "-m", "first\u001b[2J\nchange 9");
   write(2);
   await drover("apply", "-f", join(root, "fleet/d.json"), "--no-wait");
@@ -45,6 +46,11 @@ test("the history has each change's message as text, and the commit of its files
   const { stdout } = await drover("history");
   expect(stdout).toContain(`commit ${commit.slice(0, 12)} (dirty)\n`);
   expect(stdout).toContain(`commit ${commit.slice(0, 12)}\n  > first\\u001b[2J\n  > change 9\n`);
+
+  write(1);
+  writeFileSync(join(root, "fleet/new.yaml"), "");
+  expect(await commitOfFiles([join(root, "fleet")])).toEqual({ commit, dirty: true });
+  expect(await commitOfFiles([join(root, "fleet"), "-"])).toBeUndefined();
 
   await expect(drover("rollback", "d", "-m", "x".repeat(1001))).rejects.toThrow("1,000 characters");
   const tooLong = { proposal: { type: "apply", documents: [] }, id: randomUUID(), after: 0, message: "x".repeat(1001) };

@@ -46,11 +46,13 @@ async function runSeeds(bug: Bug | undefined): Promise<SeedResult[]> {
 
 function printCounts(results: readonly SeedResult[]): void {
   const totals = new Map<string, number>();
-  for (const { counts } of results) for (const [what, times] of counts) totals.set(what, (totals.get(what) ?? 0) + times);
+  for (const { counts } of results)
+    for (const [what, times] of counts) totals.set(what, (totals.get(what) ?? 0) + times);
   for (const [what, times] of [...totals].sort(([a], [b]) => compareText(a, b)))
     console.log(`${String(times).padStart(10)}  ${what}`);
   const [stops = 0, uncertain = 0] = [totals.get(manualStopCounters.all), totals.get(manualStopCounters.uncertain)];
-  if (stops > 0) console.log(`${Math.floor(100 * (1 - uncertain / stops))}% of manual stops were judged with certainty`);
+  if (stops > 0)
+    console.log(`${Math.floor(100 * (1 - uncertain / stops))}% of manual stops were judged with certainty`);
 }
 
 for (const bug of options.sabotage ?? [undefined]) {

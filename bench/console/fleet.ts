@@ -17,6 +17,7 @@ function makeDevice(i: number): DeviceSummary {
   return {
     name,
     online: i % 29 !== 9,
+    offlineSince: null,
     enrolled: true,
     deleting: false,
     drain: i === 20 ? "drained" : null,

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { CommitChangeRequest, PlanReply, WaitTarget } from "../../core/api/schemas.ts";
+import type { ChangeNote } from "../../core/catalog/change-note.ts";
 import type { ChangeRequest } from "../../core/change/change-request.ts";
 import { describeEmptyMatch, describeExcessRestarts } from "../../core/plan/guards.ts";
 import { ConflictError, ValidationError } from "../../core/util/errors.ts";
@@ -14,10 +15,12 @@ import type { WaitOptions } from "../wait/poll.ts";
 import { waitAndReport } from "../wait/wait-and-report.ts";
 import { collectFindings } from "./findings.ts";
 import { noteFields } from "./note.ts";
-import type { ChangeNote } from "../../core/catalog/change-note.ts";
 
 type GuardOptions = { dryRun?: boolean; allowEmpty?: boolean; maxRestarts?: number };
-export type ChangeOptions = CommonOptions & WaitOptions & GuardOptions & ChangeNote & { wait?: boolean; force?: boolean };
+export type ChangeOptions = CommonOptions &
+  WaitOptions &
+  GuardOptions &
+  ChangeNote & { wait?: boolean; force?: boolean };
 
 const maxPlans = 20;
 
@@ -48,7 +51,12 @@ function guardFields(
 }
 
 /** Plans a change, checks its guards and commits it, without waiting for it. */
-export function planAndCommit(client: Client, proposal: ChangeRequest, options: GuardOptions & ChangeNote, value?: string): Promise<WaitTarget> {
+export function planAndCommit(
+  client: Client,
+  proposal: ChangeRequest,
+  options: GuardOptions & ChangeNote,
+  value?: string,
+): Promise<WaitTarget> {
   const attempt = async (): Promise<WaitTarget> => {
     const plan = await client.all("query/plan", { proposal });
     const warnings = checkPlan(proposal, plan, options);

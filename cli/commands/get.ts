@@ -30,7 +30,10 @@ async function list(client: Client, kind: string, names: string[], { device, whe
   const isNamed = (name: string): boolean => names.length === 0 || names.includes(name);
   const selection = { devices: device, where };
   if (kind === "device") {
-    const { items, terms } = await client.all("query/devices", { devices: device ?? (names[0] ? names : undefined), where });
+    const { items, terms } = await client.all("query/devices", {
+      devices: device ?? (names[0] ? names : undefined),
+      where,
+    });
     const devices = items.filter(({ name }) => isNamed(name)).sort((a, b) => compareText(a.name, b.name));
     return { items: devices, lines: deviceTable(devices), terms };
   }

@@ -38,7 +38,10 @@ function entryLines({ change, at, by, acts, message, git, causedBy, steps }: Fol
 
 function tokenLines({ token, action, at, by, uses, expires, device, replace }: TokenEvent): string[] {
   const scope = `${plural(uses, "use")} for ${device ?? "any new name"}${replace ? ", replacing" : ""}`;
-  return [`token ${token}  ${at}  ${by}`, ...indent([action === "create" ? `create: ${scope}, until ${expires}` : action])];
+  return [
+    `token ${token}  ${at}  ${by}`,
+    ...indent([action === "create" ? `create: ${scope}, until ${expires}` : action]),
+  ];
 }
 
 /** Both lists are newest first, and so is the result. */

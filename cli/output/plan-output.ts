@@ -1,10 +1,10 @@
 import { catalogKinds } from "../../core/documents/kinds.ts";
 import type { DevicePlan } from "../../core/plan/device-plan.ts";
 import type { DocumentDiff } from "../../core/plan/document-diffs.ts";
-import { indent } from "../../terminal/table.ts";
 import { compareText, groupBy } from "../../core/util/records.ts";
 import { plural, summarizeNames } from "../../core/util/text.ts";
 import type { Replies } from "../../functions/api/routes.ts";
+import { indent } from "../../terminal/table.ts";
 import { type OutputFormat, printValue } from "./print.ts";
 
 const deviceVerbs: Record<string, string> = {
@@ -30,17 +30,22 @@ type Effect = Pick<Planned, "action" | "workload"> & { why: string[]; devices: s
  * Groups the actions by workload and cause. If templates give many devices their own values, only the field is named.
  */
 export function groupEffects(actions: readonly Planned[]): Effect[] {
-  return largestFirst(actions, ({ workload, action, fields, cause }) => JSON.stringify([workload, action, fields, cause])).flatMap(
-    (alike) => {
-      const variants = largestFirst(alike, ({ changes }) => JSON.stringify(changes));
-      return (variants.length > maxVariants ? [alike] : variants).map((group) => {
-        const { action, workload, fields, changes, cause } = group[0] as Planned;
-        const isShared = (i: number): boolean => group.every((other) => other.changes[i] === changes[i]);
-        const why = fields.map((field, i) => (isShared(i) ? changes[i] : `${field}, by device`));
-        return { action, workload, why: [cause, ...why].flatMap((text) => text ?? []), devices: group.map(({ device }) => device) };
-      });
-    },
-  );
+  return largestFirst(actions, ({ workload, action, fields, cause }) =>
+    JSON.stringify([workload, action, fields, cause]),
+  ).flatMap((alike) => {
+    const variants = largestFirst(alike, ({ changes }) => JSON.stringify(changes));
+    return (variants.length > maxVariants ? [alike] : variants).map((group) => {
+      const { action, workload, fields, changes, cause } = group[0] as Planned;
+      const isShared = (i: number): boolean => group.every((other) => other.changes[i] === changes[i]);
+      const why = fields.map((field, i) => (isShared(i) ? changes[i] : `${field}, by device`));
+      return {
+        action,
+        workload,
+        why: [cause, ...why].flatMap((text) => text ?? []),
+        devices: group.map(({ device }) => device),
+      };
+    });
+  });
 }
 
 function effectLine({ action, workload, why, devices }: Effect): string {
@@ -74,13 +79,20 @@ export function summarizePlan(plan: Replies["query/plan"]): PlanSummary {
     ...plan.devices.map(({ name, type }) => ({ kind: "Device", name, action: deviceVerbs[type] ?? "edit" })),
   ];
   const diffs = new Map(plan.diffs?.map(({ kind, name, diff }) => [`${kind} ${name}`, diff]));
-  return { actions, restarts, documents: documents.map((one) => ({ ...one, diff: diffs.get(`${one.kind} ${one.name}`) ?? [] })) };
+  return {
+    actions,
+    restarts,
+    documents: documents.map((one) => ({ ...one, diff: diffs.get(`${one.kind} ${one.name}`) ?? [] })),
+  };
 }
 
 /** Documents with the same edit share a line. If many of one kind differ, only the most common edits are spelled out. */
 function documentLines(documents: readonly PlannedDocument[]): string[] {
   const heading = (group: readonly PlannedDocument[]): string =>
-    `would ${group[0]?.action} ${group[0]?.kind.toLowerCase()} ${summarizeNames(group.map(({ name }) => name), 10)}`;
+    `would ${group[0]?.action} ${group[0]?.kind.toLowerCase()} ${summarizeNames(
+      group.map(({ name }) => name),
+      10,
+    )}`;
   return largestFirst(documents, ({ kind, action }) => kind + action).flatMap((alike) => {
     const variants = largestFirst(alike, ({ diff }) => JSON.stringify(diff));
     const rest = variants.slice(maxDiffs).flat();

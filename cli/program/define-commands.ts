@@ -105,7 +105,12 @@ function defineChanges(program: Command): void {
 }
 
 function defineQueries(program: Command): void {
-  define(program, "get", "list devices, deployments, workloads, running versions or other documents", () => import("../commands/get.ts"))
+  define(
+    program,
+    "get",
+    "list devices, deployments, workloads, running versions or other documents",
+    () => import("../commands/get.ts"),
+  )
     .addArgument(new Argument("<kind>").choices([...kindChoices, "workload", "workloads", "version", "versions"]))
     .argument("[names...]")
     .option("--device <name>", "only on this device (repeatable)", collect)
@@ -127,7 +132,8 @@ function defineQueries(program: Command): void {
     "history [kind] [name]",
     "list changes, newest first, optionally for one deployment, device or other document",
     () => import("../commands/history.ts"),
-  ).option("--limit <count>", "the maximum number of changes to list", wholeNumber(1, 1_000_000), 50)
+  )
+    .option("--limit <count>", "the maximum number of changes to list", wholeNumber(1, 1_000_000), 50)
     .addOption(durationOption("--since <duration>", "list only what is newer than this, such as 7d"))
     .option("--tokens", "list only the creation and revocation of enrollment tokens");
 

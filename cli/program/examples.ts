@@ -13,7 +13,11 @@ export const examples: Record<string, string[]> = {
   restart: ["drover restart gw-1 sensor --pull"],
   drain: ["drover drain gw-1 --dry-run", "drover drain gw-1 --force-after 30m"],
   undrain: ["drover undrain gw-1"],
-  get: ["drover get devices --watch", 'drover get workloads --where "site == north" -o json', "drover get versions sensor"],
+  get: [
+    "drover get devices --watch",
+    'drover get workloads --where "site == north" -o json',
+    "drover get versions sensor",
+  ],
   describe: ["drover describe device gw-1"],
   why: ["drover why gw-1 sensor"],
   history: ["drover history telemetry --limit 5", "drover history device gw-1", "drover history --since 7d"],

@@ -28,7 +28,9 @@ export function PlanView({ plan }: { plan: Plan }): JSX.Element {
           <code class="diff">{diff.join("\n")}</code>
         </div>
       ))}
-      {edited.length > maxDiffs && <p class="quiet">The fields of {plural(edited.length - maxDiffs, "more document")} are not shown.</p>}
+      {edited.length > maxDiffs && (
+        <p class="quiet">The fields of {plural(edited.length - maxDiffs, "more document")} are not shown.</p>
+      )}
       {effects.length > 0 && (
         <Table
           columns={["Action", "Devices"]}

@@ -3,13 +3,13 @@
 import * as z from "zod";
 import { DeploymentEdit, EntryEdit, Scope } from "../catalog/change.ts";
 import { ChangeNote } from "../catalog/change-note.ts";
-import { TokenEvent } from "../explain/token-event.ts";
 import { ChangeRequest } from "../change/change-request.ts";
 import { TermCheck } from "../constraint/term-check.ts";
 import { Properties } from "../constraint/values.ts";
 import { perCollection } from "../documents/kinds.ts";
 import { OperatorProperties } from "../documents/properties.ts";
 import { HistoryEntry } from "../explain/history.ts";
+import { TokenEvent } from "../explain/token-event.ts";
 import { DevicePlan } from "../plan/device-plan.ts";
 import { DocumentDiff } from "../plan/document-diffs.ts";
 import { Guards } from "../plan/guards.ts";

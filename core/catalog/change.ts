@@ -15,7 +15,11 @@ export const DeploymentEdit = z.object({
 export type DeploymentEdit = z.infer<typeof DeploymentEdit>;
 
 /** Says that a secret or a document was set or deleted. `diff` describes the edit of a document. */
-export const EntryEdit = z.object({ name: z.string(), type: z.enum(["set", "delete"]), diff: z.array(z.string()).optional() });
+export const EntryEdit = z.object({
+  name: z.string(),
+  type: z.enum(["set", "delete"]),
+  diff: z.array(z.string()).optional(),
+});
 export type EntryEdit = z.infer<typeof EntryEdit>;
 
 /** The `by` of the changes that the control plane makes by itself. */

@@ -99,8 +99,12 @@ export function withDocumentEdits(
   if (changed.length === 0) return pending;
   const merged = [...new Map([...Object.entries(current), ...changed])];
   const documents = Object.fromEntries(merged.filter(([, document]) => document !== undefined));
-  const entryEdits = changed.map(([name, document]): EntryEdit => 
-    document ? { name, type: "set", diff: describeDocumentDiff(own(current, name), document) } : { name, type: "delete" });
+  const entryEdits = changed.map(
+    ([name, document]): EntryEdit =>
+      document
+        ? { name, type: "set", diff: describeDocumentDiff(own(current, name), document) }
+        : { name, type: "delete" },
+  );
   const catalog = { ...pending.catalog, [collection as string]: documents };
   return { ...pending, catalog, [collection]: entryEdits, scope: "all" };
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { DeploymentRevision } from "../catalog/catalog.ts";
-import { ChangeNote } from "../catalog/change-note.ts";
 import { type Change, controlPlaneName } from "../catalog/change.ts";
+import { ChangeNote } from "../catalog/change-note.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
 import { RolloutEvent } from "../catalog/rollout-state.ts";
 import { catalogKinds, documentKinds } from "../documents/kinds.ts";
@@ -48,16 +48,29 @@ export function historyEntry(change: Change, revisions: ReadonlyMap<string, Depl
   const acts: HistoryAction[] = [
     ...change.deployments.map(({ name, before, after }): HistoryAction => {
       const action = before ? (after ? "edit" : "delete") : "create";
-      return { kind: "Deployment", name, action, diff: after ? describeDocumentDiff(content(before), content(after)) : [] };
+      return {
+        kind: "Deployment",
+        name,
+        action,
+        diff: after ? describeDocumentDiff(content(before), content(after)) : [],
+      };
     }),
     ...change.devices.map(
-      (edit): HistoryAction => ({ kind: "Device", name: edit.name, action: describeEdit(edit), diff: edit.diff ?? [], startsDeletion: edit.type === "retire" || undefined }),
+      (edit): HistoryAction => ({
+        kind: "Device",
+        name: edit.name,
+        action: describeEdit(edit),
+        diff: edit.diff ?? [],
+        startsDeletion: edit.type === "retire" || undefined,
+      }),
     ),
     ...(change.secret
       ? [{ kind: "Secret" as const, name: change.secret.name, action: change.secret.type, diff: [] }]
       : []),
     ...catalogKinds.flatMap(({ kind, collection }) =>
-      (change[collection] ?? []).map(({ name, type, diff = [] }): HistoryAction => ({ kind, name, action: type, diff })),
+      (change[collection] ?? []).map(
+        ({ name, type, diff = [] }): HistoryAction => ({ kind, name, action: type, diff }),
+      ),
     ),
     ...(change.rollouts ?? []).map(({ name, event, detail }): HistoryAction => {
       const action = event === "rolled-back" ? "roll back" : `rollout ${event === "running" ? "resumed" : event}`;

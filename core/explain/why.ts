@@ -5,9 +5,9 @@ import { matchingRevisions, selects } from "../catalog/matching.ts";
 import { type Deployment, replacedBy } from "../documents/deployment/deployment.ts";
 import { WorkloadState } from "../protocol/status.ts";
 import { acknowledgedStatus, type DeviceRecord } from "../status/device-record.ts";
+import { findFailure } from "../status/failures.ts";
 import { Action } from "../target/diff.ts";
 import { pinnedDeployments } from "../target/workloads/pinning.ts";
-import { findFailure } from "../status/failures.ts";
 import { FailureView, failureView } from "../views/failure-view.ts";
 import { countRestarts, lastExitTime, offlineSince } from "../views/run-facts.ts";
 import { WorkloadView, workloadViews } from "../views/workload-view.ts";
@@ -41,7 +41,17 @@ const LastRestart = z.discriminatedUnion("cause", [
 ]);
 export type LastRestart = z.infer<typeof LastRestart>;
 
-export const Why = WorkloadView.pick({ device: true, workload: true, online: true, offlineSince: true, reason: true, image: true, runningImage: true, restarts: true, since: true }).extend({
+export const Why = WorkloadView.pick({
+  device: true,
+  workload: true,
+  online: true,
+  offlineSince: true,
+  reason: true,
+  image: true,
+  runningImage: true,
+  restarts: true,
+  since: true,
+}).extend({
   state: z.enum([...WorkloadState.options, "absent"]),
   deployment: z.string().nullable(),
   candidates: z.array(Candidate),

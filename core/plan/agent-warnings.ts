@@ -26,7 +26,10 @@ export function oldAgentWarnings(
     // The control plane does not know whether the earlier revision's job ever ran on this device.
     return changes
       .filter((change) => (change.action === "create" || change.action === "replace") && isJobIn(catalog, change))
-      .map(({ workload }) => `its agent is too old to remember earlier runs, so it would run the job ${workload} even if that succeeded before`);
+      .map(
+        ({ workload }) =>
+          `its agent is too old to remember earlier runs, so it would run the job ${workload} even if that succeeded before`,
+      );
   }
   const unconfirmed = changes.filter(({ deployment, action }) => confirmed.has(deployment) && action !== "update");
   return sortedUnique(unconfirmed.map(({ deployment }) => deployment)).map(

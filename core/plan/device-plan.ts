@@ -7,16 +7,19 @@ import { type DeviceRecord, isDamaged, lastStatus } from "../status/device-recor
 import { hasRunningContainer } from "../status/running-container.ts";
 import { applyChange, type DeviceState, type PreparedChange } from "../target/apply-change.ts";
 import { changesBetween, diff, WorkloadChange } from "../target/diff.ts";
+import { drainPreventsStart } from "../target/drain/holds.ts";
 import { findPlacement, type Target } from "../target/target.ts";
 import { describeFieldChange } from "../util/field-changes.ts";
 import { plural } from "../util/text.ts";
-import { drainPreventsStart } from "../target/drain/holds.ts";
 import { oldAgentWarnings, type UpdateKind } from "./agent-warnings.ts";
 import { DrainEffect, describeNewDeadline, hasNeverStarted, listDrainEffects } from "./drain-effects.ts";
 import { interruptedJobs, targetWarnings } from "./warnings.ts";
 
 /** A reason to refuse the whole change. */
-const Violation = z.object({ code: z.enum(["DependencyCycle", "SecretInUse", "LimitExceeded", "DeviceDraining"]), message: z.string() });
+const Violation = z.object({
+  code: z.enum(["DependencyCycle", "SecretInUse", "LimitExceeded", "DeviceDraining"]),
+  message: z.string(),
+});
 type Violation = z.infer<typeof Violation>;
 
 /** What a change would do to one device. */
@@ -50,7 +53,10 @@ function describeSecretUses(name: string, { placements, logins = {} }: Target): 
 }
 
 /** Goes by the last report even if the device is offline, because it will stop those containers when it reconnects. */
-function listStops({ status }: DeviceRecord, actions: readonly Pick<WorkloadChange, "workload" | "action">[]): string[] {
+function listStops(
+  { status }: DeviceRecord,
+  actions: readonly Pick<WorkloadChange, "workload" | "action">[],
+): string[] {
   const stopped = actions.filter(({ action }) => !["create", "update", "start"].includes(action));
   const names = new Set(stopped.map(({ workload }) => workload));
   const rows = status.report?.workloads ?? [];
@@ -96,7 +102,10 @@ function planEffects(
   const { applied } = options;
   const moves = describeChanges(before.target, after.target);
   const drainEffects = listDrainEffects(before, after.target, moves);
-  const warnings = [...jobWarnings(before, after, moves), ...oldAgentWarnings(before, moves, prepared.catalog, options)];
+  const warnings = [
+    ...jobWarnings(before, after, moves),
+    ...oldAgentWarnings(before, moves, prepared.catalog, options),
+  ];
   const knownWarnings = targetWarnings(before.target);
   warnings.push(...targetWarnings(after.target).filter((warning) => !knownWarnings.includes(warning)));
 

@@ -30,6 +30,8 @@ export function listDocumentDiffs(before: Catalog, pending: PendingChange): Docu
     .filter(({ diff }) => diff.length > 0)
     .map((document) => {
       bytes += byteLength(JSON.stringify(document));
-      return bytes <= maxDiffBytes ? document : { ...document, diff: [`${plural(document.diff.length, "field")} not shown`] };
+      return bytes <= maxDiffBytes
+        ? document
+        : { ...document, diff: [`${plural(document.diff.length, "field")} not shown`] };
     });
 }

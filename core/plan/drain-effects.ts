@@ -57,7 +57,11 @@ function effectOn(record: DeviceRecord, after: Target, placement: Placement): Ef
 }
 
 /** Leaves out the workloads whose container `changes` already creates, replaces, stops or starts. */
-export function listDrainEffects(record: DeviceRecord, after: Target, changes: readonly WorkloadChange[]): DrainEffect[] {
+export function listDrainEffects(
+  record: DeviceRecord,
+  after: Target,
+  changes: readonly WorkloadChange[],
+): DrainEffect[] {
   if (!record.target.drain && !after.drain) return [];
   const changed = new Set(changes.flatMap(({ workload, action }) => (action === "update" ? [] : workload)));
   return after.placements.flatMap((placement) => {

@@ -55,7 +55,11 @@ function shortenRow({ reason, lastFailure, ...row }: WorkloadReport, length: num
   return {
     ...row,
     reason: shorten(reason ?? "", length) || undefined,
-    lastFailure: lastFailure && { ...lastFailure, logs: cut(lastFailure.logs), checkOutput: cut(lastFailure.checkOutput) },
+    lastFailure: lastFailure && {
+      ...lastFailure,
+      logs: cut(lastFailure.logs),
+      checkOutput: cut(lastFailure.checkOutput),
+    },
   };
 }
 

@@ -72,7 +72,12 @@ function toStoredReport(
     const isReady = report.specMs === undefined && classifyWorkload(row).type === "Ready";
     const wasReady = isUnchanged && classifyWorkload(old).type === "Ready";
     const readySince = isReady ? (wasReady ? (old.readySince ?? old.since) : now) : undefined;
-    return { ...withExitReason(row), since: isUnchanged ? old.since : now, readySince, keptHash: inferKeptHash(row, old) };
+    return {
+      ...withExitReason(row),
+      since: isUnchanged ? old.since : now,
+      readySince,
+      keptHash: inferKeptHash(row, old),
+    };
   });
   const conditions = listProblems(report)
     .slice(0, maxProblems)

@@ -75,7 +75,13 @@ export function updateTargetState(state: TargetState, next: Target, { change, at
 
   const digest = targetDigest(next);
   const revision = state.revision + Number(digest !== state.digest);
-  const records = diff(state, next).map((workloadChange) => ({ ...workloadChange, change, at, revision, previous: previousInputs(state, workloadChange) }));
+  const records = diff(state, next).map((workloadChange) => ({
+    ...workloadChange,
+    change,
+    at,
+    revision,
+    previous: previousInputs(state, workloadChange),
+  }));
   const workloadChanges = trimHistory([...state.workloadChanges, ...records], next, at);
   const revisedAt = revision === state.revision ? state.revisedAt : at;
   return { ...next, blocks, revision, revisedAt, digest, workloadChanges };

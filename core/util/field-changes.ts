@@ -43,7 +43,9 @@ function shortenBoth(a: string, b: string): string[] {
 
 /** A Kubernetes manifest can hold a Secret, and plans end up in the logs of CI jobs. */
 function mayHoldSecret({ field, from, to }: FieldChange): boolean {
-  return /^(workloads\.[^.]+\.)?kube$/.test(field) && /\bSecret\b/.test(JSON.stringify([from, to]).replaceAll("\\n", " "));
+  return (
+    /^(workloads\.[^.]+\.)?kube$/.test(field) && /\bSecret\b/.test(JSON.stringify([from, to]).replaceAll("\\n", " "))
+  );
 }
 
 /** Returns text such as `image 1.4 → 1.5`. */

@@ -28,7 +28,11 @@ export function countRestarts({ restarts, exit, failures }: WorkloadStatus): num
 }
 
 /** Returns a time by the device's clock, unless that clock is evidently wrong. */
-function ifPlausible({ status: { report } }: DeviceRecord, row: WorkloadStatus, time: number | undefined): number | undefined {
+function ifPlausible(
+  { status: { report } }: DeviceRecord,
+  row: WorkloadStatus,
+  time: number | undefined,
+): number | undefined {
   if (!report || time === undefined || report.conditions?.some(({ reason }) => reason === "ClockWrong"))
     return undefined;
   // A crash loop is one state that spans many runs. Any other state began before it was first reported.

@@ -15,7 +15,8 @@ const lastOutputBytes = 1000;
 
 /** Podman exits with 125 for most of its own errors. It uses 255 for the rest, which a check may also exit with. */
 function isPodmanFailure(exitCode: number, lastOutput: string): boolean {
-  const ownError = /(^|\n)Error: .*(exec session|container state improper|conmon|database is locked|[0-9a-f]{64}).*\s*$/;
+  const ownError =
+    /(^|\n)Error: .*(exec session|container state improper|conmon|database is locked|[0-9a-f]{64}).*\s*$/;
   return exitCode === 125 || (exitCode === 255 && ownError.test(lastOutput));
 }
 

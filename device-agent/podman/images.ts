@@ -64,7 +64,9 @@ export class Images {
     const pull =
       this.#pulls.get(key) ??
       this.#startPull(key, image, (onStalled, cancel) =>
-        withLogin(registry, this.logins, cancel, (login) => this.#pull(image, [...login, ...options], present, onStalled, cancel)),
+        withLogin(registry, this.logins, cancel, (login) =>
+          this.#pull(image, [...login, ...options], present, onStalled, cancel),
+        ),
       );
     pull.waiters.add(onDelay);
     if (pull.delay) onDelay(pull.delay);
@@ -136,17 +138,25 @@ export class Images {
       }, cancel.signal);
     };
     // A pull from a registry that has stalled would probably stall too, so the pulls from other registries go first.
-    const done = this.#pulling.run(run, cancel.signal, () => this.#isStalled(state.registry)).finally(() => {
-      clearTimeout(waiting);
-      if (this.#pulls.get(key)?.cancel === cancel) this.#pulls.delete(key);
-    });
+    const done = this.#pulling
+      .run(run, cancel.signal, () => this.#isStalled(state.registry))
+      .finally(() => {
+        clearTimeout(waiting);
+        if (this.#pulls.get(key)?.cancel === cancel) this.#pulls.delete(key);
+      });
     const pull = Object.assign(state, { done });
     this.#pulls.set(key, pull);
     return pull;
   }
 
   /** A new image is recorded in the ledger first, because the pull continues even if the agent is killed. */
-  async #pull(name: string, options: string[], present: string | undefined, onStalled: (isStalled: boolean) => void, signal: AbortSignal): Promise<void> {
+  async #pull(
+    name: string,
+    options: string[],
+    present: string | undefined,
+    onStalled: (isStalled: boolean) => void,
+    signal: AbortSignal,
+  ): Promise<void> {
     signal.throwIfAborted();
     const record = (entries: Ledger["images"]): Promise<void> => {
       const isReplaced = (old: Ledger["images"][number]): boolean =>

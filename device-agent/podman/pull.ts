@@ -61,7 +61,11 @@ export async function pullImage(
   const onSpawn = (pid: number): void => void watchProgress(pid, onStalled, pull.signal, times).then(giveUp, () => {});
   signal.addEventListener("abort", cancel);
   try {
-    const output = await podman(["pull", "--quiet", ...options, "--", name], { signal: pull.signal, deadlineMs: 0, onSpawn });
+    const output = await podman(["pull", "--quiet", ...options, "--", name], {
+      signal: pull.signal,
+      deadlineMs: 0,
+      onSpawn,
+    });
     return output.split("\n").at(-1);
   } catch (error) {
     throw gaveUp ?? error;

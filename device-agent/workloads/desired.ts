@@ -87,7 +87,15 @@ function parseWorkload(
     const logins = Object.fromEntries(
       Object.entries(loginVersions).filter(([host]) => images.map(parseRegistryHost).includes(host)),
     );
-    return { hash, deployment, rollback, ...parsed, images, logins, claims: findClaims(`drover.${device}.${name}`, inputs.data) };
+    return {
+      hash,
+      deployment,
+      rollback,
+      ...parsed,
+      images,
+      logins,
+      claims: findClaims(`drover.${device}.${name}`, inputs.data),
+    };
   }
   // The agent knows the field, but the value comes from a later release.
   const issues = [inputs, settings, override].flatMap(({ error }) => error?.issues ?? []);

@@ -69,7 +69,10 @@ export class WorkloadWorker {
   ) {
     const publish = (): void => this.#publish();
     this.#store = new CheckpointStore(name, deps);
-    this.#executor = new StepExecutor(name, deps, this.#store, { slotGranted: () => this.wake("plan"), delayed: publish });
+    this.#executor = new StepExecutor(name, deps, this.#store, {
+      slotGranted: () => this.wake("plan"),
+      delayed: publish,
+    });
     this.#remote = new RemoteDependencies((hash) => deps.requestDependencies(name, hash));
     const onPullEnd = (failure?: { error: unknown }): void => {
       this.#retries.pull = failure && this.#recordFailure(this.#retries.pull, failure.error, "ImagePullFailed");

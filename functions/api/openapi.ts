@@ -9,8 +9,16 @@ type Schema = Record<string, unknown>;
 
 const json = (schema: Schema): object => ({ "application/json": { schema } });
 
+/** zod assumes that a preprocessed field, such as a name, may be absent. A field is required if parsing needs it. */
+function listRequiredFields({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodType; jsonSchema: Schema }): void {
+  if (!(zodSchema instanceof z.ZodObject)) return;
+  const required = Object.keys(zodSchema.shape).filter((key) => !z.safeParse(zodSchema.shape[key], undefined).success);
+  if (required.length > 0) jsonSchema.required = required;
+}
+
 function toJsonSchema(schema: z.ZodType): Schema {
-  const { $schema: _, ...rest } = z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
+  const options = { io: "input", unrepresentable: "any", override: listRequiredFields } as const;
+  const { $schema: _, ...rest } = z.toJSONSchema(schema, options);
   return rest;
 }
 

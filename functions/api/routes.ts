@@ -20,9 +20,9 @@ import {
   pageSchema,
   paging,
   SecretView,
-  termChecks,
   TokenRequest,
   TokenView,
+  termChecks,
   WaitTarget,
 } from "../../core/api/schemas.ts";
 import { Deployment } from "../../core/documents/deployment/deployment.ts";

@@ -35,7 +35,10 @@ export async function checkGuards(
 ): Promise<void> {
   if (isNoOp(pending)) return;
   const needsEveryDevice =
-    guards.maxRestarts !== undefined || request.type === "delete-secret" || (request.type === "command" && request.command !== "stop") || mayGiveDeviceCycle(fleet.catalog, pending);
+    guards.maxRestarts !== undefined ||
+    request.type === "delete-secret" ||
+    (request.type === "command" && request.command !== "stop") ||
+    mayGiveDeviceCycle(fleet.catalog, pending);
   const mayRematch =
     pending.devices.length > 0 ||
     pending.deployments.some(

@@ -1,11 +1,11 @@
 import type { PlanReply, PlanRequest } from "../../core/api/schemas.ts";
 import type { Scope } from "../../core/catalog/change.ts";
+import { allProperties } from "../../core/catalog/device.ts";
+import { editDevice } from "../../core/catalog/device-edit.ts";
 import { eventKey, rolloutDeployment } from "../../core/catalog/rollout-state.ts";
 import { appliedDeployments, type ChangeRequest, devicesNamedBy } from "../../core/change/change-request.ts";
 import { computeScope, type PendingChange } from "../../core/change/pending-change.ts";
 import { prepareChange } from "../../core/change/prepare-change.ts";
-import { allProperties } from "../../core/catalog/device.ts";
-import { editDevice } from "../../core/catalog/device-edit.ts";
 import { TermChecker } from "../../core/constraint/term-check.ts";
 import { perCollection } from "../../core/documents/kinds.ts";
 import { type DevicePlan, planDevice } from "../../core/plan/device-plan.ts";

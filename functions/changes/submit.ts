@@ -69,7 +69,15 @@ export async function commitChange(services: Services, body: CommitChangeRequest
     await checkGuards(fleet, request, pending, guards, snapshot.now);
     return pending;
   };
-  const committed = await commit(services, { id, after, exactly, by, note: { message, git }, devices: devicesNamedBy(request), prepare });
+  const committed = await commit(services, {
+    id,
+    after,
+    exactly,
+    by,
+    note: { message, git },
+    devices: devicesNamedBy(request),
+    prepare,
+  });
   if (request.type === "delete-secret") await eraseSecret(services, request.name, committed.change.number);
   return waitTargetFor(services, request, committed);
 }

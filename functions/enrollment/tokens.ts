@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import type { TokenRequest, TokenView } from "../../core/api/schemas.ts";
+import type { TokenEvent } from "../../core/explain/token-event.ts";
 import { digestToken, tokenIdLength } from "../../core/protocol/enrollment.ts";
 import { NotFoundError } from "../../core/util/errors.ts";
 import type { Services } from "../services.ts";
-import type { TokenEvent } from "../../core/explain/token-event.ts";
 import { readHead } from "../store/changes.ts";
 import { Fleet } from "../store/fleet.ts";
 import type { Item, TypedKey } from "../store/item-kind.ts";
@@ -45,7 +45,17 @@ async function recordEvent(
   by: string,
 ): Promise<void> {
   const afterChange = (await readHead(store)).change.number;
-  const event = { token: id, action, at: new Date(now()).toISOString(), by, afterChange, uses, expires, device, replace };
+  const event = {
+    token: id,
+    action,
+    at: new Date(now()).toISOString(),
+    by,
+    afterChange,
+    uses,
+    expires,
+    device,
+    replace,
+  };
   await store.table.put(keys.tokenEvent(event), event);
 }
 

@@ -7,10 +7,7 @@ import { ranges } from "../store/keys.ts";
 const changesPerPage = 50;
 
 /** Returns the newest changes first. */
-export async function readHistory(
-  { store }: Services,
-  { name, kind, page }: HistoryRequest,
-): Promise<HistoryReply> {
+export async function readHistory({ store }: Services, { name, kind, page }: HistoryRequest): Promise<HistoryReply> {
   const head = await readHead(store);
   const last = Math.min(Number(page ?? head.change.number) || 0, head.change.number);
   const after = Math.max(last - changesPerPage, 0);
@@ -29,6 +26,7 @@ export async function readHistory(
     if (acts.length > 0 || (!name && !kind)) items.push({ ...entry, acts });
   }
   // The last page also has the events from before the first change.
-  const events = name || kind ? [] : await store.table.all(ranges.tokenEvents(after > 0 ? after + 1 : 0, Math.max(last, 0)));
+  const events =
+    name || kind ? [] : await store.table.all(ranges.tokenEvents(after > 0 ? after + 1 : 0, Math.max(last, 0)));
   return { items, tokenEvents: events.map(({ body }) => body).reverse(), next: after > 0 ? String(after) : undefined };
 }

@@ -12,7 +12,9 @@ const rollback = { rollback: true };
 async function migrated() {
   const device = steppedAgent();
   const runs = [];
-  device.podman.listeners.add((event, { workload, hash }) => event === "start" && workload === "migrate" && runs.push(hash));
+  device.podman.listeners.add(
+    (event, { workload, hash }) => event === "start" && workload === "migrate" && runs.push(hash),
+  );
   await device.apply(release(1));
   return { ...device, runs };
 }
@@ -35,7 +37,11 @@ test.each([
   await device.apply(release(1));
   await device.restart();
   expect(device.rows()).toMatchObject(restored);
-  expect([device.runs, device.podman.of("migrate"), device.podman.images.has("r.test/job:1")]).toEqual([expected, [], false]);
+  expect([device.runs, device.podman.of("migrate"), device.podman.images.has("r.test/job:1")]).toEqual([
+    expected,
+    [],
+    false,
+  ]);
 });
 
 test("the job does not run if the spec stops marking the rollback while the newer container is still there", async () => {

@@ -1,6 +1,6 @@
 import { onTestFinished, vi } from "vitest";
-import { StoredJournal, toStoredJournal } from "../../device-agent/state/journal.ts";
 import { StatusReporter } from "../../device-agent/cloud/status-reporter.ts";
+import { StoredJournal, toStoredJournal } from "../../device-agent/state/journal.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman } from "../../simulation/device/fake-podman.ts";
 import { agentWith, inMemory } from "../support/simulated-device.ts";

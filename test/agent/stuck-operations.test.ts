@@ -15,7 +15,8 @@ const several = (prefix, length, fields) => Array.from({ length }, (_, i) => wor
 async function withHangingPodman() {
   const hung = [];
   const device = steppedAgent(({ perform }) => ({
-    perform: (name, operation) => (name.startsWith("hung") ? new Promise(() => hung.push(name)) : perform(name, operation)),
+    perform: (name, operation) =>
+      name.startsWith("hung") ? new Promise(() => hung.push(name)) : perform(name, operation),
   }));
   await device.apply([workload("a")]);
   return { ...device, hung };
@@ -63,7 +64,12 @@ test("the number of podman processes stays bounded if every one hangs, and a sto
 
 test("a request that goes last is overtaken, and is granted when no other is left", () => {
   const pool = new SlotPool(1, { stalled: 1 });
-  const slots = [false, true, false].map((goesLast) => pool.request(() => {}, () => goesLast));
+  const slots = [false, true, false].map((goesLast) =>
+    pool.request(
+      () => {},
+      () => goesLast,
+    ),
+  );
   slots[0].setAside("stalled");
   expect(slots.map(({ isGranted }) => isGranted)).toEqual([true, false, true]);
   slots[2].release();
@@ -110,7 +116,12 @@ test.each([
   ["Error: runc: exec failed: executable file not found in $PATH", 127, "the check"],
 ])("%j with exit code %i is a failure of %s", async (text, code, culprit) => {
   usePodman(`echo '${text}' >&2; exit ${code}`);
-  expect(await runCheck(new HealthChecks()).then(() => "the check", () => "podman")).toBe(culprit);
+  expect(
+    await runCheck(new HealthChecks()).then(
+      () => "the check",
+      () => "podman",
+    ),
+  ).toBe(culprit);
 });
 
 test("at most four checks start at once", async () => {

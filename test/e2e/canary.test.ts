@@ -13,7 +13,7 @@ test("a release that cuts the link touches one device, which reverts by itself t
   mkdirSync(links);
   for (const device of devices) {
     await fleet.enroll(device);
-    let brokerPort;
+    let brokerPort = 0;
     fleet.editIdentity(device, (identity) => {
       brokerPort = identity.broker.port;
       return identity;

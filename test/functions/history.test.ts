@@ -85,7 +85,10 @@ test("the table folds a rollout's steps under its change, and JSON keeps each as
 test("the end of a device's deletion is folded under the change that asked for it", () => {
   const entry = (change, automatic, act) => ({ change, automatic, acts: [{ kind: "Device", name: "gw", ...act }] });
   const entries = [entry(3, true), entry(2, false), entry(1, false, { startsDeletion: true })];
-  expect(foldHistory(entries)).toMatchObject([{ change: 2, steps: [] }, { change: 1, steps: [{ change: 3 }] }]);
+  expect(foldHistory(entries)).toMatchObject([
+    { change: 2, steps: [] },
+    { change: 1, steps: [{ change: 3 }] },
+  ]);
   expect(foldHistory(entries.slice(0, 2))).toHaveLength(2);
 });
 

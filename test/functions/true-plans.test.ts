@@ -65,7 +65,8 @@ test("a start that a drain prevents is refused, and one that it allows is not", 
   const { world, perform } = await mixedDevice();
   await perform({ ...drain, forceAfterMs: 600_000 });
   const refusal = { code: "DeviceDraining", message: expect.stringContaining("the drain of gw-1 prevents") };
-  for (const verb of ["start", "restart"]) await expect(world.change(command(verb, "web"))).rejects.toMatchObject(refusal);
+  for (const verb of ["start", "restart"])
+    await expect(world.change(command(verb, "web"))).rejects.toMatchObject(refusal);
   for (const workload of ["vpn", "job"]) expect((await plan(world, command("restart", workload))).refusals).toEqual([]);
   world.clock += 600_000;
   await expect(world.change(command("start", "job"))).rejects.toMatchObject(refusal);

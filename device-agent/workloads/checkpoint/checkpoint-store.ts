@@ -30,7 +30,12 @@ export class CheckpointStore {
     private readonly deps: WorkerDeps,
   ) {
     const entry = own(deps.journal.value, name);
-    this.#state = { checkpoint: entry?.checkpoint, lastActionId: entry?.action, lastBoot: entry?.boot, jobs: entry?.jobs };
+    this.#state = {
+      checkpoint: entry?.checkpoint,
+      lastActionId: entry?.action,
+      lastBoot: entry?.boot,
+      jobs: entry?.jobs,
+    };
     this.settings = entry?.settings ?? {};
     this.#ages = new AgeTracker(deps.host);
   }

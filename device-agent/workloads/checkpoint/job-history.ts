@@ -28,7 +28,11 @@ export function withSuccess(
   return { ...history, succeeded: [...others, checkpoint.hash].slice(-maxHashes) };
 }
 
-export function withDesired(history: JobHistory | undefined, hash: string, isRollback: boolean): JobHistory | undefined {
+export function withDesired(
+  history: JobHistory | undefined,
+  hash: string,
+  isRollback: boolean,
+): JobHistory | undefined {
   if (!history) return undefined;
   const isRestored = history.restored === hash || (isRollback && history.succeeded.includes(hash));
   return { ...history, restored: isRestored ? hash : undefined };

@@ -5,7 +5,15 @@
 import type { OperatorOverride } from "../../../core/protocol/overrides.ts";
 import type { Container } from "../container.ts";
 import type { Operation } from "../planner/types.ts";
-import { endCrashLoop, enterPhase, isKnownDown, isTracked, noRuns, resetCounters, type WorkloadCheckpoint } from "./checkpoint.ts";
+import {
+  endCrashLoop,
+  enterPhase,
+  isKnownDown,
+  isTracked,
+  noRuns,
+  resetCounters,
+  type WorkloadCheckpoint,
+} from "./checkpoint.ts";
 import type { ExitEvidence } from "./classify-exit.ts";
 import { type JobHistory, withDesired, withoutSuccess, withSuccess } from "./job-history.ts";
 import { type ObservationContext, observe } from "./observe.ts";
@@ -70,7 +78,13 @@ export function reduce(state: CheckpointState, event: CheckpointEvent): Checkpoi
   switch (event.type) {
     case "Inspected": {
       const next = observe(checkpoint, event.container, { ...state, ...event });
-      return { ...state, checkpoint: next, jobs: withSuccess(state.jobs, next), justInitialized: false, lastBoot: event.boot };
+      return {
+        ...state,
+        checkpoint: next,
+        jobs: withSuccess(state.jobs, next),
+        justInitialized: false,
+        lastBoot: event.boot,
+      };
     }
     case "Exited": {
       const phase = checkpoint?.phase;

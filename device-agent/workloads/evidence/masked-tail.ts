@@ -1,5 +1,5 @@
-import { limits } from "../../../core/util/limits.ts";
 import { lastCharacters } from "../../../core/protocol/encode.ts";
+import { limits } from "../../../core/util/limits.ts";
 
 const maxLines = 20;
 /** A character takes at most four bytes in UTF-8. */
@@ -13,7 +13,7 @@ function listSpellings(secret: Buffer): Buffer[] {
   const text = secret.toString().trim();
   const lines = text.split("\n").map((line) => line.trim());
   const texts = [text, JSON.stringify(text).slice(1, -1), ...lines.filter(({ length }) => length >= minLineLength)];
-  const spellings = [...new Set(texts)].map((spelling) => Buffer.from(spelling));
+  const spellings: Buffer[] = [...new Set(texts)].map((spelling) => Buffer.from(spelling));
   // A binary secret does not survive the conversion to text.
   if (!secret.equals(Buffer.from(secret.toString()))) spellings.push(secret);
   return spellings.filter(({ length }) => length > 0);

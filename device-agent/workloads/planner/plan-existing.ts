@@ -39,7 +39,8 @@ function planRunning(container: Container, checkpoint: TrackedCheckpoint, input:
   const { crashes, streak, restarts, exit } = checkpoint;
   const age = input.ages.runMs;
   const status: WorkerStatus = { hash, digest, state: "running", run: runId(container) };
-  if (restarts > 0 || exit !== undefined) Object.assign(status, describeExit(exit), { restarts: countRestarts(checkpoint) });
+  if (restarts > 0 || exit !== undefined)
+    Object.assign(status, describeExit(exit), { restarts: countRestarts(checkpoint) });
   if (crashes > 0) status.reason = `restarted: ${describeExit(exit).exit}`;
 
   if (getHealthcheck(input.desired, hash)) {
@@ -48,7 +49,13 @@ function planRunning(container: Container, checkpoint: TrackedCheckpoint, input:
     if (status.health !== "healthy") status.reason = `not healthy${health?.reason ? `: ${health.reason}` : " yet"}`;
     if (status.health === "unhealthy" && hasRestartsLeft(container, restarts)) {
       const counts = { crashes: crashes + 1, restarts: restarts + 1, exit: "unhealthy" } as const;
-      const intent: TrackedCheckpoint = { ...checkpoint, ...counts, streak: extendStreak(streak, 1, age), phase: "stopping", next: "enteringBackoff" };
+      const intent: TrackedCheckpoint = {
+        ...checkpoint,
+        ...counts,
+        streak: extendStreak(streak, 1, age),
+        phase: "stopping",
+        next: "enteringBackoff",
+      };
       return planStop(container, crashLoopStatus(container, intent), input, intent);
     }
   }

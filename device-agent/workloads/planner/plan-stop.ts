@@ -82,7 +82,6 @@ export function keepStopped(
         };
     return planStop(container, { hash, digest, state: "stopping" }, input, intent);
   }
-  if (checkpoint.phase === "completed")
-    return { status: exitedStatus(container, checkpoint) };
+  if (checkpoint.phase === "completed") return { status: exitedStatus(container, checkpoint) };
   return { status: { hash, digest, state: "stopped", reason } };
 }

@@ -80,10 +80,14 @@ export class Broker {
   }
 
   #report(device: string, text: string): void {
+    this.forward(deviceTopics(stack, toThingName(device)).report, text);
+  }
+
+  /** The IoT rule puts every message on a report topic on the ingest queue, also the control plane's own heartbeat. */
+  forward(topic: string, text: string): void {
     const isLost = this.sim.strikes("lost") || this.forcedFault === "reportsLost";
     this.sim.trace?.(`sends${isLost ? ", lost" : ""}: ${summarizeMessage(text)}`);
     if (isLost) return;
-    const topic = deviceTopics(stack, toThingName(device)).report;
     this.#deliver(() => this.emit({ kind: "report", topic, payload: Buffer.from(text).toString("base64") }));
   }
 

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { deviceNameFromThing } from "../../core/protocol/topics.ts";
+import { deviceNameFromThing, heartbeatTopic } from "../../core/protocol/topics.ts";
 import { errorMessage } from "../../core/util/errors.ts";
 import type { Services } from "../../functions/services.ts";
 import { openStore } from "../../functions/store/store.ts";
@@ -55,6 +55,7 @@ export function createServices(sim: Simulation, aws: Aws, call: AwsCall): Servic
     broker: {
       publish: (topic, payload) =>
         call("Publish", () => {
+          if (topic === heartbeatTopic(stack)) return aws.broker.forward(topic, payload);
           const device = toDeviceName(topic.split("/")[1] ?? "");
           aws.broker.publish(device, payload);
           aws.onPublish(device, payload);

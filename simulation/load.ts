@@ -1,6 +1,7 @@
-import { mkdtemp, readFile, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile } from "node:fs/promises";
+import { createRequire } from "node:module";
 import { join } from "node:path";
+import { compileFunction } from "node:vm";
 import { build, type Plugin } from "esbuild";
 import type { runSeed } from "./run-seed.ts";
 import { type Bug, sabotages } from "./sabotage.ts";
@@ -15,11 +16,6 @@ export type LoadedSimulation = {
 
 /** With two shards, the few simulated devices share shards as a real fleet does, and no time is spent on empty ones. */
 const fewShards = { file: "functions/store/keys.ts", from: "{ length: 16 }", to: "{ length: 2 }" };
-
-const banner = `
-  const require = process.getBuiltinModule("module").createRequire(import.meta.url), __filename = "";
-  let plantedBug;
-  export const plant = (bug) => void (plantedBug = bug);`;
 
 function toEdit(bug: Bug): Edit {
   const { file, from, to } = sabotages[bug];
@@ -43,24 +39,24 @@ function editPlugin(edits: readonly Edit[]): Plugin {
   };
 }
 
-/** Bundles the simulation with the product. A bundle runs faster than a loader, and bundling can add bugs. */
+/**
+ * Bundles the simulation with the product. A bundle runs faster than a loader, and bundling can add bugs. It is compiled
+ * directly, because `import` would pass it through the TypeScript loader.
+ */
 export async function loadSimulation(bugs: readonly Bug[]): Promise<LoadedSimulation> {
-  const folder = await mkdtemp(join(tmpdir(), "drover-simulation-"));
-  const outfile = join(folder, "simulation.mjs");
-  try {
-    await build({
-      entryPoints: [join(import.meta.dirname, "run-seed.ts")],
-      outfile,
-      bundle: true,
-      platform: "node",
-      format: "esm",
-      // The AWS SDK's ES modules can be tree-shaken, which makes a far smaller bundle.
-      mainFields: ["module", "main"],
-      banner: { js: banner },
-      plugins: [editPlugin([fewShards, ...bugs.map(toEdit)])],
-    });
-    return await import(outfile);
-  } finally {
-    await rm(folder, { recursive: true });
-  }
+  const { outputFiles } = await build({
+    entryPoints: [join(import.meta.dirname, "run-seed.ts")],
+    write: false,
+    bundle: true,
+    platform: "node",
+    format: "cjs",
+    // The AWS SDK's ES modules can be tree-shaken, which makes a far smaller bundle.
+    mainFields: ["module", "main"],
+    banner: { js: '"use strict"; let plantedBug;' },
+    footer: { js: "return { runSeed, plant: (bug) => void (plantedBug = bug) };" },
+    plugins: [editPlugin([fewShards, ...bugs.map(toEdit)])],
+  });
+  const parameters = ["require", "module", "__filename"];
+  const run = compileFunction(outputFiles[0]?.text ?? "", parameters, { filename: "simulation-bundle.js" });
+  return run(createRequire(import.meta.url), {}, "");
 }

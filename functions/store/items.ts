@@ -53,17 +53,16 @@ const StoredTarget = z.object({
 export type StoredTarget = z.infer<typeof StoredTarget>;
 
 /** Release 0.1.0 stored reports without reason codes. */
+const LegacyReport = z.looseObject({
+  at: z.number(),
+  workloads: z.array(z.custom<WorkloadReport>(isRecord)),
+  problems: z.array(z.string()).optional(),
+});
+
 const statusWithReasonCodes: Translation = {
   ...unchanged,
   toCode(report) {
-    const legacy = z
-      .looseObject({
-        at: z.number(),
-        workloads: z.array(z.custom<WorkloadReport>(isRecord)),
-        problems: z.array(z.string()).optional(),
-        conditions: z.undefined().optional(),
-      })
-      .safeParse(report).data;
+    const legacy = isRecord(report) && !report.conditions ? LegacyReport.safeParse(report).data : undefined;
     if (!legacy) return report;
     const conditions = listProblems({ problems: legacy.problems }).map((problem) => ({ ...problem, since: legacy.at }));
     return { ...legacy, conditions, workloads: legacy.workloads.map(withExitReason) };
@@ -107,8 +106,10 @@ const Revocation = z.object({ certificateId: z.string(), thing: z.string() });
 export type Revocation = z.infer<typeof Revocation>;
 
 /** Documents were validated when they were applied. A later release with stricter rules must still read them. */
-const storedDocument = <T>(shape: z.ZodRawShape): z.ZodType<T> =>
-  z.custom<T>((value) => z.looseObject({ name: z.string(), ...shape }).safeParse(value).success);
+function storedDocument<T>(shape: z.ZodRawShape): z.ZodType<T> {
+  const outline = z.looseObject({ name: z.string(), ...shape });
+  return z.custom<T>((value) => outline.safeParse(value).success);
+}
 
 /** A catalog, with each deployment as its name and the digest of its revision. */
 const CatalogIndex = z.object({

@@ -22,11 +22,15 @@ export function fields(table: Record<string, [stored: string, value?: Translatio
         return [from, { to, translate: inner[direction] }];
       }),
     );
-    const translateField = ([name, value]: [string, unknown]): [string, unknown] => {
-      const rule = rules.get(name);
-      return rule ? [rule.to, rule.translate(value)] : [name, value];
+    return (value) => {
+      if (!isRecord(value)) return value;
+      const result: Record<string, unknown> = {};
+      for (const name of Object.keys(value)) {
+        const rule = rules.get(name);
+        result[rule?.to ?? name] = rule ? rule.translate(value[name]) : value[name];
+      }
+      return result;
     };
-    return (value) => (isRecord(value) ? Object.fromEntries(Object.entries(value).map(translateField)) : value);
   });
 }
 

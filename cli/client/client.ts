@@ -58,13 +58,22 @@ export class Client {
     throw new UnavailableError(`${unavailable}: ${cause}`);
   }
 
+  async pages<R extends PagedRoute>(
+    route: R,
+    body: RequestBody<R>,
+    signal?: AbortSignal,
+  ): Promise<[Replies[R], ...Replies[R][]]> {
+    const pages: [Replies[R], ...Replies[R][]] = [await this.call(route, body, signal)];
+    for (let page = pages[0].next; page !== undefined; page = pages.at(-1)?.next)
+      pages.push(await this.call(route, { ...body, page }, signal));
+    return pages;
+  }
+
   /** Requests every page. Returns the fields of the first page, with the `items` and `terms` of all of them. */
   async all<R extends PagedRoute>(route: R, body: RequestBody<R>, signal?: AbortSignal): Promise<Replies[R]> {
-    const first = await this.call(route, body, signal);
-    const pages: CheckedPage<unknown>[] = [first];
-    for (let page = first.next; page !== undefined; page = pages.at(-1)?.next)
-      pages.push(await this.call(route, { ...body, page }, signal));
+    const replies = await this.pages(route, body, signal);
+    const pages: CheckedPage<unknown>[] = replies;
     const terms = pages[0]?.terms && pages.flatMap((page) => page.terms ?? []);
-    return { ...first, items: pages.flatMap(({ items }) => items), terms, next: undefined };
+    return { ...replies[0], items: pages.flatMap(({ items }) => items), terms, next: undefined };
   }
 }

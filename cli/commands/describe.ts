@@ -1,3 +1,4 @@
+import { hasEnded } from "../../core/catalog/rollout-state.ts";
 import { ValidationError } from "../../core/util/errors.ts";
 import { compareText } from "../../core/util/records.ts";
 import { notFoundHint } from "../../core/util/text.ts";
@@ -45,11 +46,12 @@ export async function run(options: CommonOptions, kind: string, name: string): P
   const [document] = (await client.all("query/deployments", { names: [name] })).items;
   if (!document) throw new ValidationError(`there is no deployment "${name}"${notFoundHint("get deployments")}`);
   const { items } = await client.all("query/workloads", { deployment: name });
-  const [rollout] = (await client.call("query/rollouts", { names: [name] })).items;
+  const [rollout, ...others] = (await client.call("query/rollouts", { names: [name] })).items;
   const workloads = items.sort((a, b) => compareText(a.device, b.device));
   printValue(options.output, { name, document, workloads, drift: digestDrift(workloads), rollout }, () => [
     ...yamlLines(document),
     ...(rollout ? ["", rolloutLine(rollout)] : []),
+    ...others.filter(({ state }) => !hasEnded(state)).map(rolloutLine),
     ...section("Workloads", false, workloads.length > 0 ? workloadTable(workloads) : ["none on any device"]),
   ]);
   return exitCodes.done;

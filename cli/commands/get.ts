@@ -58,9 +58,10 @@ async function list(client: Client, kind: string, names: string[], { device, whe
   }
   const there = device || where !== undefined ? await client.all("query/workloads", selection) : undefined;
   const supplying = there && new Set(there.items.map(({ deployment }) => deployment));
-  const { items } = await client.all("query/deployments", { names: names[0] ? names : undefined });
-  const deployments = items.filter(({ name }) => supplying?.has(name) ?? true);
-  return { items: deployments, lines: deploymentTable(deployments), terms: there?.terms };
+  const pages = await client.pages("query/deployments", { names: names[0] ? names : undefined });
+  const deployments = pages.flatMap(({ items }) => items).filter(({ name }) => supplying?.has(name) ?? true);
+  const rollouts = pages.flatMap((page) => page.rollouts ?? []);
+  return { items: deployments, lines: deploymentTable(deployments, rollouts), terms: there?.terms };
 }
 
 export async function run(options: Options, kinds: string, names: string[]): Promise<number> {
@@ -82,12 +83,13 @@ export async function run(options: Options, kinds: string, names: string[]): Pro
     const noun = kind === "version" ? "workload" : kind;
     if (!watch && !exists && names.length > 0)
       throw new ValidationError(`there is no ${noun} ${names.join(" or ")}${notFoundHint(`get ${noun}s`)}`);
-    if (sameValue(shown, items)) continue;
+    const content = output === "table" ? lines : items;
+    if (sameValue(shown, content)) continue;
     if (redraw) redraw(lines.join("\n"));
     else if ((kind === "deployment" || findCatalogKind(kind)) && output === "yaml")
       (await import("../output/yaml-output.ts")).printDocuments(items);
     else printValue(output, items, () => lines);
-    shown = items;
+    shown = content;
     if (items.length === 0 && output === "table" && !watch && !options.device && !where)
       note(firstSteps[kind] ?? 'none yet; "drover apply -f FILE" stores one');
     if (!watch) break;

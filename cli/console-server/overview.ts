@@ -1,4 +1,5 @@
 import type { Calls, Overview } from "../../console/protocol.ts";
+import { hasEnded } from "../../core/catalog/rollout-state.ts";
 import { listWaves } from "../../core/documents/deployment/rollout-policy.ts";
 import { compareText } from "../../core/util/records.ts";
 import type { Client } from "../client/client.ts";
@@ -29,7 +30,7 @@ export async function readOverview(client: Client): Promise<Read> {
  * the fleet.
  */
 function intervalFor({ devices, rollouts }: Read): number {
-  const unfinished = rollouts.filter(({ state }) => state !== "completed" && state !== "rolled-back");
+  const unfinished = rollouts.filter(({ state }) => !hasEnded(state));
   return Math.max(minIntervalMs, (1000 * devices.length * (1 + unfinished.length)) / devicesPerSecond);
 }
 

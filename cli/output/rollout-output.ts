@@ -1,14 +1,9 @@
-import { stageWords } from "../../core/explain/wording.ts";
+import { rolloutTitle, stageWords } from "../../core/explain/wording.ts";
 import { RolloutStage } from "../../core/rollout/device-stage.ts";
 import type { FollowedRollout } from "../../core/rollout/view.ts";
 import { plural, printable } from "../../core/util/text.ts";
 import { indent } from "../../terminal/table.ts";
 import { evidenceLines } from "./failure-output.ts";
-
-export function rolloutTitle({ deployment, kind, secret }: FollowedRollout): string {
-  if (kind === "rotation") return `rollout of the secret ${secret} to ${deployment}`;
-  return kind === "devices" ? `rollout of Device documents to ${deployment}` : `rollout of ${deployment}`;
-}
 
 const stageWord = (stage: string): string => stageWords[stage] ?? stage;
 
@@ -25,7 +20,7 @@ export function rolloutLine(rollout: FollowedRollout): string {
 const namesPerStage = 10;
 
 /** Names the first devices at each stage. */
-export function stageLines({ devices, names = {} }: FollowedRollout): string[] {
+function stageLines({ devices, names = {} }: FollowedRollout): string[] {
   return RolloutStage.options.flatMap((stage) => {
     const shown = names[stage]?.slice(0, namesPerStage) ?? [];
     const more = (devices[stage] ?? 0) - shown.length;
@@ -44,4 +39,8 @@ export function failureLines({ failed, common = [] }: FollowedRollout): string[]
   });
   const matches = common.map((text) => `every failed device matches ${printable(text)}; no healthy device does`);
   return indent([...lines, ...matches]);
+}
+
+export function rolloutDetailLines(rollout: FollowedRollout): string[] {
+  return [rolloutLine(rollout), ...stageLines(rollout), ...failureLines(rollout)];
 }

@@ -1,6 +1,6 @@
+import { describeRestart } from "../../core/explain/restart-wording.ts";
 import type { ExplainedConstraint } from "../../core/explain/terms.ts";
 import type { Candidate, Why } from "../../core/explain/why.ts";
-import { describeRestart } from "../../core/explain/wording.ts";
 import { summarizeNames } from "../../core/util/text.ts";
 import { indent, table } from "../../terminal/table.ts";
 import { evidenceLines } from "./failure-output.ts";

@@ -1,4 +1,4 @@
-import { Argument, type Command } from "commander";
+import { Argument, type Command, Option } from "commander";
 import { documentKinds } from "../../core/documents/kinds.ts";
 import { addExamples } from "../../terminal/help.ts";
 import { examples } from "./examples.ts";
@@ -54,14 +54,16 @@ function defineChanges(program: Command): void {
 
   change(
     "rollback <deployment>",
-    "roll a deployment back to its last good revision, on all devices at once",
+    "undo the change that is being rolled out, or return to the last good revision, on all devices at once",
     () => import("../commands/rollback.ts"),
   )
     .option("--to <change>", "roll back to the deployment's revision as of this change number", wholeNumber(1, 2 ** 48))
+    .addOption(new Option("--secret <name>", "undo the rotation of this secret, and keep the release").conflicts("to"))
     .option(...force);
   change("rollout", "show, pause, resume or abort a deployment's rollout", () => import("../commands/rollout.ts"))
     .addArgument(new Argument("<action>").choices(["status", "pause", "resume", "abort"]))
-    .argument("<deployment>");
+    .argument("<deployment>")
+    .option("--secret <name>", "only the rollout of this secret's rotation");
   addWaitOptions(
     define(program, "wait <change>", "wait for an earlier change to take effect", () => import("../commands/wait.ts")),
   );

@@ -2,7 +2,7 @@
 export const examples: Record<string, string[]> = {
   apply: ["drover apply -f fleet/ --prune --max-restarts 10", 'drover apply -f compose.yaml --where "site == north"'],
   plan: ["drover plan -f telemetry.yaml"],
-  rollback: ["drover rollback telemetry --to 41 --dry-run"],
+  rollback: ["drover rollback telemetry --to 41 --dry-run", "drover rollback telemetry --secret api-key"],
   rollout: ["drover rollout status telemetry", "drover rollout resume telemetry --dry-run"],
   wait: ["drover wait 42 --timeout 30m"],
   delete: ["drover delete deployment telemetry", "drover delete device gw-1 --force-after 30m"],

@@ -1,3 +1,4 @@
+import { rolloutTitle } from "../../core/explain/wording.ts";
 import type { FollowedRollout } from "../../core/rollout/view.ts";
 import { sortedUnique } from "../../core/util/records.ts";
 import { summarizeNames } from "../../core/util/text.ts";
@@ -6,7 +7,7 @@ import type { Replies } from "../../functions/api/routes.ts";
 import { exitCodes } from "../../terminal/exit-codes.ts";
 import type { Client } from "../client/client.ts";
 import { note, printValue, warn } from "../output/print.ts";
-import { failureLines, rolloutTitle } from "../output/rollout-output.ts";
+import { failureLines } from "../output/rollout-output.ts";
 import { describeCounts, type WaitDisplay, waitDisplay } from "../output/wait-display.ts";
 import type { CommonOptions } from "../program/options.ts";
 import { describeRecovery, followRollback, type RollbackResult } from "./follow-rollback.ts";

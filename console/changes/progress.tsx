@@ -35,7 +35,7 @@ export function ChangeProgress({ id, change, stored }: { id: string; change: num
             )}
           </p>
           {rollouts.map((rollout) => (
-            <div key={rollout.deployment}>
+            <div key={`${rollout.deployment} ${rollout.change}`}>
               <RolloutProgress rollout={rollout} />
               <Failures failures={rollout.failed} />
             </div>

@@ -1,5 +1,8 @@
 import type { JSX } from "preact";
+import { hasEnded } from "../../core/catalog/rollout-state.ts";
 import type { HistoryEntry } from "../../core/explain/history.ts";
+import { rolloutTitle } from "../../core/explain/wording.ts";
+import type { RolloutView } from "../../core/rollout/view.ts";
 import { formatCount, summarizeNames } from "../../core/util/text.ts";
 import type { DeviceSummary } from "../../core/views/device-view.ts";
 import { call } from "../api/client.ts";
@@ -78,6 +81,27 @@ const isRevision = ({ acts }: HistoryEntry): boolean =>
 const rolloutButtons = { running: ["Pause", "Abort"], paused: ["Resume", "Abort"] } as const;
 const actions = { Pause: "pause", Resume: "resume", Abort: "abort" } as const;
 
+/** A command can address a rotation by its secret, and otherwise only the deployment's default rollout. */
+function RolloutCard(props: { rollout: RolloutView; isDefault: boolean; sizes?: string[] }): JSX.Element {
+  const { rollout, isDefault, sizes } = props;
+  const { deployment, kind = "release", secret, state } = rollout;
+  const labels = (isDefault || secret) && (state === "running" || state === "paused") ? rolloutButtons[state] : [];
+  const buttons = labels.map((label) => (
+    <ChangeButton
+      key={label}
+      label={label}
+      title={`${label} the ${rolloutTitle(rollout)}`}
+      proposal={{ type: "rollout", deployment, secret, action: actions[label] }}
+    />
+  ));
+  const title = { release: "Rollout", rotation: `Rotation of ${secret}`, devices: "Rollout of Device documents" }[kind];
+  return (
+    <Card title={title} aside={<div class="buttons">{buttons}</div>}>
+      <RolloutProgress rollout={rollout} sizes={sizes} />
+    </Card>
+  );
+}
+
 export function DeploymentPage({ name, overview }: { name: string; overview: Overview }): JSX.Element {
   const { deployments, devices, rollouts, head } = overview;
   const definition = usePolled(
@@ -86,25 +110,17 @@ export function DeploymentPage({ name, overview }: { name: string; overview: Ove
     () => undefined,
   );
   const brief = deployments.find((candidate) => candidate.name === name);
-  const rollout = rollouts.find(({ deployment }) => deployment === name);
+  const shown = rollouts
+    .filter(({ deployment }) => deployment === name)
+    .filter(({ state }, i) => i === 0 || !hasEnded(state));
   const present = collectFailures(devices, name);
   const failures = [
     ...present,
-    ...(rollout?.failed ?? []).filter(({ device }) => !present.some((own) => own.device === device)),
+    ...shown.flatMap(({ failed }) => failed).filter(({ device }) => !present.some((own) => own.device === device)),
   ];
   const rollBack = (label: string, title: string, to?: number): JSX.Element => (
     <ChangeButton label={label} title={title} proposal={{ type: "rollback", deployment: name, to }} />
   );
-  const buttons = (
-    rollout?.state === "running" || rollout?.state === "paused" ? rolloutButtons[rollout.state] : []
-  ).map((label) => (
-    <ChangeButton
-      key={label}
-      label={label}
-      title={`${label} the rollout of ${name}`}
-      proposal={{ type: "rollout", deployment: name, action: actions[label] }}
-    />
-  ));
   return (
     <>
       {brief ? (
@@ -120,11 +136,9 @@ export function DeploymentPage({ name, overview }: { name: string; overview: Ove
       ) : (
         <Notice kind="info">This deployment does not exist, or has been deleted.</Notice>
       )}
-      {rollout && (
-        <Card title="Rollout" aside={<div class="buttons">{buttons}</div>}>
-          <RolloutProgress rollout={rollout} sizes={brief?.waves} />
-        </Card>
-      )}
+      {shown.map((rollout, i) => (
+        <RolloutCard key={rolloutTitle(rollout)} rollout={rollout} isDefault={i === 0} sizes={brief?.waves} />
+      ))}
       {failures.length > 0 && (
         <Card title="Failures">
           <Failures failures={failures} />

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
+import { describeRestart } from "../../core/explain/restart-wording.ts";
 import type { ExplainedConstraint } from "../../core/explain/terms.ts";
-import { describeRestart } from "../../core/explain/wording.ts";
 import { summarizeNames } from "../../core/util/text.ts";
 import type { FailureView } from "../../core/views/failure-view.ts";
 import { call } from "../api/client.ts";

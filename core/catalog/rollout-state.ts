@@ -104,7 +104,9 @@ export function rolloutDeployment(key: string): string {
   return key.split("/")[0] ?? key;
 }
 
-export function rolloutSubject(key: string): { deployment: string; kind: RolloutKind; secret?: string } {
+export type RolloutSubject = { deployment: string; kind: RolloutKind; secret?: string };
+
+export function rolloutSubject(key: string): RolloutSubject {
   const [deployment = key, part, secret] = key.split("/");
   return { deployment, kind: part === undefined ? "release" : secret ? "rotation" : "devices", secret };
 }
@@ -116,11 +118,15 @@ export function rolloutEvent(key: string, event: RolloutEvent["event"], detail?:
 
 export const eventKey = ({ name, key }: RolloutEvent): string => key ?? name;
 
+export function hasEnded(state: RolloutState): boolean {
+  return state === "completed" || state === "rolled-back";
+}
+
 /** While a rollout is running, paused or aborted, it withholds its change from the devices that it has not admitted. */
 export function isActive(
   rollout: Rollout | undefined,
 ): rollout is Rollout & { state: "running" | "paused" | "aborted" } {
-  return rollout !== undefined && rollout.state !== "completed" && rollout.state !== "rolled-back";
+  return rollout !== undefined && !hasEnded(rollout.state);
 }
 
 /**

@@ -3,9 +3,10 @@ import type { DeploymentRevision } from "../catalog/catalog.ts";
 import { type Change, controlPlaneName } from "../catalog/change.ts";
 import { ChangeNote } from "../catalog/change-note.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
-import { RolloutEvent } from "../catalog/rollout-state.ts";
+import { RolloutEvent, rolloutSubject } from "../catalog/rollout-state.ts";
 import { catalogKinds, documentKinds } from "../documents/kinds.ts";
 import { describeDocumentDiff } from "../util/field-changes.ts";
+import { rolloutTitle } from "./wording.ts";
 
 const HistoryAction = z.object({
   kind: z.enum([...documentKinds.map(({ kind }) => kind), "Secret"]),
@@ -72,9 +73,10 @@ export function historyEntry(change: Change, revisions: ReadonlyMap<string, Depl
         ({ name, type, diff = [] }): HistoryAction => ({ kind, name, action: type, diff }),
       ),
     ),
-    ...(change.rollouts ?? []).map(({ name, event, detail }): HistoryAction => {
+    ...(change.rollouts ?? []).map(({ name, key, event, detail }): HistoryAction => {
       const action = event === "rolled-back" ? "roll back" : `rollout ${event === "running" ? "resumed" : event}`;
-      return { kind: "Deployment", name, action, diff: detail ? [detail] : [], rolloutEvent: event };
+      const diff = [key && `the ${rolloutTitle(rolloutSubject(key))}`, detail].flatMap((line) => line || []);
+      return { kind: "Deployment", name, action, diff, rolloutEvent: event };
     }),
     ...(change.force?.deployments ?? []).map(
       (name): HistoryAction => ({ kind: "Deployment", name, action: "override locks", diff: [] }),

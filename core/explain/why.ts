@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { Catalog } from "../catalog/catalog.ts";
 import { allProperties } from "../catalog/device.ts";
 import { matchingRevisions, selects } from "../catalog/matching.ts";
+import { rolloutSubject } from "../catalog/rollout-state.ts";
 import { type Deployment, replacedBy } from "../documents/deployment/deployment.ts";
 import { WorkloadState } from "../protocol/status.ts";
 import { acknowledgedStatus, type DeviceRecord } from "../status/device-record.ts";
@@ -12,6 +13,7 @@ import { FailureView, failureView } from "../views/failure-view.ts";
 import { countRestarts, lastExitTime, offlineSince } from "../views/run-facts.ts";
 import { WorkloadView, workloadViews } from "../views/workload-view.ts";
 import { ExplainedConstraint, explainConstraint } from "./terms.ts";
+import { rolloutTitle } from "./wording.ts";
 
 /** One deployment that defines the workload, and why it does or does not provide it on this device. */
 const Candidate = z.object({
@@ -130,7 +132,9 @@ export function explainWorkload(record: DeviceRecord, catalog: Catalog, workload
     .find(Boolean);
   const waitingFor = [
     view && ["pending", "waiting", "retrying"].includes(view.state) ? view.reason : "",
-    rollout ? `the rollout of ${rollout} (${catalog.rollouts[rollout]?.state}) to admit this device` : "",
+    rollout
+      ? `the ${rolloutTitle(rolloutSubject(rollout))} (${catalog.rollouts[rollout]?.state}) to admit this device`
+      : "",
     device.drain ? "the device to be undrained" : "",
   ];
   const failure = findFailure(record.status.failures, workload);

@@ -1,21 +1,19 @@
 import type { GitCommit } from "../catalog/change-note.ts";
-import { plural } from "../util/text.ts";
-import type { LastRestart } from "./why.ts";
-
-export function describeRestart(restart: LastRestart): string {
-  if (restart.cause === "stop") return restart.reason;
-  if (restart.cause === "exit") return `${restart.reason}; ${plural(restart.restarts, "restart")} so far`;
-  const { action, fields, change, by } = restart;
-  const cause = change === null ? "because the device reported new facts" : `in change ${change} by ${by}`;
-  return `${action}${fields.length > 0 ? ` for ${fields.join(", ")}` : ""}, ${cause}`;
-}
+import type { RolloutSubject } from "../catalog/rollout-state.ts";
 
 export function describeCommit({ commit, dirty }: GitCommit): string {
   return `commit ${commit.slice(0, 12)}${dirty ? " (dirty)" : ""}`;
 }
 
+/** The control plane of release 0.1.0 sends no `kind`, and has only rollouts of releases. */
+export function rolloutTitle({ deployment, kind, secret }: Partial<RolloutSubject>): string {
+  if (kind === "rotation") return `rollout of the secret ${secret} to ${deployment}`;
+  return kind === "devices" ? `rollout of Device documents to ${deployment}` : `rollout of ${deployment}`;
+}
+
 /** Labels for the rollout stages whose names are not self-explanatory. */
 export const stageWords: Record<string, string> = {
   away: "offline",
-  silent: "not counted (offline, draining or stopped)",
+  unreachable: "offline since its update",
+  silent: "not counted (draining, stopped or excused)",
 };

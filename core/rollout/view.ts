@@ -35,11 +35,27 @@ export const RolloutView = z.object({
 });
 export type RolloutView = z.infer<typeof RolloutView>;
 
+/** As much of a rollout as can be told without reading any device. */
+export const RolloutSummary = RolloutView.pick({
+  deployment: true,
+  kind: true,
+  secret: true,
+  change: true,
+  state: true,
+  wave: true,
+  waves: true,
+});
+export type RolloutSummary = z.infer<typeof RolloutSummary>;
+
+export function rolloutSummary(key: string, { id, state, wave, policy }: Rollout): RolloutSummary {
+  return { ...rolloutSubject(key), change: id, state, wave: wave + 1, waves: listWaves(policy).length };
+}
+
 /** A rollout is `superseded` once a later change has started another one for the same deployment. */
 export type FollowedRollout = Omit<RolloutView, "state"> & { state: RolloutView["state"] | "superseded" };
 
 export function rolloutView(key: string, rollout: Rollout, statuses: readonly DeviceRolloutStatus[]): RolloutView {
-  const { id: change, state, policy, reached: admitted, rolledBackIn } = rollout;
+  const { state, policy, reached: admitted, rolledBackIn } = rollout;
   const stages = Object.fromEntries(groupBy(statuses, ({ stage }) => stage));
   const decision = state === "running" ? decide(rollout, statuses) : undefined;
   const stalled = decision?.type === "wait" && decision.stalled;
@@ -47,12 +63,8 @@ export function rolloutView(key: string, rollout: Rollout, statuses: readonly De
   // A paused rollout keeps showing why it paused, even if those devices have recovered or been updated since.
   const { failed, common = [] } = stages.failed ? listFailures(statuses) : rollout;
   return {
-    ...rolloutSubject(key),
-    change,
-    state,
+    ...rolloutSummary(key, rollout),
     reason: stalled ? "no device that could serve as a canary is online" : (rollout.reason ?? ""),
-    wave: rollout.wave + 1,
-    waves: listWaves(policy).length,
     soakMs,
     deadlineMs,
     admitted,

@@ -3,7 +3,7 @@ import { allProperties, StoredEnv } from "../catalog/device.ts";
 import { Properties } from "../constraint/values.ts";
 import { legacyCapabilities } from "../protocol/legacy-status.ts";
 import { isTransitional } from "../protocol/status.ts";
-import { deviceBlocker, deviceConditions } from "../status/conditions.ts";
+import { deviceBlocker, deviceConditions, listReverted } from "../status/conditions.ts";
 import { type DeviceRecord, isInSync, isOnline } from "../status/device-record.ts";
 import { WorkloadChangeRecord } from "../target/target-state.ts";
 import { ConditionView, conditionView } from "./condition-view.ts";
@@ -60,7 +60,7 @@ export function deviceView(record: DeviceRecord, now: number): DeviceView {
     properties: allProperties(device),
     revision: target.revision,
     acknowledgedRevision: status.report?.revision ?? null,
-    inSync,
+    inSync: inSync && listReverted(record).length === 0,
     drain: target.drain ? (inSync && blockingDrain.length === 0 ? "drained" : "draining") : null,
     drainWaitsFor: target.drain ? blockingDrain.map(({ name }) => name) : [],
     conditions,

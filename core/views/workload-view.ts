@@ -77,7 +77,7 @@ function shownStatus(record: DeviceRecord, workload: string): WorkloadStatus | u
 function shownConditions(record: DeviceRecord, workload: string): WorkloadConditions {
   const conditions = workloadConditions(record, workload, { includeOutdated: true });
   const row = shownStatus(record, workload);
-  if (!row || findPlacement(record.target, workload)) return conditions;
+  if (!row || findPlacement(record.target, workload) || conditions.run.reason === "Reverted") return conditions;
   return { ...conditions, run: reportedCondition(row) };
 }
 
@@ -87,12 +87,13 @@ export function workloadView(record: DeviceRecord, workload: string): WorkloadVi
   const block = target.blocks.find((candidate) => candidate.workload === workload);
   const [last, shown] = [lastStatus(record, workload), shownStatus(record, workload)];
   const { update, run } = shownConditions(record, workload);
+  const reverted = run.reason === "Reverted" ? run : undefined;
   return {
     device: device.name,
     workload,
     deployment: placement?.deployment ?? block?.deployments[0] ?? lastChangeTo(target, workload)?.deployment ?? "",
-    state: shown?.state ?? (last && !placement ? "stopping" : "pending"),
-    reason: update?.message ?? (shown ? (shown.reason ?? "") : explainMissingReport(record)),
+    state: shown?.state ?? (reverted ? "failed" : last && !placement ? "stopping" : "pending"),
+    reason: (update ?? reverted)?.message ?? (shown ? (shown.reason ?? "") : explainMissingReport(record)),
     reasonCode: (update ?? run).reason,
     image: placement && "image" in placement.resolved.inputs ? placement.resolved.inputs.image : null,
     runningImage: last ? runningImage(record, last) : null,

@@ -30,7 +30,7 @@ import { type CatalogDocument, type Collection, catalogKinds } from "../../core/
 import { Why } from "../../core/explain/why.ts";
 import { EnrollReply, EnrollRequest, encodeToken } from "../../core/protocol/enrollment.ts";
 import { LogChunk } from "../../core/protocol/logs.ts";
-import { RolloutView } from "../../core/rollout/view.ts";
+import { RolloutSummary, RolloutView } from "../../core/rollout/view.ts";
 import { Name } from "../../core/validation/scalars.ts";
 import { DeviceDetail, DeviceSummary, DeviceView } from "../../core/views/device-view.ts";
 import { WorkloadView } from "../../core/views/workload-view.ts";
@@ -105,7 +105,7 @@ export const routes = {
     summary: "List deployments",
     permission: "read",
     request: z.strictObject({ ...paging, names }),
-    reply: pageSchema(Deployment),
+    reply: pageSchema(Deployment).extend({ rollouts: z.array(RolloutSummary).optional() }),
     handle: listDeployments,
   }),
   "query/secrets": route({

@@ -10,6 +10,7 @@ import { TermChecker } from "../../core/constraint/term-check.ts";
 import { perCollection } from "../../core/documents/kinds.ts";
 import { type DevicePlan, planDevice } from "../../core/plan/device-plan.ts";
 import { listDocumentDiffs } from "../../core/plan/document-diffs.ts";
+import { rolloutWarnings } from "../../core/plan/rollout-warnings.ts";
 import type { DeviceRecord } from "../../core/status/device-record.ts";
 import { toPreparedChange } from "../../core/target/apply-change.ts";
 import { omit, sortedUnique } from "../../core/util/records.ts";
@@ -26,8 +27,9 @@ export function requestScope(request: ChangeRequest, changed: Scope): Scope {
     : computeScope(appliedDeployments(request), [...changed, ...devicesNamedBy(request)]);
 }
 
+/** Returns the keys of the rollouts that the change starts or resumes. */
 function startedRollouts({ rollouts = [] }: PendingChange): string[] {
-  return rollouts.filter(({ event }) => event === "started").map(eventKey);
+  return rollouts.filter(({ event }) => event === "started" || event === "running").map(eventKey);
 }
 
 type Planner = { selection: Selection; view(record: DeviceRecord): DevicePlan[] };
@@ -37,15 +39,17 @@ export function createPlanner(fleet: Fleet, request: ChangeRequest, pending: Pen
   // A plan shows the state after the change's rollouts have completed, and not after their first wave.
   const running = startedRollouts(pending).filter((name) => pending.catalog.rollouts[name]?.state === "running");
   const catalog = { ...pending.catalog, rollouts: omit(pending.catalog.rollouts, running) };
+  // Resuming changes no device by itself, but the steps that follow can reach any of them.
+  const reached = request.type === "rollout" && running.length > 0 ? "all" : pending.scope;
   // The number is above that of every real change, including one that was committed after the head was read.
   const prepared = toPreparedChange(
-    { ...pending, origin: undefined, number: Number.MAX_SAFE_INTEGER, at: now },
+    { ...pending, scope: reached, origin: undefined, number: Number.MAX_SAFE_INTEGER, at: now },
     catalog,
   );
   const applied = new Set(appliedDeployments(request).map(({ name }) => name));
   const confirmed = new Set(running.filter((name) => pending.catalog.rollouts[name]?.policy.confirmWithin));
   const options = { applied, confirmed, isRollback: request.type === "rollback" };
-  const scope = requestScope(request, pending.scope);
+  const scope = requestScope(request, reached);
   return {
     selection: scope === "all" ? { names: devicesNamedBy(request), only: false } : selectDevices(scope),
     view(record) {
@@ -83,7 +87,7 @@ export async function planChange(
     devices: pending.devices.map(({ name, type }) => ({ name, type })),
     secret: pending.secret,
     diffs: page === undefined ? listDocumentDiffs(fleet.catalog, pending) : [],
-    warnings: [],
+    warnings: rolloutWarnings(fleet.catalog, pending),
     staged: sortedUnique(startedRollouts(pending).map(rolloutDeployment)),
     capabilities: ["guards", "message", "git"],
   };

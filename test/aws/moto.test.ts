@@ -198,6 +198,19 @@ describe.skipIf(!tools)("the stack on moto", () => {
     expect(stack.log.join("")).not.toMatch(/"(one|two)"/);
   });
 
+  test("while a rollout waits for a device, sweep may publish its heartbeat", async () => {
+    const operator = await operatorOf(stack);
+    await operator.enroll("gw-6");
+    await operator.apply({ ...on("gw-6", "app"), rollout: { soak: "1h" } }, "--no-wait");
+    const published = [];
+    stack.fault = (name, { action, resources }) =>
+      void (name === "sweep" && action === "iot:Publish" && published.push(...resources));
+    await stack.sweep();
+    await stack.sweep();
+    expect(published).toContainEqual(expect.stringMatching(/:topic\/Drover\/heartbeat\/report$/));
+    await operator.ok(["rollout", "abort", "gw-6"]);
+  });
+
   test("every metric of Drover's own that an alarm or graph shows has been emitted under that name", async () => {
     stack.fault = (name, { action }) =>
       name === "sweep" && action === "dynamodb:Query" ? awsError(400, "ValidationException") : undefined;

@@ -1,0 +1,24 @@
+import type { Catalog } from "../catalog/catalog.ts";
+import { eventKey, rolloutSubject } from "../catalog/rollout-state.ts";
+import type { PendingChange } from "../change/pending-change.ts";
+import { own } from "../util/records.ts";
+import { plural, summarizeNames } from "../util/text.ts";
+
+/** Warns of what resuming or rolling back a rollout does besides changing containers. `catalog` is the current one. */
+export function rolloutWarnings(catalog: Catalog, { rollouts = [], secret }: PendingChange): string[] {
+  const warnings = rollouts.flatMap((event) => {
+    const failed = event.event === "running" ? (own(catalog.rollouts, eventKey(event))?.failed ?? []) : [];
+    if (!failed[0]) return [];
+    const names = summarizeNames(failed.map(({ device }) => device));
+    const example = `${failed[0].device}/${failed[0].reason}`;
+    return `resuming excuses the failure of ${plural(failed.length, "device")} (${names}), and goes on to the others; ${example}`;
+  });
+  const restoresSecret = rollouts.some(
+    (event) => event.event === "rolled-back" && rolloutSubject(eventKey(event)).kind === "rotation",
+  );
+  if (secret && restoresSecret)
+    warnings.push(
+      `the rollback restores the earlier value of the secret ${secret.name}, for every workload that uses it`,
+    );
+  return warnings;
+}

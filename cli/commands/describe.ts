@@ -1,4 +1,4 @@
-import { hasEnded } from "../../core/catalog/rollout-state.ts";
+import { rolloutsToShow } from "../../core/rollout/shown.ts";
 import { ValidationError } from "../../core/util/errors.ts";
 import { compareText } from "../../core/util/records.ts";
 import { notFoundHint } from "../../core/util/text.ts";
@@ -46,12 +46,12 @@ export async function run(options: CommonOptions, kind: string, name: string): P
   const [document] = (await client.all("query/deployments", { names: [name] })).items;
   if (!document) throw new ValidationError(`there is no deployment "${name}"${notFoundHint("get deployments")}`);
   const { items } = await client.all("query/workloads", { deployment: name });
-  const [rollout, ...others] = (await client.call("query/rollouts", { names: [name] })).items;
+  const rollouts = rolloutsToShow((await client.call("query/rollouts", { names: [name] })).items);
+  const [rollout] = rollouts;
   const workloads = items.sort((a, b) => compareText(a.device, b.device));
   printValue(options.output, { name, document, workloads, drift: digestDrift(workloads), rollout }, () => [
     ...yamlLines(document),
-    ...(rollout ? ["", rolloutLine(rollout)] : []),
-    ...others.filter(({ state }) => !hasEnded(state)).map(rolloutLine),
+    ...(rollout ? ["", ...rollouts.map(rolloutLine)] : []),
     ...section("Workloads", false, workloads.length > 0 ? workloadTable(workloads) : ["none on any device"]),
   ]);
   return exitCodes.done;

@@ -1,4 +1,5 @@
-import { hasEnded, noRolloutError } from "../../core/catalog/rollout-state.ts";
+import { noRolloutError } from "../../core/catalog/rollout-state.ts";
+import { rolloutsToShow } from "../../core/rollout/shown.ts";
 import { exitCodes } from "../../terminal/exit-codes.ts";
 import { type ChangeOptions, planAndCommit, submitChangeWith } from "../change/submit.ts";
 import { Client } from "../client/client.ts";
@@ -20,11 +21,10 @@ export async function run(
     affected = (await planAndCommit(client, proposal, options)).watch.rollouts[0]?.id;
   }
   const { items } = await client.call("query/rollouts", { names: [deployment] });
-  const [rollout, ...rest] = items.filter((one) => secret === undefined || one.secret === secret);
+  const [rollout, ...others] = rolloutsToShow(items.filter((one) => secret === undefined || one.secret === secret));
   if (!rollout) throw noRolloutError(deployment, secret);
   if (action === "resume" && options.wait)
     return waitAndReport(client, await client.call("query/change", { change: affected ?? rollout.change }), options);
-  const others = rest.filter(({ state }) => !hasEnded(state));
   printValue(options.output, { ...rollout, others }, () => [rollout, ...others].flatMap(rolloutDetailLines));
   return exitCodes.done;
 }

@@ -1,6 +1,6 @@
 import type { Calls, Overview } from "../../console/protocol.ts";
-import { hasEnded } from "../../core/catalog/rollout-state.ts";
 import { listWaves } from "../../core/documents/deployment/rollout-policy.ts";
+import { hasEnded } from "../../core/rollout/shown.ts";
 import { compareText } from "../../core/util/records.ts";
 import type { Client } from "../client/client.ts";
 import { withShortTimeout } from "./short-timeout.ts";

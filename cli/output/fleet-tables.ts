@@ -1,5 +1,5 @@
-import { hasEnded } from "../../core/catalog/rollout-state.ts";
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
+import { hasEnded, rolloutsToShow } from "../../core/rollout/shown.ts";
 import type { RolloutSummary } from "../../core/rollout/view.ts";
 import { groupBy, sortedUnique } from "../../core/util/records.ts";
 import { formatCount, printable, summarizeNames } from "../../core/util/text.ts";
@@ -95,15 +95,15 @@ function describeRollout({ kind, secret, state, wave, waves }: RolloutSummary): 
   return `${subject}${state}${hasEnded(state) ? "" : ` (wave ${wave} of ${waves})`}`;
 }
 
-/** Shows each deployment's rollouts that have not ended, or else its latest one. */
 export function deploymentTable(deployments: readonly Deployment[], rollouts: readonly RolloutSummary[]): string[] {
   const byDeployment = groupBy(rollouts, ({ deployment }) => deployment);
   return table(
     ["NAME", "PRIORITY", "WORKLOADS", "RUNS ON", "ROLLOUT"],
     deployments.map((deployment) => {
       const { name, priority = 0, workloads } = deployment;
-      const shown = byDeployment.get(name)?.filter(({ state }, i) => i === 0 || !hasEnded(state)) ?? [];
-      const rollout = shown.map(describeRollout).join("; ");
+      const rollout = rolloutsToShow(byDeployment.get(name) ?? [])
+        .map(describeRollout)
+        .join("; ");
       return [name, priority, summarizeNames(Object.keys(workloads)), describeSelector(deployment), rollout];
     }),
   );

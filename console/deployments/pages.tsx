@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
-import { hasEnded } from "../../core/catalog/rollout-state.ts";
 import type { HistoryEntry } from "../../core/explain/history.ts";
 import { rolloutTitle } from "../../core/explain/wording.ts";
+import { rolloutsToShow } from "../../core/rollout/shown.ts";
 import type { RolloutView } from "../../core/rollout/view.ts";
 import { formatCount, summarizeNames } from "../../core/util/text.ts";
 import type { DeviceSummary } from "../../core/views/device-view.ts";
@@ -110,9 +110,7 @@ export function DeploymentPage({ name, overview }: { name: string; overview: Ove
     () => undefined,
   );
   const brief = deployments.find((candidate) => candidate.name === name);
-  const shown = rollouts
-    .filter(({ deployment }) => deployment === name)
-    .filter(({ state }, i) => i === 0 || !hasEnded(state));
+  const shown = rolloutsToShow(rollouts.filter(({ deployment }) => deployment === name));
   const present = collectFailures(devices, name);
   const failures = [
     ...present,

@@ -118,15 +118,11 @@ export function rolloutEvent(key: string, event: RolloutEvent["event"], detail?:
 
 export const eventKey = ({ name, key }: RolloutEvent): string => key ?? name;
 
-export function hasEnded(state: RolloutState): boolean {
-  return state === "completed" || state === "rolled-back";
-}
-
 /** While a rollout is running, paused or aborted, it withholds its change from the devices that it has not admitted. */
 export function isActive(
   rollout: Rollout | undefined,
 ): rollout is Rollout & { state: "running" | "paused" | "aborted" } {
-  return rollout !== undefined && !hasEnded(rollout.state);
+  return rollout !== undefined && rollout.state !== "completed" && rollout.state !== "rolled-back";
 }
 
 /**

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { isRecord } from "./records.ts";
+import { isRecord, own } from "./records.ts";
 
 /** Returns JSON with sorted keys, so that equal values have equal text. */
 export function canonicalJson(value: unknown): string {
@@ -18,6 +18,17 @@ export function digestValue(value: unknown): string {
   return digestText(canonicalJson(value));
 }
 
+const isJsonNull = (value: unknown): boolean =>
+  value === undefined || value === null || (typeof value === "number" && !Number.isFinite(value));
+
+/** Returns true if both have the same canonical JSON, without building it. */
 export function sameValue(a: unknown, b: unknown): boolean {
-  return a === b || canonicalJson(a) === canonicalJson(b);
+  if (a === b) return true;
+  if (Array.isArray(a) && Array.isArray(b)) return a.length === b.length && a.every((one, i) => sameValue(one, b[i]));
+  if (!isRecord(a) || !isRecord(b)) return isJsonNull(a) && isJsonNull(b);
+  for (const key of Object.keys(a)) {
+    const [left, right] = [a[key], own(b, key)];
+    if ((left === undefined) !== (right === undefined) || !sameValue(left, right)) return false;
+  }
+  return Object.keys(b).every((key) => b[key] === undefined || own(a, key) !== undefined);
 }

@@ -21,13 +21,24 @@ export const noUptime: Uptime = { upTo: 0, outages: [] };
 
 const maxOutages = 50;
 
+/** How far the clocks of two functions may differ. */
+const maxSkewMs = 2000;
+
+/**
+ * Discards a record that reaches into the future, as it does after the clock was set back. Everything that happens from
+ * then on would otherwise seem to be older than the record's end, and so be overdue at once.
+ */
+export function uptimeAsOf(uptime: Uptime, now: number): Uptime {
+  return uptime.upTo > now + maxSkewMs ? noUptime : uptime;
+}
+
 /** How late a heartbeat, or the reconciliation of a change, may be without counting as an outage. */
 export function toleranceMs(intervalMs: number): number {
-  return intervalMs / 2 + 2000;
+  return intervalMs / 2 + maxSkewMs;
 }
 
 export function withHeartbeat(uptime: Uptime, { at, intervalMs }: Heartbeat, now: number): Uptime {
-  const { upTo, outages } = uptime;
+  const { upTo, outages } = uptimeAsOf(uptime, now);
   if (at <= upTo) return uptime;
   const tolerance = toleranceMs(intervalMs);
   if (at - upTo <= intervalMs + tolerance && now - at <= tolerance) return { upTo: at, outages };

@@ -1,17 +1,17 @@
 /** `core/rollout/uptime.ts` explains what heartbeats are for. */
 
 import { heartbeatTopic } from "../../core/protocol/topics.ts";
-import { Heartbeat, noUptime, toleranceMs, type Uptime, withHeartbeat } from "../../core/rollout/uptime.ts";
+import { Heartbeat, noUptime, toleranceMs, type Uptime, uptimeAsOf, withHeartbeat } from "../../core/rollout/uptime.ts";
 import { decode } from "../../core/util/json.ts";
 import type { Services } from "../services.ts";
 import type { Fleet } from "../store/fleet.ts";
 import { keys } from "../store/keys.ts";
-import type { Store } from "../store/store.ts";
 
 const sweepIntervalMs = 60_000;
 
-export async function readUptime({ table }: Store): Promise<Uptime> {
-  return (await table.get(keys.uptime))?.body ?? noUptime;
+export async function readUptime({ store, now }: Services): Promise<Uptime> {
+  const stored = await store.table.get(keys.uptime);
+  return uptimeAsOf(stored?.body ?? noUptime, now());
 }
 
 /** `began` is when this evaluation of the rollouts began. None is sent while `reconcile` is behind with a change. */

@@ -23,7 +23,7 @@ async function evaluate(
   rollout: Rollout,
 ): Promise<DeviceRolloutStatus[]> {
   // The uptime is read before the devices, so that their statuses include every report that it vouches for.
-  const uptime = await readUptime(services.store);
+  const uptime = await readUptime(services);
   const statusOf = rolloutStatusEvaluator({ catalog: fleet.catalog, key, rollout, uptime, now: services.now() });
   const requests: ReportRequest[] = [];
   const statuses = await fleet.collect(allDevices, (record) => {

@@ -59,6 +59,18 @@ test.each([
   expect([await world.state(), world.images()]).toEqual(["completed", "v2 v2"]);
 });
 
+test("setting the control plane's clock back does not use up lostAfter", async () => {
+  const world = await fleetOf(2);
+  await world.apply(release("v2", { ...policy, soak: "20m" }));
+  await world.minutes(10);
+  world.clock -= 9 * 60_000;
+  await world.setOnline("gw-000", false);
+  await world.minutes(3);
+  expect(await world.state()).toBe("running");
+  await world.minutes(4);
+  expect(await world.state()).toBe("rolled-back");
+});
+
 test("a crash starts the soak again", async () => {
   const world = await fleetOf(2);
   await world.apply(release("v2", { ...policy, soak: "3m" }));

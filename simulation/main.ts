@@ -5,15 +5,16 @@ import { plural } from "../core/util/text.ts";
 import { loadSimulation } from "./load.ts";
 import type { SeedResult } from "./run-seed.ts";
 import { type Bug, sabotages } from "./sabotage.ts";
-import { checks, manualStopCounters } from "./simulation.ts";
+import { checks, manualStopCounters, type ScenarioName, scenarioNames, scenarioOf } from "./simulation.ts";
 
-type Options = { seeds: number; from: number; seed?: number; bail?: true; sabotage?: Bug[] };
+type Options = { scenario?: ScenarioName; seeds: number; from: number; seed?: number; bail?: true; sabotage?: Bug[] };
 
 const options = new Command("npm run simulate --")
   .description("Runs the control plane and a few agents through faults, on a virtual clock")
   .option("--seeds <n>", "how many runs", wholeNumber(1, 1e9), 200)
   .option("--from <seed>", "the first run's seed", wholeNumber(0, 1e9), 1)
   .option("--seed <seed>", "replay one run, and print its trace", wholeNumber(0, 1e9))
+  .addOption(new Option("--scenario <name>", "run only the seeds of this scenario").choices(scenarioNames))
   .option("--bail", "stop at the first failure; with --sabotage, at the first failure of the expected check")
   .addOption(new Option("--sabotage <bugs...>", "plant each of these bugs in turn").choices(Object.keys(sabotages)))
   .parse()
@@ -21,16 +22,19 @@ const options = new Command("npm run simulate --")
 
 const { runSeed, plant } = await loadSimulation(options.sabotage ?? []);
 
-function listSeeds(): number[] {
+function listSeeds(scenario: ScenarioName | undefined): number[] {
   if (options.seed !== undefined) return [options.seed];
-  return Array.from({ length: options.seeds }, (_, index) => options.from + index);
+  const seeds: number[] = [];
+  for (let seed = options.from; seeds.length < options.seeds; seed++)
+    if (!scenario || scenarioOf(seed) === scenario) seeds.push(seed);
+  return seeds;
 }
 
 async function runSeeds(bug: Bug | undefined): Promise<SeedResult[]> {
   const results: SeedResult[] = [];
   if (bug) console.log(`Sabotaged with ${bug}: ${sabotages[bug].what}`);
   plant(bug);
-  for (const seed of listSeeds()) {
+  for (const seed of listSeeds(options.scenario ?? (bug && sabotages[bug].scenario))) {
     const lines = options.seed === undefined ? undefined : [];
     const result = await runSeed(seed, lines);
     if (lines) console.log(lines.join("\n"));

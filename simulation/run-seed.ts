@@ -1,6 +1,7 @@
 import { sandboxed } from "./sandbox.ts";
-import { Scenario } from "./scenario.ts";
-import { type Failure, Simulation } from "./simulation.ts";
+import { runReleaseScenario } from "./scenarios/releases.ts";
+import { runWorkloadScenario } from "./scenarios/workloads.ts";
+import { type Failure, Simulation, scenarioOf } from "./simulation.ts";
 
 export type SeedResult = { seed: number; failure: Failure | undefined; virtualMs: number; counts: Map<string, number> };
 
@@ -8,11 +9,12 @@ export type SeedResult = { seed: number; failure: Failure | undefined; virtualMs
 export async function runSeed(seed: number, lines?: string[]): Promise<SeedResult> {
   const sim = new Simulation(seed, lines);
   const { scheduler } = sim;
+  const runScenario = scenarioOf(seed) === "releases" ? runReleaseScenario : runWorkloadScenario;
   const thrown = (error: unknown): void =>
     sim.fail("errors", error instanceof Error ? `${error.stack}` : String(error));
   process.on("unhandledRejection", thrown);
   await sandboxed(sim, () => {
-    scheduler.after(0, () => new Scenario(sim).run().then(() => scheduler.stop(), thrown));
+    scheduler.after(0, () => runScenario(sim).then(() => scheduler.stop(), thrown));
     return scheduler.run().catch(thrown);
   });
   process.off("unhandledRejection", thrown);

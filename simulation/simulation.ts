@@ -7,6 +7,14 @@ export const checks = {
   restarts: "promise 3, no needless restart",
   stops: "promise 4, what was stopped stays stopped",
   drains: "promise 5, a drain waits and then goes on",
+  canary: "promise 6, a release goes no further than it has been proved",
+  rolloutsEnd: "promise 6, a rollout ends",
+  goodReleases: "promise 6, a good release does not fail",
+  rollbacks: "promise 6, a rollout or a rollback concerns one change",
+  reverts: "promise 6, a gateway reverts an unconfirmed update",
+  views: "promise 7, what is shown is what runs",
+  effects: "promise 7, a plan lists what stops and starts",
+  staleness: "promise 7, a stale status says so",
   storage: "an agent acknowledges only what it has stored",
   presence: "online status repairs itself",
   plans: "the plan is exact",
@@ -35,6 +43,11 @@ export type Fault = keyof typeof maxFaultRates;
 /** The keys in `Simulation.counts` from which the share of manual stops that are judged with certainty is computed. */
 export const manualStopCounters = { all: "manual stops", uncertain: "manual stops with an uncertain verdict" };
 
+export const scenarioNames = ["workloads", "releases"] as const;
+export type ScenarioName = (typeof scenarioNames)[number];
+
+export const scenarioOf = (seed: number): ScenarioName => (seed % 3 === 0 ? "releases" : "workloads");
+
 const startTime = Date.UTC(2027, 0, 1);
 
 /** The state that all parts of one run share. */
@@ -47,6 +60,7 @@ export class Simulation {
   readonly counts = new Map<string, number>();
   failure: Failure | undefined;
   faultsDisabled = true;
+  cloudClockErrorMs = 0;
   readonly #rates: Map<string, number>;
 
   constructor(seed: number, lines?: string[]) {
@@ -63,7 +77,7 @@ export class Simulation {
       });
   }
 
-  /** Returns the correct wall-clock time. A gateway's own clock can differ. */
+  /** Returns the correct wall-clock time. The clocks of the gateways and of the control plane can differ from it. */
   time(): number {
     return startTime + this.scheduler.now;
   }

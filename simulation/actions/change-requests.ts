@@ -5,7 +5,7 @@ import type { Model } from "../oracles/model.ts";
 import type { Random } from "../random.ts";
 
 const deployments = ["a", "b", "c"];
-const sites = ["north", "south"];
+export const sites = ["north", "south"];
 export const secretName = "key";
 
 /** Uses few tags, so that a workload often returns to inputs that it had before. */

@@ -16,6 +16,7 @@ export type Command = {
   ids: Set<string>;
   plan?: Replies["query/plan"];
   progress?: Replies["query/progress"];
+  secretValue?: string;
   output: string;
   process: Process;
 };
@@ -57,11 +58,11 @@ export function runCommand(
     },
   });
   const options = { output: "json", wait, timeout, settle: 1000, allowEmpty: true } as const;
-  const value = request.type === "set-secret" ? btoa(sim.random.hex(8)) : undefined;
+  if (request.type === "set-secret") command.secretValue = btoa(sim.random.hex(8));
   const ended = sim.scheduler.call(process, 0, async () => {
     sim.trace?.(JSON.stringify(request));
     try {
-      await submitChangeWith(client, request, options, value);
+      await submitChangeWith(client, request, options, command.secretValue);
       sim.trace?.(command.output.replace(/\s+/g, " "));
     } catch (error) {
       sim.trace?.(`error: ${errorMessage(error)}`);

@@ -23,6 +23,8 @@ export class Broker {
   readonly revoked = new Set<string>();
   /** A fault that affects every message for as long as it is set. */
   forcedFault: "willsLost" | "willsLate" | "eventsLost" | "reportsLost" | undefined;
+  /** Until this time, the broker accepts no connections and passes on no messages. */
+  downUntil = 0;
   readonly #sessions = new Map<string, Session & { socket: Socket }>();
   readonly #versions = new Map<string, number>();
 
@@ -32,14 +34,14 @@ export class Broker {
   ) {}
 
   connect(device: string, socket: Socket, will: string): Session | undefined {
-    if (this.revoked.has(device)) return undefined;
+    if (this.revoked.has(device) || this.#isDown()) return undefined;
     this.disconnect(device);
     const versionNumber = (this.#versions.get(device) ?? -1) + 1;
     this.#versions.set(device, versionNumber);
     const emitPresence = (eventType: string): void => {
       const text = `${device} ${eventType} (${versionNumber})`;
       const isLost = this.sim.strikes("lost") || this.forcedFault === "eventsLost";
-      const timestamp = this.sim.time() + this.sim.random.between(-120_000, 120_000);
+      const timestamp = this.sim.time() + this.sim.cloudClockErrorMs + this.sim.random.between(-120_000, 120_000);
       const event = { kind: "presence", clientId: toThingName(device), eventType, versionNumber, timestamp } as const;
       if (isLost) this.sim.trace?.(`lost: ${text}`);
       else this.#deliver(() => this.#emit(event, text));
@@ -79,13 +81,17 @@ export class Broker {
     if (!isLost) this.#deliver(() => socket.receive(payload), socket.owner);
   }
 
+  #isDown(): boolean {
+    return this.sim.scheduler.now < this.downUntil;
+  }
+
   #report(device: string, text: string): void {
     this.forward(deviceTopics(stack, toThingName(device)).report, text);
   }
 
   /** The IoT rule puts every message on a report topic on the ingest queue, also the control plane's own heartbeat. */
   forward(topic: string, text: string): void {
-    const isLost = this.sim.strikes("lost") || this.forcedFault === "reportsLost";
+    const isLost = this.sim.strikes("lost") || this.forcedFault === "reportsLost" || this.#isDown();
     this.sim.trace?.(`sends${isLost ? ", lost" : ""}: ${summarizeMessage(text)}`);
     if (isLost) return;
     this.#deliver(() => this.emit({ kind: "report", topic, payload: Buffer.from(text).toString("base64") }));

@@ -1,6 +1,7 @@
 import type { Hono } from "hono";
 import type { Change } from "../../core/catalog/change.ts";
 import { prepareEdits } from "../../core/change/pending-change.ts";
+import type { WorkloadView } from "../../core/views/workload-view.ts";
 import { operatorApp } from "../../functions/api/app.ts";
 import { ingestBatch, reconcileBatch } from "../../functions/aws/sqs-batches.ts";
 import { commit } from "../../functions/changes/commit.ts";
@@ -27,13 +28,18 @@ async function callApi(api: Hono, route: string, body: string): Promise<HttpResp
 export class Cloud {
   readonly table: FakeDynamoDB;
   readonly broker: Broker;
+  readonly queues: Record<"reconcile" | "ingest", Queue>;
   /** Access to the handlers without delays or faults, for the oracles. */
   direct: { services: Services; api: Hono };
   readonly #openDirect: () => Cloud["direct"];
   readonly #api: Lambda<Hono>;
   readonly #workers: Record<"reconcile" | "ingest" | "sweep" | "enroll", Lambda<Services>>;
+  #sweepSuspendedUntil = 0;
 
-  constructor(sim: Simulation, { onPublish, onCommit }: CloudObserver) {
+  constructor(
+    private readonly sim: Simulation,
+    { onPublish, onCommit }: CloudObserver,
+  ) {
     const { scheduler, random } = sim;
     this.table = new FakeDynamoDB((pk, item) => {
       if (pk === keys.head.pk) onCommit(JSON.parse(item.body?.S ?? ""));
@@ -46,6 +52,7 @@ export class Cloud {
     const events = new Queue(sim, 2, (event) =>
       this.#workers.ingest.invoke((services) => ingestBatch(services, event)),
     );
+    this.queues = { reconcile: shards, ingest: events };
     this.broker = new Broker(sim, (event) => events.send(JSON.stringify(event)));
 
     const aws = { table: this.table, shards, broker: this.broker, onPublish };
@@ -68,6 +75,7 @@ export class Cloud {
 
     const eachMinute = (): void => {
       scheduler.after(60_000, eachMinute);
+      if (scheduler.now < this.#sweepSuspendedUntil) return;
       this.#workers.sweep
         .invoke((services) => sweep(services, hasTime))
         .catch((error) => sim.trace?.(`the sweep failed: ${error}`));
@@ -79,6 +87,16 @@ export class Cloud {
     return this.#api
       .invoke((api) => callApi(api, route, body))
       .catch(() => ({ status: 502, payload: "the function died" }));
+  }
+
+  /** Returns what `drover get workloads` would show. */
+  async listWorkloads(): Promise<WorkloadView[]> {
+    const { payload } = await callApi(this.direct.api, "query/workloads", "{}");
+    return JSON.parse(payload).items;
+  }
+
+  suspendSweep(ms: number): void {
+    this.#sweepSuspendedUntil = this.sim.scheduler.now + ms;
   }
 
   /**

@@ -12,6 +12,7 @@ export class Queue {
   #sent = 0;
   #running = 0;
   #polling = false;
+  #suspendedUntil = 0;
 
   constructor(
     private readonly sim: Simulation,
@@ -25,6 +26,13 @@ export class Queue {
     this.#pollSoon();
   }
 
+  /** Lets a backlog build up. */
+  suspend(ms: number): void {
+    const { scheduler } = this.sim;
+    this.#suspendedUntil = scheduler.now + ms;
+    scheduler.after(ms, () => this.#pollSoon(), scheduler.world);
+  }
+
   #pollSoon(): void {
     if (this.#polling) return;
     this.#polling = true;
@@ -34,7 +42,7 @@ export class Queue {
 
   #poll(): void {
     this.#polling = false;
-    while (this.#running < this.concurrency) {
+    while (this.#running < this.concurrency && this.sim.scheduler.now >= this.#suspendedUntil) {
       const busy = new Set(this.#messages.filter(({ hidden }) => hidden).map(({ group }) => group));
       const batch = this.#messages.filter(({ group }) => !busy.has(group)).slice(0, batchSize);
       if (batch.length === 0) return;

@@ -42,7 +42,7 @@ export function createServices(sim: Simulation, aws: Aws, call: AwsCall): Servic
   return {
     stack,
     store: openStore({ send }, "drover"),
-    now: () => sim.time(),
+    now: () => sim.time() + sim.cloudClockErrorMs,
     log: { warn: log, error: log },
     metrics: { record() {} },
     ecrLogin: async () => undefined,

@@ -12,7 +12,8 @@ import type { Broker } from "../cloud/broker.ts";
 import { DeviceOracle } from "../oracles/device-oracle.ts";
 import { type Process, processNamed } from "../scheduler.ts";
 import type { Simulation } from "../simulation.ts";
-import { FakePodman, fakeVersions } from "./fake-podman.ts";
+import { type FakeContainer, FakePodman, fakeVersions } from "./fake-podman.ts";
+import { programOf } from "./programs.ts";
 import { remoteEngine } from "./remote-engine.ts";
 import { Uplink } from "./uplink.ts";
 
@@ -29,6 +30,8 @@ export class Gateway {
   readonly oracle: DeviceOracle;
   /** The files of the state directory, except for the identity. */
   readonly disk = new Map<string, string>();
+  /** Called whenever a message leaves the gateway over a working link. */
+  readonly heardListeners = new Set<() => void>();
   boot: Process & { id: string; at: number; isEnding: boolean };
   running: Running | undefined;
   clockErrorMs = 0;
@@ -37,6 +40,7 @@ export class Gateway {
   diskFullUntil = 0;
   agentVersion = 1;
   #fullAfterNextTargetMs = 0;
+  #linkCutBy: FakeContainer | undefined;
 
   constructor(
     private readonly sim: Simulation,
@@ -49,8 +53,13 @@ export class Gateway {
     this.podman.listeners.add((event, { id, workload, hash, inputs, exitCode }) =>
       sim.trace?.(`${event} ${workload}@${hash.slice(0, 4)} ${id} ${event === "died" ? exitCode : inputs.image}`),
     );
+    this.podman.listeners.add((event, container) => event === "start" && this.#mayCutLink(container));
     this.oracle = new DeviceOracle(sim, name, this.podman);
     this.boot = this.#powerOn();
+  }
+
+  get isCutOff(): boolean {
+    return this.#linkCutBy !== undefined && this.podman.containers.has(this.#linkCutBy.id);
   }
 
   /** The service manager restarts the agent after `downMs`. */
@@ -92,6 +101,17 @@ export class Gateway {
     this.killAgent(0);
     await scheduler.call(boot, 1, () => Promise.all([...podman.containers.keys()].map((id) => podman.stop(id, 2000))));
     this.cutPower(downMs);
+  }
+
+  #mayCutLink(container: FakeContainer): void {
+    const { cutsLinkAfterMs } = programOf(container.inputs.image);
+    if (!cutsLinkAfterMs) return;
+    void this.podman.machine.pause(...cutsLinkAfterMs).then(() => {
+      if (!this.podman.containers.has(container.id)) return;
+      this.sim.trace?.(`${container.workload} cuts the link`);
+      this.#linkCutBy = container;
+      this.running?.uplink?.cut();
+    });
   }
 
   #powerOn(): Gateway["boot"] {
@@ -169,8 +189,12 @@ export class Gateway {
       sim.trace?.("starts");
       if (target.value) await Promise.race([agent.resume(target.value), scheduler.sleep(5000)]);
       // If the clock is wrong by years, the broker's certificate appears invalid.
-      const canConnect = (): boolean => scheduler.now >= this.offlineUntil && Math.abs(this.clockErrorMs) < 1e11;
-      const onSend = (payload: string): void => oracle.sent(JSON.parse(payload));
+      const canConnect = (): boolean =>
+        !this.isCutOff && scheduler.now >= this.offlineUntil && Math.abs(this.clockErrorMs) < 1e11;
+      const onSend = (payload: string, isCarried: boolean): void => {
+        oracle.sent(JSON.parse(payload));
+        if (isCarried) for (const listener of this.heardListeners) listener();
+      };
       running.uplink = new Uplink(sim, this.broker, { name, canConnect, onSend }, running.process, agent);
     };
     scheduler.after(0, run, running.process);

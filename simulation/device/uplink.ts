@@ -15,7 +15,7 @@ export class Uplink {
   constructor(
     private readonly sim: Simulation,
     private readonly broker: Broker,
-    private readonly device: { name: string; canConnect(): boolean; onSend(payload: string): void },
+    private readonly device: { name: string; canConnect(): boolean; onSend(payload: string, isCarried: boolean): void },
     private readonly owner: Process,
     private readonly listener: SessionListener,
   ) {
@@ -60,7 +60,7 @@ export class Uplink {
     this.listener.opened({
       nonce,
       send: (payload) => {
-        this.device.onSend(payload);
+        this.device.onSend(payload, carries());
         if (carries()) session.send(payload);
       },
       disconnect: (reason) => this.sim.fail("errors", `${this.device.name} was rejected as a clone: ${reason}`),

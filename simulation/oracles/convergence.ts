@@ -28,7 +28,7 @@ type Subject = {
 };
 
 /** True for a container that keeps crashing or failing its health check, and is restarted every time. */
-function loops({ image, restart = "" }: ContainerInputs): boolean {
+export function loops({ image, restart = "" }: ContainerInputs): boolean {
   const { sick, runsMs, exitCode } = programOf(image);
   const restartsForever = restart !== "no" && !restart.startsWith("on-failure:");
   return restartsForever && (sick === true || (runsMs !== undefined && exitCode !== 0));

@@ -9,6 +9,7 @@ import { programOf } from "../device/programs.ts";
 import type { EngineWitness } from "../device/remote-engine.ts";
 import type { Simulation } from "../simulation.ts";
 import { findDesired } from "./desired.ts";
+import { RevertOracle } from "./revert-oracle.ts";
 import { StopOracle } from "./stop-oracle.ts";
 
 /** An operation that was planned just before a new target arrived may still begin, after its journal write. */
@@ -17,6 +18,7 @@ const decisionMs = 250;
 /** Checks each podman operation of an agent against the targets that it has stored, independently of its planner. */
 export class DeviceOracle implements EngineWitness {
   readonly stops: StopOracle;
+  readonly reverts: RevertOracle;
   readonly #targets: { target: DeviceSpec; at: number }[] = [];
   readonly #inProgress = new Set<string>();
   /** For each workload, how many targets had arrived when its container was last started. */
@@ -31,6 +33,7 @@ export class DeviceOracle implements EngineWitness {
     private readonly podman: FakePodman,
   ) {
     this.stops = new StopOracle(sim, podman);
+    this.reverts = new RevertOracle(sim, podman, decisionMs);
     podman.listeners.add((event, container) => this.#onPodmanEvent(event, container));
   }
 
@@ -57,6 +60,7 @@ export class DeviceOracle implements EngineWitness {
   accepted(target: DeviceSpec): void {
     if (!this.#runsJob()) this.#lastWithoutJob = this.sim.scheduler.now;
     this.stops.targetChanged(this.target, target);
+    this.reverts.targetChanged(target);
     this.#targets.push({ target, at: this.sim.scheduler.now });
   }
 
@@ -102,6 +106,7 @@ export class DeviceOracle implements EngineWitness {
     const inputs = isNew ? operation.spec.inputs : this.podman.containers.get(operation.container.id)?.inputs;
     if (!inputs) return;
     const asking = targets.filter((target) => sameValue(findDesired(target, workload)?.inputs, inputs));
+    if (asking.length === 0 && "image" in inputs && this.reverts.mayRevertTo(inputs.image)) return;
     if (isNew && asking.length === 0) sim.fail("order", `${what}, which its target does not ask for`);
     if (isNew && asking.every(({ drain }) => drain)) sim.fail("drains", `${what} while it drains`);
     if (operation.type === "create") return;
@@ -131,7 +136,7 @@ export class DeviceOracle implements EngineWitness {
     const isDrained = since.some(
       ({ drain }, index) => drain && wanted[index]?.settings.drain !== "keep" && (drain.force || !isAwaited),
     );
-    if (isChanged || isOrdered || isDrained) return;
+    if (isChanged || isOrdered || isDrained || this.reverts.mayRevertFrom(container.inputs.image)) return;
     const isDraining = since.some(({ drain }) => drain);
     if (isDraining) this.sim.fail("drains", `${what}, which the drain should have left running`);
     else this.sim.fail("restarts", `${what}, although its inputs have not changed`);

@@ -19,7 +19,14 @@ import type { Stored } from "../state/stored.ts";
 import type { WorkloadsController } from "../workloads/controller.ts";
 import { asSupported, parseDesired } from "../workloads/desired.ts";
 import type { Usage } from "../workloads/engine.ts";
-import { type ChangedWorkload, explainRevert, hasBegun, requiredReadyMs, updateReadiness } from "./progress.ts";
+import {
+  type ChangedWorkload,
+  explainRevert,
+  hasBegun,
+  hasCrashed,
+  requiredReadyMs,
+  updateReadiness,
+} from "./progress.ts";
 import { withRevert } from "./revert.ts";
 import { isSameUpdate, newRecord, type Revision, type UpdateRecord, type UpdateRecords } from "./update-record.ts";
 
@@ -200,6 +207,11 @@ export class UpdatesController implements SectionController {
     const changed = this.#listChanged(record, rows);
     if (changed.length === 0) return { report: reportAs("healthy") };
     if (!record.timer && (unlisted || !changed.some(hasBegun))) return {};
+    if (!record.hasCrashed && changed.some(hasCrashed)) {
+      const crashed = { ...record, hasCrashed: true };
+      this.#save(crashed);
+      return this.#advance(update, crashed);
+    }
 
     const readiness = unlisted ? "unready" : updateReadiness(changed);
     const isPaused = readiness === "stopped" && this.#paused.some((one) => isSameUpdate(one, update));
@@ -222,7 +234,7 @@ export class UpdatesController implements SectionController {
     const running = changed.filter(({ hash }) => hash !== undefined).map(({ name }) => name);
     const starts = running.map((name) => workloads.readySince(name) ?? now);
     const since = running.length > 0 ? Math.max(...starts) : (this.#readySince.get(deployment)?.at ?? now);
-    const requiredMs = requiredReadyMs(update, spentMs - (now - since));
+    const requiredMs = requiredReadyMs(update, record, spentMs - (now - since));
     const provenMs = Math.min(now - since, ...running.map((name) => workloads.readyMs(name) ?? 0));
     if (provenMs >= requiredMs) return { wakeInMs, report: reportAs("healthy") };
     return { wakeInMs: Math.min(wakeInMs ?? 0, Math.max(since + requiredMs - now, 100)) };

@@ -4,6 +4,7 @@ import { classifyWorkload } from "../../core/protocol/condition.ts";
 import type { UpdateSpec } from "../../core/protocol/spec.ts";
 import type { WorkloadReport } from "../../core/protocol/status.ts";
 import { shorten } from "../../core/util/text.ts";
+import type { UpdateRecord } from "./update-record.ts";
 
 /** A row is absent once a removed workload is gone. `previousHash` and `hash` are absent if that revision lacks it. */
 export type ChangedWorkload = {
@@ -17,6 +18,10 @@ export type ChangedWorkload = {
 /** The timer starts when the first container is replaced, so a slow download does not use it up. */
 export function hasBegun({ previousHash, containerHash, row }: ChangedWorkload): boolean {
   return row?.state !== "pending" && containerHash !== previousHash;
+}
+
+export function hasCrashed({ hash, containerHash, row }: ChangedWorkload): boolean {
+  return containerHash === hash && row?.hash === hash && (row?.restarts ?? 0) > 0;
 }
 
 function readiness({ hash, row }: ChangedWorkload): "ready" | "stopped" | "unready" {
@@ -35,10 +40,16 @@ export function updateReadiness(changed: readonly ChangedWorkload[]): "ready" | 
 /**
  * Returns how long the workloads must be ready to count as healthy. A release can cut the link some time after it starts,
  * so that is the soak time. It is shortened as needed to leave a quarter of the time for the control plane's answer.
+ * An update that has crashed is not credited with the time that it has used, or its last short run would confirm it.
  */
-export function requiredReadyMs({ soakMs, withinMs }: UpdateSpec, spentWhenReadyMs: number): number {
+export function requiredReadyMs(
+  { soakMs, withinMs }: UpdateSpec,
+  record: UpdateRecord,
+  spentWhenReadyMs: number,
+): number {
+  const availableMs = withinMs * 0.75 - (record.hasCrashed ? 0 : spentWhenReadyMs);
   const minimumMs = Math.min(1000, withinMs / 4);
-  return Math.ceil(Math.max(Math.min(soakMs, withinMs * 0.75 - spentWhenReadyMs), minimumMs));
+  return Math.ceil(Math.max(Math.min(soakMs, availableMs), minimumMs));
 }
 
 export function explainRevert({ withinMs }: UpdateSpec, changed: readonly ChangedWorkload[]): string {

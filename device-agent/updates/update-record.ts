@@ -10,6 +10,8 @@ const UpdateRecord = z.object({
   id: z.number(),
   /** Set once the device has reverted. A confirmed update has no record. */
   revertReason: z.string().optional(),
+  /** Set once one of the update's containers has had to be restarted. A later container does not clear it. */
+  hasCrashed: z.boolean().optional(),
   /** Every workload that the deployment has had, in the previous revision or since. */
   workloads: z.array(z.string()),
   /** The previous revision's workloads, with the values of their secrets by version. */

@@ -18,6 +18,9 @@ import type { World } from "../world.ts";
 import type { Problem } from "./convergence.ts";
 import { Waves } from "./waves.ts";
 
+/** An agent's timer starts when it removes the old container, which can be this long before it creates the new one. */
+const replacementMs = 5000;
+
 const isBad = (image: string): boolean => kindOf(image) !== "service";
 const secretOf = ({ secrets }: FakeContainer): string => Object.values(secrets)[0] ?? "";
 
@@ -28,6 +31,8 @@ export class ReleaseOracle {
   readonly #proofs = new Set<string>();
   /** The gateways that a bad release has been granted to. */
   readonly #exposed = new Set<string>();
+  /** Pairs of a gateway and an image that it may have confirmed, although the image is bad. */
+  readonly #confirmable = new Set<string>();
   #hadOutage = false;
 
   constructor(
@@ -44,7 +49,10 @@ export class ReleaseOracle {
     this.#images = new Waves({ ...shared, subject: "image", isExcused: () => false });
     this.#secrets = new Waves({ ...shared, subject: "secret", isExcused: shared.mayFail });
     world.commitListeners.add((change, command) => this.#committed(change, command));
-    for (const gateway of world.gateways) this.#watch(gateway);
+    for (const gateway of world.gateways) {
+      this.#watch(gateway);
+      if (policy.confirmWithinMs) this.#watchLateConfirmation(gateway, policy.confirmWithinMs);
+    }
   }
 
   get isRollingOut(): boolean {
@@ -107,12 +115,34 @@ export class ReleaseOracle {
     });
   }
 
+  /**
+   * A gateway shortens the soak when only a quarter of `confirmWithin` is left. If reboots and other changes have kept a
+   * bad release from showing its defect until then, the gateway has no reason to revert it.
+   */
+  #watchLateConfirmation({ name, podman, heardListeners }: Gateway, withinMs: number): void {
+    const { scheduler } = this.world.sim;
+    const firstCreatedAt = new Map<string, number>();
+    const crashed = new Set<string>();
+    podman.listeners.add((event, { inputs: { image } }) => {
+      if (event === "create" && !firstCreatedAt.has(image)) firstCreatedAt.set(image, scheduler.now);
+      if (event === "restart") crashed.add(image);
+    });
+    heardListeners.add(() => {
+      for (const { state, inputs } of podman.of(releaseWorkload)) {
+        const spentMs = scheduler.now - (firstCreatedAt.get(inputs.image) ?? 0) + replacementMs;
+        const seemsGood = state === "running" && !crashed.has(inputs.image) && !programOf(inputs.image).sick;
+        if (seemsGood && spentMs >= 0.75 * withinMs) this.#confirmable.add(`${name} ${inputs.image}`);
+      }
+    });
+  }
+
   #checkGateway({ name, podman, oracle, isCutOff }: Gateway): Problem | undefined {
     const [container] = podman.of(releaseWorkload);
     if (!container) return ["rollbacks", `${name} has no container`];
     const { image, env } = container.inputs;
     const granted = this.#images.grantedTo(name);
-    if (this.policy.confirmWithinMs && isBad(image)) return ["reverts", `${name} has not reverted ${image}`];
+    const mustRevert = this.policy.confirmWithinMs && isBad(image) && !this.#confirmable.has(`${name} ${image}`);
+    if (mustRevert) return ["reverts", `${name} has not reverted ${image}`];
     if (isCutOff) return undefined;
     const { hasReverted } = oracle.reverts;
     if (hasReverted && !isBad(granted) && this.isCalm && !this.#hadOutage)

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { digestValue } from "../../core/util/digest.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
@@ -49,6 +50,7 @@ async function gatewayWith(workloads, secrets) {
     gateway.skippedMs += ms;
     return agent.reportedState().updates?.[0];
   };
+  gateway.rows = () => agent.reportedState().workloads;
   const running = () => [...podman.containers.values()].filter((one) => one.state === "running");
   gateway.runs = (images) =>
     expect
@@ -127,6 +129,26 @@ test("an update that is answered but not healthy is reverted", async () => {
     reason: expect.stringContaining("a was not healthy"),
   });
   await gateway.runs("v1");
+});
+
+test("an update that has crashed is not confirmed by a short run, even after its container was replaced", async () => {
+  const gateway = await gatewayWith([v1]);
+  const updates = [{ deployment: "d", id: 1, withinMs, soakMs: 0.3 * withinMs, replaces: [] }];
+  gateway.send([v2], { updates });
+  await gateway.runs("v2");
+  await gateway.reports("running");
+  gateway.podman.exit(gateway.podman.of("a")[0].id, 1);
+  await expect.poll(() => gateway.rows()[0]).toMatchObject({ state: "running", restarts: 1 });
+  gateway.skip(0.2 * withinMs);
+
+  gateway.send([v3], { updates });
+  gateway.skippedMs += 0.6 * withinMs;
+  await gateway.runs("v3");
+  await gateway.reports("running");
+  gateway.skip(0.05 * withinMs);
+  await sleep(300);
+  expect(gateway.skip(0)).toBeUndefined();
+  expect(gateway.skip(0.2 * withinMs)?.state).toBe("reverted");
 });
 
 test("the timer waits for the first replacement, and continues through a restart and a reboot", async () => {

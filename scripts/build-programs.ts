@@ -9,6 +9,9 @@ const common = {
   minifySyntax: true,
 } satisfies BuildOptions;
 
+/** Proxy auto-configuration files are not supported, because this package brings a JavaScript engine of its own. */
+const pacSupport = "pac-proxy-agent";
+
 const banner = { js: "#!/usr/bin/env node" };
 
 /** Builds the agent as one CommonJS file, which can be copied to a gateway or packaged with Node. */
@@ -18,8 +21,8 @@ export async function buildAgent(outfile: string): Promise<void> {
     entryPoints: ["device-agent/main.ts"],
     outfile,
     banner,
-    // MQTT.js loads these only for WebSockets and proxies, which the agent does not use.
-    external: ["ws", "socks"],
+    // These are loaded only for WebSockets and SOCKS proxies, which the agent does not use.
+    external: ["ws", "socks", "socks-proxy-agent", pacSupport],
   });
 }
 
@@ -33,7 +36,7 @@ export async function buildCli(): Promise<void> {
     format: "esm",
     splitting: true,
     // Dynalite has a native module, which cannot be bundled.
-    external: ["dynalite"],
+    external: ["dynalite", pacSupport],
     // The CommonJS packages in the bundle use `require` and `__filename`.
     define: { __filename: "import.meta.filename" },
     banner: { js: 'const require = process.getBuiltinModule("module").createRequire(import.meta.url);' },

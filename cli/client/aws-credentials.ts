@@ -1,9 +1,8 @@
 import { Sha256 } from "@aws-crypto/sha256-js";
 import { defaultProvider } from "@aws-sdk/credential-provider-node";
 import { SignatureV4 } from "@smithy/signature-v4";
-import { UndiciHttpHandler } from "@smithy/undici-http-handler";
 import { errorMessage, UnreachableError } from "../../core/util/errors.ts";
-import { proxyAwareDispatcher } from "../../http/client.ts";
+import { proxyAwareAgent } from "../../http/client.ts";
 
 export type Account = { region: string; profile?: string };
 export type Headers = Record<string, string>;
@@ -31,7 +30,7 @@ export function explainCredentials(message: string, profile: string | undefined)
 }
 
 /** Makes the AWS SDK honor `HTTPS_PROXY`, as Drover's own requests do. */
-export const requestHandler = new UndiciHttpHandler({ dispatcher: proxyAwareDispatcher() });
+export const requestHandler = { httpsAgent: proxyAwareAgent() };
 
 /** Uses the SDK's default chain: environment variables, profiles, SSO and roles. */
 export function credentialProvider(profile: string | undefined): ReturnType<typeof defaultProvider> {

@@ -51,6 +51,8 @@ export class FailureRecorder {
       if (!addsExitCode) return;
     }
     const { hash } = failure.evidence;
+    // A container can fail its check again sooner than its logs are read, and must not start that read over each time.
+    if (this.#hold?.hash === hash && failure.evidence.checkOutput && this.#evidence?.checkOutput) return;
     const isReported = this.#evidence?.hash === hash && before && classifyWorkload(before).type === "Failed";
     if (!isReported) this.#holdReport(hash);
     void this.#record(failure);

@@ -9,15 +9,15 @@ type Schema = Record<string, unknown>;
 
 const json = (schema: Schema): object => ({ "application/json": { schema } });
 
-/** zod assumes that a preprocessed field, such as a name, may be absent. A field is required if parsing needs it. */
+/** zod assumes that a preprocessed field, such as a name, may be absent. A reply has every field that parsing needs. */
 function listRequiredFields({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodType; jsonSchema: Schema }): void {
   if (!(zodSchema instanceof z.ZodObject)) return;
   const required = Object.keys(zodSchema.shape).filter((key) => !z.safeParse(zodSchema.shape[key], undefined).success);
   if (required.length > 0) jsonSchema.required = required;
 }
 
-function toJsonSchema(schema: z.ZodType): Schema {
-  const options = { io: "input", unrepresentable: "any", override: listRequiredFields } as const;
+function toJsonSchema(schema: z.ZodType, override?: typeof listRequiredFields): Schema {
+  const options = { io: "input", unrepresentable: "any", override } as const;
   const { $schema: _, ...rest } = z.toJSONSchema(schema, options);
   return rest;
 }
@@ -38,7 +38,7 @@ function operation(name: string, { summary, permission, request, reply }: RouteD
     security: permission === "enroll" ? [] : undefined,
     requestBody: { required: true, content: json(requestSchema(request)) },
     responses: {
-      200: { description: "Success", content: json(toJsonSchema(reply)) },
+      200: { description: "Success", content: json(toJsonSchema(reply, listRequiredFields)) },
       default: { $ref: "#/components/responses/Error" },
     },
   };

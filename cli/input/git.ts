@@ -17,8 +17,9 @@ async function commitOfPath(given: string): Promise<GitCommit | undefined> {
   if (!path) return undefined;
   const isFolder = (await stat(path)).isDirectory();
   const folder = isFolder ? path : dirname(path);
-  const [commit, modified, uncommitted] = await Promise.all([
-    git(folder, "rev-parse", "HEAD"),
+  const commit = await git(folder, "rev-parse", "HEAD");
+  if (!commit) return undefined;
+  const [modified, uncommitted] = await Promise.all([
     git(folder, "status", "--porcelain", "--untracked-files=no"),
     git(folder, "ls-files", "--others", "-z", "--", path),
   ]);

@@ -1,5 +1,5 @@
 import { rolloutTitle, stageWords } from "../../core/explain/wording.ts";
-import { RolloutStage } from "../../core/rollout/device-stage.ts";
+import type { RolloutStage } from "../../core/rollout/device-stage.ts";
 import type { FollowedRollout } from "../../core/rollout/view.ts";
 import { plural, printable } from "../../core/util/text.ts";
 import { indent } from "../../terminal/table.ts";
@@ -21,7 +21,7 @@ const namesPerStage = 10;
 
 /** Names the first devices at each stage. */
 function stageLines({ devices, names = {} }: FollowedRollout): string[] {
-  return RolloutStage.options.flatMap((stage) => {
+  return (Object.keys(names) as RolloutStage[]).sort().flatMap((stage) => {
     const shown = names[stage]?.slice(0, namesPerStage) ?? [];
     const more = (devices[stage] ?? 0) - shown.length;
     return shown.length > 0 ? `  ${stageWord(stage)}: ${shown.join(", ")}${more > 0 ? ` and ${more} more` : ""}` : [];

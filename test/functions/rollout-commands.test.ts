@@ -28,7 +28,7 @@ test("the plan of a resume names the containers that would be replaced, and the 
 test("rollout status and get deployments show every rollout that has not ended", async () => {
   const { drover } = await pausedFleet(true);
   const { stdout } = await drover("rollout", "status", "d");
-  expect(stdout).toMatch(/^rollout of d: paused.*\n {2}waiting: gw-001, gw-002\n {2}failed: gw-000\n/);
+  expect(stdout).toMatch(/^rollout of d: paused.*\n {2}failed: gw-000\n {2}waiting: gw-001, gw-002\n/);
   expect(stdout).toMatch(/exit code: 1[^$]*rollout of the secret key to d: running/);
   const { json } = await drover("rollout", "status", "d", "--secret", "key", "-o", "json");
   expect(json).toMatchObject({ kind: "rotation", others: [] });

@@ -29,6 +29,8 @@ const projects = [
     env,
     include: ["test/{core,agent,cli,functions,simulation,console}/*.test.ts"],
     testTimeout: 120_000,
+    // Loading the product again for each file would take longer than most of these tests.
+    isolate: false,
   },
   { name: "aws", ...waiting, include: ["test/aws/*.test.ts"], globalSetup: "test/aws/support/global-setup.ts" },
   {

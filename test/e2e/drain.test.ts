@@ -56,7 +56,11 @@ test("a drain stops services in order, waits for jobs, takes nothing new, and is
   expect((await fleet.runs())["gw-1/kept"]).toEqual(before["gw-1/kept"]);
 
   const { actions } = await fleet.ok("undrain", "gw-1", "--dry-run");
-  expect(actions.map(({ action, workload }) => `${action} ${workload}`)).toEqual(["create added", "replace kept"]);
+  expect(actions.map(({ action, workload }) => `${action} ${workload}`)).toEqual([
+    "create added",
+    "replace kept",
+    ...["api", "db", "early", "late", "off"].map((name) => `start ${name}`),
+  ]);
   await fleet.ok("undrain", "gw-1");
   const notRunning = Object.entries(await fleet.states()).filter(([, state]) => state !== "running");
   expect([notRunning.flat(), job.starts()]).toEqual([["gw-1/job", "failed", "gw-1/off", "stopped"], 1]);

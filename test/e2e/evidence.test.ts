@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { runProgram } from "../support/cli.ts";
 import { deployment } from "../support/documents.ts";
 import { idle, probe, script, service, startFleet } from "./support/fleet.ts";
 import { longTestPodmans } from "./support/podman-sandbox.ts";
@@ -14,7 +15,7 @@ for (const { title, prefix, missing } of longTestPodmans("system")) {
     `on ${title}, failures are reported with bounded evidence, in order and without secrets`,
     async () => {
       const fleet = await startFleet(["gw-1"], { prefix });
-      await fleet.ok("secret", "set", "key", "--from-file", fleet.file("first line\nsecond line\n"));
+      await runProgram("drover", ["secret", "set", "key"], { env: fleet.env, input: "first line\nsecond line\n" });
       const env = { KEY: { secret: "key" } };
       const once = `[ -e /n/crashed ] || { touch /n/crashed; echo "bad key $KEY"; exit 4; }; seq 100; ${idle}`;
       const healthcheck = { command: `${longLine}; echo "$KEY" | tail -n 2; exit 1`, interval: "1s", retries: 1 };
@@ -43,7 +44,6 @@ for (const { title, prefix, missing } of longTestPodmans("system")) {
       expect((await fleet.drover("logs", "gw-1", "job")).stdout.trim()).toBe("1\n2\n3\n4\n5\n6");
       const { startedAt } = (await fleet.runs())["gw-1/once"];
       expect(rows().once).toMatchObject({ runningImage: "docker.io/test/app:1", startedAt: Date.parse(startedAt) });
-      console.log("COUNT", rows().loop.restarts, loop.starts());
     },
   );
 }

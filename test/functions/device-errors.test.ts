@@ -25,7 +25,8 @@ async function twoDevices() {
 /** Rewrites an item's text in the table, and returns a function that restores it. */
 async function tamper(world, { pk, sk }, edit) {
   const Keys = [{ pk: { S: pk }, sk: { S: sk } }];
-  const [Item] = (await world.database("BatchGetItem", { RequestItems: { drover: { Keys } } })).Responses.drover;
+  const [Item] = (await world.database("BatchGetItem", { RequestItems: { drover: { Keys, ConsistentRead: true } } }))
+    .Responses.drover;
   const put = (item) => world.database("PutItem", { TableName: "drover", Item: item });
   await put({ ...Item, body: { S: edit(Item.body.S) } });
   return () => put(Item);

@@ -79,15 +79,20 @@ test("facts move workloads and keep their last value, and a device can claim not
   expect(properties).toEqual({ "drover.name": "gw-1", "drover.memory": 1024, "drover.cpus": 2 });
 });
 
-test("a workload is done only once it has run for the settling time, by the cloud's clock", async () => {
+test("a workload is done only once the released agent has reported it again after the settle time", async () => {
   const world = await makeWorld();
-  await world.online("gw-1");
+  await world.enroll("gw-1");
+  await world.drain();
+  const link = await world.connect("gw-1");
   const { watch } = await world.apply(deployment("d", { a: { image: "x" } }));
   await world.drain();
   await world.acknowledge("gw-1");
   const verdict = async () => (await world.all("query/progress", { watch, settleMs: 1000 }))[0].workloads[0].verdict;
   expect(await verdict()).toBe("pending");
   world.clock += 1000;
+  expect(await verdict()).toBe("pending");
+  link.epoch = world.sent.findLast(({ type }) => type === "answer").epoch;
+  await world.acknowledge("gw-1");
   expect(await verdict()).toBe("done");
 });
 

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { sweep } from "../../functions/sweep/sweep.ts";
+import { createTable, openDatabase, tableClientFor } from "../../local/emulators/dynamodb.ts";
 import { deployment, deviceDocument } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
 
@@ -70,6 +71,9 @@ test("whichever step it dies at, the next try stores and sends the same target",
 
 test("a fleet of several pages a shard is reconciled in turns, and listed whole", async () => {
   const world = await makeWorld();
+  // Only dynalite ends a page at 1 MB, as DynamoDB does.
+  world.database = openDatabase();
+  await createTable(tableClientFor(world.database));
   const properties = { filler: "x".repeat(60_000) };
   for (let batch = 0; batch < 8; batch++) {
     await world.apply(...Array.from({ length: 50 }, (_, i) => deviceDocument(`gw-${batch}-${i}`, { properties })));

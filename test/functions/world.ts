@@ -1,4 +1,6 @@
 import { randomUUID } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { BatchGetItemCommand, DeleteItemCommand, PutItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
 import { expect, onTestFinished } from "vitest";
 import { encodeWill, PartJoiner } from "../../core/protocol/encode.ts";
 import { decodeToken } from "../../core/protocol/enrollment.ts";
@@ -10,13 +12,20 @@ import { ingest } from "../../functions/ingest/router.ts";
 import { reconcile } from "../../functions/reconcile/shard.ts";
 import { Fleet } from "../../functions/store/fleet.ts";
 import { openStore } from "../../functions/store/store.ts";
-import { createTable, openDatabase, tableClientFor, tableName } from "../../local/emulators/dynamodb.ts";
+import { tableClientFor, tableName } from "../../local/emulators/dynamodb.ts";
+import { FakeDynamoDB } from "../../simulation/cloud/fake-dynamodb.ts";
 import { simulatedDevice } from "../support/simulated-device.ts";
 
-/** The handlers on dynalite in memory, with a queue, broker, registry and clock that the test drives. */
+const commands = { BatchGetItemCommand, DeleteItemCommand, PutItemCommand, QueryCommand };
+
+/** The handlers on the simulation's table, with a queue, broker, registry and clock that the test drives. */
 export async function makeWorld() {
-  const database = openDatabase();
-  await createTable(tableClientFor(database));
+  const table = new FakeDynamoDB();
+  const database = async (action, input) => {
+    // A real request lets other handlers run before it is answered.
+    await nextTurn();
+    return table.execute(new commands[`${action}Command`](input));
+  };
   const joiner = new PartJoiner();
   const world = {
     /** A test may put something before it. */

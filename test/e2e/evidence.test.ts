@@ -35,7 +35,8 @@ for (const { title, prefix, missing } of longTestPodmans("system")) {
       };
       await expect.poll(rows).toMatchObject({
         job: { state: "failed", runningImage: null, lastFailure: { exitCode: 2, logs: "1\n2\n3\n4\n5\n6" } },
-        loud: { lastFailure: { logs: expect.stringMatching(/^[x\n]{1996}\nend$/) } },
+        // With --tail, podman 4.3 returns only the last fragment of a very long line, which can be empty.
+        loud: { lastFailure: { logs: expect.stringMatching(/^[x\n]{0,1996}\nend$/) } },
         once: { state: "running", restarts: 1, lastFailure: { exitCode: 4, logs: "bad key ***" } },
         sick: { health: "unhealthy", lastFailure: { checkOutput: expect.stringMatching(/^x{1996}\n\*{3}$/) } },
         loop: { state: "retrying", lastFailure: { exitCode: 3, logs: expect.stringContaining("no database") } },

@@ -1,15 +1,15 @@
-import { Agent as HttpAgent } from "node:http";
-import { Agent as HttpsAgent } from "node:https";
+import http from "node:http";
+import https from "node:https";
 import { isIP, type LookupFunction } from "node:net";
-import got, { type Agents, type Got } from "got";
+import { text } from "node:stream/consumers";
 import { ProxyAgent } from "proxy-agent";
 import { getLoopbackAddress } from "../core/util/endpoint.ts";
 
 export type HttpResponse = { status: number; payload: string };
 export type HttpRequest = { body: string; headers?: Record<string, string>; signal?: AbortSignal };
 
-/** API Gateway gives up after 30 seconds, so a longer silence means that the connection is dead. */
-const timeout = { connect: 10_000, socket: 35_000 };
+/** API Gateway gives up after 30 seconds, so a longer wait means that the connection is dead. */
+const timeoutMs = 35_000;
 
 /** Sends requests through the proxy in `HTTPS_PROXY`, except to the hosts in `NO_PROXY`. */
 export function proxyAwareAgent(): ProxyAgent {
@@ -17,34 +17,43 @@ export function proxyAwareAgent(): ProxyAgent {
 }
 
 /** Uses neither a proxy nor DNS, because either could take a request off this machine. */
-function loopbackAgents(address: string): Agents {
+function loopbackAgent(address: string): ProxyAgent {
   const lookup: LookupFunction = (_host, _options, done) => done(null, [{ address, family: isIP(address) }]);
-  const options = { keepAlive: true, lookup, autoSelectFamily: true };
-  return { http: new HttpAgent(options), https: new HttpsAgent(options) };
+  return new ProxyAgent({ keepAlive: true, lookup, autoSelectFamily: true, getProxyForUrl: () => "" });
 }
 
-/** The HTTP client of both programs. It talks to one control plane, and leaves retries to its caller. */
+/**
+ * The HTTP client of both programs. It talks to one control plane, and leaves retries to its caller. It uses Node's own
+ * client, because undici and got each take longer to load than the rest of a command takes to run.
+ */
 export class HttpClient {
-  readonly #got: Got;
+  readonly #agent: ProxyAgent;
 
   /** With `ca`, only that certificate authority is trusted. */
   constructor(
     private readonly baseUrl: string,
-    ca?: string,
+    private readonly ca?: string,
   ) {
     const loopback = getLoopbackAddress(new URL(baseUrl));
-    this.#got = got.extend({
-      agent: loopback ? loopbackAgents(loopback) : { https: proxyAwareAgent() as HttpsAgent },
-      https: { certificateAuthority: ca },
-      headers: { "content-type": "application/json", "user-agent": "drover" },
-      timeout,
-      followRedirect: false,
-      throwHttpErrors: false,
-    });
+    this.#agent = loopback ? loopbackAgent(loopback) : proxyAwareAgent();
   }
 
-  async postJson(path: string, request: HttpRequest): Promise<HttpResponse> {
-    const { statusCode, body } = await this.#got.post(this.baseUrl + path, request);
-    return { status: statusCode, payload: body };
+  postJson(path: string, { body, headers, signal }: HttpRequest): Promise<HttpResponse> {
+    const url = new URL(this.baseUrl + path);
+    const request = (url.protocol === "http:" ? http : https).request(url, {
+      method: "POST",
+      headers: { ...headers, "content-type": "application/json" },
+      agent: this.#agent,
+      ca: this.ca,
+      timeout: timeoutMs,
+      signal,
+    });
+    return new Promise((resolve, reject) => {
+      request.on("timeout", () => request.destroy(new Error(`no answer in ${timeoutMs / 1000} s`)));
+      request.on("error", reject).end(body);
+      request.on("response", (response) =>
+        resolve(text(response).then((payload) => ({ status: response.statusCode ?? 0, payload }))),
+      );
+    });
   }
 }

@@ -5,45 +5,49 @@ import { expect, test } from "vitest";
 import { runProgram } from "../support/cli.ts";
 import { deployment, deviceDocument } from "../support/documents.ts";
 import { corpus, shared } from "../support/shared.ts";
+import { slowTest } from "../support/tiers.ts";
 import { startFakeFleet } from "./support/fake-fleet.ts";
 import { script, service, startFleet } from "./support/fleet.ts";
 
 const plain = { networks: ["none"] };
 
-test("a release that crashes stays in its first wave and is rolled back; a good one and a secret go through", async () => {
-  const fleet = await startFleet(["gw-1", "gw-2", "gw-3"], { fresh: true });
-  const rollout = { waves: [1, "100%"], soak: "2s", onFailure: "rollback" };
-  const setSecret = (input) => runProgram("drover", ["secret", "set", "s", "-o", "json"], { env: fleet.env, input });
-  const release = (a) =>
-    deployment("d", { a: { ...a, ...plain, env: { S: { secret: "s" } } } }, { all: true, rollout });
-  const picky = script(`[ $S = bad ] && exit 1; trap exit TERM; sleep 999 & wait`);
-  await setSecret("good");
-  expect(await fleet.apply(release(picky))).toMatchObject({
-    outcome: "done",
-    rollout: { state: "completed" },
-    counts: { done: 3 },
-  });
-  const { "gw-1/a": _, ...others } = await fleet.runs();
+slowTest(
+  "a release that crashes stays in its first wave and is rolled back; a good one and a secret go through",
+  async () => {
+    const fleet = await startFleet(["gw-1", "gw-2", "gw-3"], { fresh: true });
+    const rollout = { waves: [1, "100%"], soak: "2s", onFailure: "rollback" };
+    const setSecret = (input) => runProgram("drover", ["secret", "set", "s", "-o", "json"], { env: fleet.env, input });
+    const release = (a) =>
+      deployment("d", { a: { ...a, ...plain, env: { S: { secret: "s" } } } }, { all: true, rollout });
+    const picky = script(`[ $S = bad ] && exit 1; trap exit TERM; sleep 999 & wait`);
+    await setSecret("good");
+    expect(await fleet.apply(release(picky))).toMatchObject({
+      outcome: "done",
+      rollout: { state: "completed" },
+      counts: { done: 3 },
+    });
+    const { "gw-1/a": _, ...others } = await fleet.runs();
 
-  const { change } = await fleet.applyNoWait(release(script("exit 1")));
-  await expect
-    .poll(async () => (await fleet.ok("rollout", "status", "d")).state, { interval: 1000 })
-    .toBe("rolled-back");
-  const waited = await fleet.drover("wait", `${change}`, "-o", "json");
-  expect([waited.exitCode, waited.json.rollout.state, waited.stderr]).toEqual([
-    1,
-    "rolled-back",
-    expect.stringContaining("gw-1/a: exited"),
-  ]);
-  expect(await fleet.drover("apply", "-f", fleet.file(release(script("exit 1"))))).toMatchObject({ exitCode: 2 });
-  await fleet.apply(release(picky));
+    const { change } = await fleet.applyNoWait(release(script("exit 1")));
+    await expect
+      .poll(async () => (await fleet.ok("rollout", "status", "d")).state, { interval: 1000 })
+      .toBe("rolled-back");
+    const waited = await fleet.drover("wait", `${change}`, "-o", "json");
+    expect([waited.exitCode, waited.json.rollout.state, waited.stderr]).toEqual([
+      1,
+      "rolled-back",
+      expect.stringContaining("gw-1/a: exited"),
+    ]);
+    expect(await fleet.drover("apply", "-f", fleet.file(release(script("exit 1"))))).toMatchObject({ exitCode: 2 });
+    await fleet.apply(release(picky));
 
-  const rotated = await setSecret("bad");
-  expect([rotated.exitCode, rotated.json.rollout.state]).toEqual([1, "rolled-back"]);
-  await fleet.apply(release(picky));
-  expect(await fleet.podman("exec", "drover.gw-1.a", "sh", "-c", "echo $S")).toBe("good");
-  expect(await fleet.runs()).toMatchObject(others);
-});
+    const rotated = await setSecret("bad");
+    expect([rotated.exitCode, rotated.json.rollout.state]).toEqual([1, "rolled-back"]);
+    await fleet.apply(release(picky));
+    expect(await fleet.podman("exec", "drover.gw-1.a", "sh", "-c", "echo $S")).toBe("good");
+    expect(await fleet.runs()).toMatchObject(others);
+  },
+);
 
 test("why, history, --max-restarts, replaces and rollback tell and do the truth", async () => {
   const fleet = await startFleet(["gw-1"], { fresh: true });
@@ -104,7 +108,7 @@ test("why, history, --max-restarts, replaces and rollback tell and do the truth"
   );
 });
 
-test("--prune removes only what its folder once applied, from any clone of it", async () => {
+slowTest("--prune removes only what its folder once applied, from any clone of it", async () => {
   const fleet = await startFleet([]);
   const [repository, clone] = ["repository", "clone"].map((name) => join(fleet.folder, name));
   for (const [folder, name] of [

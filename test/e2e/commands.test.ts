@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { execa } from "execa";
 import { expect, inject, test } from "vitest";
 import { deployment } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { idle, probe, script, service, startFleet } from "./support/fleet.ts";
 
 test("restart and start are carried out once, also across agent restarts and while offline", async () => {
@@ -30,7 +31,7 @@ test("restart and start are carried out once, also across agent restarts and whi
   });
 });
 
-test("stop ends a crash loop, and a stop does not outlive its workload", async () => {
+slowTest("stop ends a crash loop, and a stop does not outlive its workload", async () => {
   const fleet = await startFleet();
   await fleet.applyNoWait(deployment("d", { a: script("exit 1") }));
   await expect.poll(fleet.states).toEqual({ "gw-1/a": "retrying" });
@@ -40,7 +41,7 @@ test("stop ends a crash loop, and a stop does not outlive its workload", async (
   expect(await fleet.apply(deployment("d", { a: service() }))).toMatchObject({ counts: { done: 1 } });
 });
 
-test("restart --pull fetches a tag that has moved, which restart alone does not", async () => {
+slowTest("restart --pull fetches a tag that has moved, which restart alone does not", async () => {
   const fleet = await startFleet();
   const { registryPort, archive } = inject("machine");
   const publish = async (word) => {

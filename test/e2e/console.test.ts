@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { builtProgram } from "../support/cli.ts";
 import { deployment } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { openPage } from "./support/browser.ts";
 import { idle, probe, script, service, startFleet, untilEnd } from "./support/fleet.ts";
 
@@ -87,50 +88,56 @@ test("an operator applies a file, looks into a device, changes it and drains it"
   await sees("succeeded", card("Workloads"));
 });
 
-test("a rollout is followed, fails, and is rolled back, and a plan that is out of date is not carried out", async () => {
-  const fleet = await startFleet(["gw-1", "gw-2"], { fresh: true });
-  const api = (workload) => deployment("api", { api: workload }, { all: true, rollout: { waves: [1], soak: "1h" } });
-  await fleet.apply(deployment("api", { api: service() }));
-  const { page, dialog, press, sees, card, confirm, audit } = await openConsole(fleet);
-  await fleet.applyNoWait(api(service({ image: "docker.io/test/app:2" })));
-  await page.goto(new URL("#/deployment/api", page.url()).href);
-  await sees("1 soaking", card("Rollout"));
-  await sees("image 1 → 2", card("History"));
-  await press("Pause the rollout of api");
-  await press("Confirm");
-  await press("Close");
-  await press("Resume the rollout of api");
-  await press("Confirm");
-  await press("Close");
-  await page.getByRole("button", { name: "Pause the rollout of api" }).waitFor();
+slowTest(
+  "a rollout is followed, fails, and is rolled back, and a plan that is out of date is not carried out",
+  async () => {
+    const fleet = await startFleet(["gw-1", "gw-2"], { fresh: true });
+    const api = (workload) => deployment("api", { api: workload }, { all: true, rollout: { waves: [1], soak: "1h" } });
+    await fleet.apply(deployment("api", { api: service() }));
+    const { page, dialog, press, sees, card, confirm, audit } = await openConsole(fleet);
+    await fleet.applyNoWait(api(service({ image: "docker.io/test/app:2" })));
+    await page.goto(new URL("#/deployment/api", page.url()).href);
+    await sees("1 soaking", card("Rollout"));
+    await sees("image 1 → 2", card("History"));
+    await press("Pause the rollout of api");
+    await press("Confirm");
+    await press("Close");
+    await press("Resume the rollout of api");
+    await press("Confirm");
+    await press("Close");
+    await page.getByRole("button", { name: "Pause the rollout of api" }).waitFor();
 
-  await fleet.applyNoWait(api(service({ entrypoint: [markup] })));
-  await sees(markup, card("Failures"));
-  await sees("paused", card("Rollout"));
-  await audit("deployment");
-  await press("Roll back api");
-  await sees("replace api", dialog);
-  await confirm();
-  await expect.poll(fleet.states).toEqual({ "gw-1/api": "running", "gw-2/api": "running" });
+    await fleet.applyNoWait(api(service({ entrypoint: [markup] })));
+    await sees(markup, card("Failures"));
+    await sees("paused", card("Rollout"));
+    await audit("deployment");
+    await press("Roll back api");
+    await sees("replace api", dialog);
+    await confirm();
+    await expect.poll(fleet.states).toEqual({ "gw-1/api": "running", "gw-2/api": "running" });
 
-  await page.getByRole("link", { name: "Apply" }).click();
-  const compose = {
-    name: "compose.yaml",
-    mimeType: "text/yaml",
-    buffer: Buffer.from("services:\n  db: {image: 'test/app:${TAG}'}"),
-  };
-  await page
-    .getByLabel("Or choose files")
-    .setInputFiles([compose, { ...compose, name: ".env", buffer: Buffer.from("TAG=3") }]);
-  await page.getByLabel(".env", { exact: true }).waitFor();
-  await page.getByLabel("--name").fill("shop");
-  await page.getByLabel("--where").fill("db == true");
-  await press("Plan");
-  await sees("No containers will change", dialog);
-  await fleet.ok("set", "gw-2", "db=true");
-  await press("Confirm");
-  await sees("the fleet changed", dialog);
-  expect((await fleet.ok("get", "deployments")).map(({ name }) => name)).toEqual(["api"]);
-  await confirm();
-  expect((await fleet.workloads())["gw-2/shop-db"]).toMatchObject({ state: "running", image: "docker.io/test/app:3" });
-});
+    await page.getByRole("link", { name: "Apply" }).click();
+    const compose = {
+      name: "compose.yaml",
+      mimeType: "text/yaml",
+      buffer: Buffer.from("services:\n  db: {image: 'test/app:${TAG}'}"),
+    };
+    await page
+      .getByLabel("Or choose files")
+      .setInputFiles([compose, { ...compose, name: ".env", buffer: Buffer.from("TAG=3") }]);
+    await page.getByLabel(".env", { exact: true }).waitFor();
+    await page.getByLabel("--name").fill("shop");
+    await page.getByLabel("--where").fill("db == true");
+    await press("Plan");
+    await sees("No containers will change", dialog);
+    await fleet.ok("set", "gw-2", "db=true");
+    await press("Confirm");
+    await sees("the fleet changed", dialog);
+    expect((await fleet.ok("get", "deployments")).map(({ name }) => name)).toEqual(["api"]);
+    await confirm();
+    expect((await fleet.workloads())["gw-2/shop-db"]).toMatchObject({
+      state: "running",
+      image: "docker.io/test/app:3",
+    });
+  },
+);

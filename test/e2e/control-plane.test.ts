@@ -3,12 +3,13 @@ import { join } from "node:path";
 import { connectAsync } from "mqtt";
 import { expect, test } from "vitest";
 import { deployment, deviceDocument } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { startFakeFleet } from "./support/fake-fleet.ts";
 import { service, startFleet } from "./support/fleet.ts";
 
 const names = async (fleet) => (await fleet.ok("get", "deployments")).map(({ name }) => name);
 
-test("twenty concurrent applies all land", async () => {
+slowTest("twenty concurrent applies all land", async () => {
   const fleet = await startFakeFleet();
   const wanted = Array.from({ length: 20 }, (_, i) => `d${String(i).padStart(2, "0")}`);
   const results = await Promise.all(wanted.map((name) => fleet.apply(deployment(name, { [name]: service() }))));
@@ -53,7 +54,7 @@ test("killed with SIGKILL amid applies, it has lost nothing that it acknowledged
   );
 });
 
-test("a device that died while the control plane was down turns offline", async () => {
+slowTest("a device that died while the control plane was down turns offline", async () => {
   const fleet = await startFakeFleet(["gw-1", "gw-2"]);
   await fleet.inSync();
   await fleet.kill("local");
@@ -141,7 +142,7 @@ test("a certificate is good for its own name and topics only", async () => {
   }
 });
 
-test("with --listen it serves gateways on that address, and only there", async () => {
+slowTest("with --listen it serves gateways on that address, and only there", async () => {
   const fleet = await startFleet([], { fresh: true });
   await fleet.kill("local");
   await fleet.startControlPlane("--listen", "127.0.0.2");

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
 import { reportedManifest, shared } from "../support/shared.ts";
+import { slowTest } from "../support/tiers.ts";
 import { probe, service, startFleet, untilEnd } from "./support/fleet.ts";
 
 const jobOf = (fleet, name, drain, fields) => probe(fleet, name, untilEnd, { restart: "no", drain, ...fields });
@@ -66,25 +67,28 @@ test("a drain stops services in order, waits for jobs, takes nothing new, and is
   expect([notRunning.flat(), job.starts()]).toEqual([["gw-1/job", "failed", "gw-1/off", "stopped"], 1]);
 });
 
-test("a device that hears of an update only with a drain keeps the old container, which is not taken for the new", async () => {
-  const fleet = await startFleet();
-  const withUser = (user) => deployment("d", { kept: service({ drain: "keep", user }) });
-  await fleet.apply(withUser("1"));
-  const before = await fleet.runs();
-  await fleet.kill("gw-1");
-  await fleet.applyNoWait(withUser("2"));
-  await fleet.ok("drain", "gw-1", "--no-wait");
-  await fleet.startAgent("gw-1");
-  await expect.poll(() => drainOf(fleet)).toBe("drained");
-  expect(await fleet.runs()).toEqual(before);
-  expect((await fleet.ok("describe", "device", "gw-1")).workloads).toMatchObject([
-    { state: "running", reason: expect.stringContaining("old inputs"), reported: { current: false } },
-  ]);
-  await fleet.ok("undrain", "gw-1", "--settle", "0s");
-  expect((await fleet.containers())["gw-1/kept"].inspection.Config.User).toBe("2");
-});
+slowTest(
+  "a device that hears of an update only with a drain keeps the old container, which is not taken for the new",
+  async () => {
+    const fleet = await startFleet();
+    const withUser = (user) => deployment("d", { kept: service({ drain: "keep", user }) });
+    await fleet.apply(withUser("1"));
+    const before = await fleet.runs();
+    await fleet.kill("gw-1");
+    await fleet.applyNoWait(withUser("2"));
+    await fleet.ok("drain", "gw-1", "--no-wait");
+    await fleet.startAgent("gw-1");
+    await expect.poll(() => drainOf(fleet)).toBe("drained");
+    expect(await fleet.runs()).toEqual(before);
+    expect((await fleet.ok("describe", "device", "gw-1")).workloads).toMatchObject([
+      { state: "running", reason: expect.stringContaining("old inputs"), reported: { current: false } },
+    ]);
+    await fleet.ok("undrain", "gw-1", "--settle", "0s");
+    expect((await fleet.containers())["gw-1/kept"].inspection.Config.User).toBe("2");
+  },
+);
 
-test("a job that is removed, by hand or with its deployment, counts as finished and is not run again", async () => {
+slowTest("a job that is removed, by hand or with its deployment, counts as finished and is not run again", async () => {
   const fleet = await startFleet();
   const [byHand, deleted] = ["a", "b"].map((name) => jobOf(fleet, name, "wait-success"));
   await fleet.apply(deployment("a", { a: byHand.workload }), deployment("b", { b: deleted.workload }));
@@ -100,7 +104,7 @@ test("a job that is removed, by hand or with its deployment, counts as finished 
   expect([await fleet.runs(), byHand.starts()]).toEqual([{}, 1]);
 });
 
-test("a failed wait-success job holds the drain with its logs intact, until --force-after ends that", async () => {
+slowTest("a failed wait-success job holds the drain with its logs intact, until --force-after ends that", async () => {
   const fleet = await startFleet();
   const failing = probe(fleet, "failing", `echo evidence; ${untilEnd}`, { restart: "no", drain: "wait-success" });
   const endless = jobOf(fleet, "endless", "wait-exit");

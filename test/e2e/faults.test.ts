@@ -2,13 +2,14 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { deployment, deviceDocument } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { script, service, startFleet } from "./support/fleet.ts";
 import { startTcpProxy } from "./support/tcp-proxy.ts";
 
 const app = (tag, fields) => service({ image: `docker.io/test/app:${tag}`, ...fields });
 const isRoot = process.getuid() === 0;
 
-test("the late end of a dead connection does not unseat the new one", async () => {
+slowTest("the late end of a dead connection does not unseat the new one", async () => {
   const fleet = await startFleet([]);
   await fleet.enroll("gw-1");
   const { port } = JSON.parse(readFileSync(join(fleet.stateOf("gw-1"), "identity.json"))).body.broker;
@@ -47,40 +48,46 @@ test("a device that was away follows all that changed meanwhile, and keeps no tr
   expect((await fleet.containers())["gw-1/v"].inspection.ImageName).toBe("docker.io/test/app:2");
 });
 
-test("once a broken dependency is repaired, it and its dependent start, and the device can be deleted", async () => {
-  const fleet = await startFleet();
-  const release = (db) => deployment("d", { db, top: service({ dependsOn: { db: "running" } }) });
-  expect((await fleet.drover("apply", "-f", fleet.file(release(app("none"))))).exitCode).toBe(1);
-  expect(await fleet.apply(release(app(1)))).toMatchObject({ counts: { done: 2 } });
-  await fleet.ok("delete", "device", "gw-1");
-  expect(await fleet.runs()).toEqual({});
-});
+slowTest(
+  "once a broken dependency is repaired, it and its dependent start, and the device can be deleted",
+  async () => {
+    const fleet = await startFleet();
+    const release = (db) => deployment("d", { db, top: service({ dependsOn: { db: "running" } }) });
+    expect((await fleet.drover("apply", "-f", fleet.file(release(app("none"))))).exitCode).toBe(1);
+    expect(await fleet.apply(release(app(1)))).toMatchObject({ counts: { done: 2 } });
+    await fleet.ok("delete", "device", "gw-1");
+    expect(await fleet.runs()).toEqual({});
+  },
+);
 
-test("slow pulls are capped, hold up neither a crashed workload nor reports, and what is done is kept", async () => {
-  const fleet = await startFleet();
-  await fleet.apply(deployment("b", { b: { image: "docker.io/nginx" } }));
-  fleet.registry.hold(/app:[3-8]/);
-  const release = deployment("d", Object.fromEntries([1, 2, 3, 4, 5, 6, 7, 8].map((tag) => [`w${tag}`, app(tag)])));
-  await fleet.applyNoWait(deployment("d", { w1: app(1), w2: app(2) }));
-  await expect.poll(fleet.states).toMatchObject({ "gw-1/w1": "running", "gw-1/w2": "running" });
-  await fleet.applyNoWait(release);
-  await expect.poll(fleet.registry.held).toBe(3);
+slowTest(
+  "slow pulls are capped, hold up neither a crashed workload nor reports, and what is done is kept",
+  async () => {
+    const fleet = await startFleet();
+    await fleet.apply(deployment("b", { b: { image: "docker.io/nginx" } }));
+    fleet.registry.hold(/app:[3-8]/);
+    const release = deployment("d", Object.fromEntries([1, 2, 3, 4, 5, 6, 7, 8].map((tag) => [`w${tag}`, app(tag)])));
+    await fleet.applyNoWait(deployment("d", { w1: app(1), w2: app(2) }));
+    await expect.poll(fleet.states).toMatchObject({ "gw-1/w1": "running", "gw-1/w2": "running" });
+    await fleet.applyNoWait(release);
+    await expect.poll(fleet.registry.held).toBe(3);
 
-  process.kill((await fleet.containers())["gw-1/b"].inspection.State.Pid, "SIGKILL");
-  await expect
-    .poll(fleet.workloads)
-    .toMatchObject({ "gw-1/b": { state: "running", reason: expect.stringContaining("restarted") } });
-  expect(fleet.registry.held()).toBe(3);
+    process.kill((await fleet.containers())["gw-1/b"].inspection.State.Pid, "SIGKILL");
+    await expect
+      .poll(fleet.workloads)
+      .toMatchObject({ "gw-1/b": { state: "running", reason: expect.stringContaining("restarted") } });
+    expect(fleet.registry.held()).toBe(3);
 
-  await fleet.kill("gw-1", "SIGTERM");
-  await expect.poll(fleet.registry.held).toBe(0);
-  fleet.registry.release();
-  await fleet.startAgent("gw-1");
-  expect(await fleet.apply(release)).toMatchObject({ counts: { done: 8 } });
-  expect(fleet.registry.pulls.filter((image) => /app:[12]/.test(image))).toHaveLength(2);
-});
+    await fleet.kill("gw-1", "SIGTERM");
+    await expect.poll(fleet.registry.held).toBe(0);
+    fleet.registry.release();
+    await fleet.startAgent("gw-1");
+    expect(await fleet.apply(release)).toMatchObject({ counts: { done: 8 } });
+    expect(fleet.registry.pulls.filter((image) => /app:[12]/.test(image))).toHaveLength(2);
+  },
+);
 
-test("with its clock in 1970 and no link, the agent runs its last target, and says what is wrong", async () => {
+slowTest("with its clock in 1970 and no link, the agent runs its last target, and says what is wrong", async () => {
   const fleet = await startFleet();
   await fleet.apply(deployment("d", { a: service() }));
   await Promise.all([fleet.kill("gw-1"), fleet.kill("local")]);
@@ -97,7 +104,7 @@ test("with its clock in 1970 and no link, the agent runs its last target, and sa
   await expect.poll(() => fleet.device("gw-1")).toMatchObject({ problems: ["the clock is wrong: it says 1970"] });
 });
 
-test("an agent whose state directory is deleted under it says so, and writes it again", async () => {
+slowTest("an agent whose state directory is deleted under it says so, and writes it again", async () => {
   const fleet = await startFleet();
   await fleet.apply(deployment("d", { a: service() }));
   await fleet.ok("stop", "gw-1", "a");
@@ -112,24 +119,27 @@ test("an agent whose state directory is deleted under it says so, and writes it 
   expect(await fleet.runs()).toMatchObject({ "gw-1/b": runs["gw-1/b"] });
 });
 
-test("after a restore of the control plane, a current device turns online as it is, and one that is ahead follows", async () => {
-  const fleet = await startFleet(["gw-1", "gw-2"], { fresh: true });
-  await fleet.apply(deployment("d", { a: service() }));
-  const [runs, { revision }] = [await fleet.runs(), await fleet.device("gw-1")];
-  const [data, backup] = [fleet.data, join(fleet.folder, "backup")];
-  await fleet.kill("local");
-  cpSync(data, backup, { recursive: true });
-  await fleet.startControlPlane();
-  await fleet.apply(deployment("lost", { b: service() }, { devices: ["gw-2"] }));
-  await fleet.kill("local");
-  rmSync(data, { recursive: true });
-  cpSync(backup, data, { recursive: true });
+slowTest(
+  "after a restore of the control plane, a current device turns online as it is, and one that is ahead follows",
+  async () => {
+    const fleet = await startFleet(["gw-1", "gw-2"], { fresh: true });
+    await fleet.apply(deployment("d", { a: service() }));
+    const [runs, { revision }] = [await fleet.runs(), await fleet.device("gw-1")];
+    const [data, backup] = [fleet.data, join(fleet.folder, "backup")];
+    await fleet.kill("local");
+    cpSync(data, backup, { recursive: true });
+    await fleet.startControlPlane();
+    await fleet.apply(deployment("lost", { b: service() }, { devices: ["gw-2"] }));
+    await fleet.kill("local");
+    rmSync(data, { recursive: true });
+    cpSync(backup, data, { recursive: true });
 
-  await fleet.startControlPlane();
-  await expect.poll(fleet.runs).toEqual(runs);
-  await fleet.inSync();
-  expect(await fleet.device("gw-1")).toMatchObject({ revision });
-});
+    await fleet.startControlPlane();
+    await expect.poll(fleet.runs).toEqual(runs);
+    await fleet.inSync();
+    expect(await fleet.device("gw-1")).toMatchObject({ revision });
+  },
+);
 
 test("a listing that fails is not taken for no containers, and a stop that hangs holds up nothing else", async () => {
   const fleet = await startFleet();
@@ -156,7 +166,7 @@ test("a listing that fails is not taken for no containers, and a stop that hangs
   expect((await fleet.runs())["gw-1/a"]).toEqual(a);
 });
 
-test("a device that has lost its journal and cannot list is not forgotten while its containers run", async () => {
+slowTest("a device that has lost its journal and cannot list is not forgotten while its containers run", async () => {
   const fleet = await startFleet();
   await fleet.apply(deployment("d", { a: service() }));
   await fleet.kill("gw-1");
@@ -198,26 +208,29 @@ test("state that is cloned onto another machine is reported, and the first machi
   expect(fleet.logged()).not.toMatch(/clone: .*a: run/);
 });
 
-test("of many starts that wait for their turn, a deletion lets only those go ahead that are under way", async () => {
-  const fleet = await startFleet();
-  const [held, begun] = ["held", "begun"].map((name) => join(fleet.folder, name));
-  for (const file of [held, begun]) writeFileSync(file, "");
-  fleet.shim(
-    "podman",
-    `[ $1 = run ] && { printf x >>'${begun}'; while [ -e '${held}' ]; do sleep 0.2; done; }; exec podman "$@"`,
-  );
-  const starts = () => readFileSync(begun).length;
-  const workloads = Object.fromEntries(Array.from({ length: 12 }, (_, i) => [`w${i}`, service()]));
-  await fleet.applyNoWait(deployment("d", workloads));
-  await expect.poll(async () => new Set(Object.values(await fleet.states()))).toEqual(new Set(["starting"]));
-  await expect.poll(starts).toBeGreaterThan(1);
+slowTest(
+  "of many starts that wait for their turn, a deletion lets only those go ahead that are under way",
+  async () => {
+    const fleet = await startFleet();
+    const [held, begun] = ["held", "begun"].map((name) => join(fleet.folder, name));
+    for (const file of [held, begun]) writeFileSync(file, "");
+    fleet.shim(
+      "podman",
+      `[ $1 = run ] && { printf x >>'${begun}'; while [ -e '${held}' ]; do sleep 0.2; done; }; exec podman "$@"`,
+    );
+    const starts = () => readFileSync(begun).length;
+    const workloads = Object.fromEntries(Array.from({ length: 12 }, (_, i) => [`w${i}`, service()]));
+    await fleet.applyNoWait(deployment("d", workloads));
+    await expect.poll(async () => new Set(Object.values(await fleet.states()))).toEqual(new Set(["starting"]));
+    await expect.poll(starts).toBeGreaterThan(1);
 
-  await fleet.ok("delete", "deployment", "d", "--no-wait");
-  await expect.poll(async () => Object.keys(await fleet.states()).length).toBeLessThan(12);
-  await fleet.inSync();
-  const underWay = starts();
-  rmSync(held);
-  await expect.poll(fleet.states).toEqual({});
-  expect([starts(), await fleet.runs()]).toEqual([underWay, {}]);
-  expect(underWay).toBeLessThan(12);
-});
+    await fleet.ok("delete", "deployment", "d", "--no-wait");
+    await expect.poll(async () => Object.keys(await fleet.states()).length).toBeLessThan(12);
+    await fleet.inSync();
+    const underWay = starts();
+    rmSync(held);
+    await expect.poll(fleet.states).toEqual({});
+    expect([starts(), await fleet.runs()]).toEqual([underWay, {}]);
+    expect(underWay).toBeLessThan(12);
+  },
+);

@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { runProgram } from "../support/cli.ts";
 import { corpus, shared } from "../support/shared.ts";
+import { slowTest } from "../support/tiers.ts";
 import { startFleet } from "./support/fleet.ts";
 
 test.skipIf(!shared)("Horizon's helloworld lands only on a matching device, and Compose's services meet", async () => {
@@ -33,22 +34,30 @@ test.skipIf(!shared)("Horizon's helloworld lands only on a matching device, and 
   await expect.poll(lookUp).toContain(address);
 });
 
-test("as in Docker, a host folder is made and a dependency may have ended; a drain rule restarts nothing", async () => {
-  const fleet = await startFleet();
-  const folder = join(fleet.folder, "not/there");
-  const once = { image: "test/app:1", command: ["touch", "/n/made"], volumes: [`${folder}:/n`], network_mode: "none" };
-  const later = { image: "test/app:1", depends_on: ["once"], labels: { app: "db" }, network_mode: "none" };
-  const apply = (services) => fleet.ok("apply", "-f", fleet.file({ services }), "--name=p", "--all", "--settle=0s");
-  await apply({ once });
-  await expect.poll(fleet.states).toEqual({ "gw-1/p-once": "succeeded" });
-  expect(existsSync(join(folder, "made"))).toBe(true);
-  await apply({ once, later });
+slowTest(
+  "as in Docker, a host folder is made and a dependency may have ended; a drain rule restarts nothing",
+  async () => {
+    const fleet = await startFleet();
+    const folder = join(fleet.folder, "not/there");
+    const once = {
+      image: "test/app:1",
+      command: ["touch", "/n/made"],
+      volumes: [`${folder}:/n`],
+      network_mode: "none",
+    };
+    const later = { image: "test/app:1", depends_on: ["once"], labels: { app: "db" }, network_mode: "none" };
+    const apply = (services) => fleet.ok("apply", "-f", fleet.file({ services }), "--name=p", "--all", "--settle=0s");
+    await apply({ once });
+    await expect.poll(fleet.states).toEqual({ "gw-1/p-once": "succeeded" });
+    expect(existsSync(join(folder, "made"))).toBe(true);
+    await apply({ once, later });
 
-  const spec = { drain: { behavior: "Skip" }, pods: [{ selector: { matchLabels: { app: "db" } } }] };
-  const rule = fleet.file(stringify({ kind: "MachineDrainRule", metadata: { name: "keep-db" }, spec }));
-  expect(await fleet.asPlanned("apply", "-f", rule)).toEqual(["update gw-1/p-later drain"]);
-  await fleet.ok("drain", "gw-1");
-  expect(await fleet.states()).toMatchObject({ "gw-1/p-later": "running" });
-  await fleet.ok("delete", "drainrule", "keep-db");
-  await expect.poll(fleet.states).toMatchObject({ "gw-1/p-later": "stopped" });
-});
+    const spec = { drain: { behavior: "Skip" }, pods: [{ selector: { matchLabels: { app: "db" } } }] };
+    const rule = fleet.file(stringify({ kind: "MachineDrainRule", metadata: { name: "keep-db" }, spec }));
+    expect(await fleet.asPlanned("apply", "-f", rule)).toEqual(["update gw-1/p-later drain"]);
+    await fleet.ok("drain", "gw-1");
+    expect(await fleet.states()).toMatchObject({ "gw-1/p-later": "running" });
+    await fleet.ok("delete", "drainrule", "keep-db");
+    await expect.poll(fleet.states).toMatchObject({ "gw-1/p-later": "stopped" });
+  },
+);

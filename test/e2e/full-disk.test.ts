@@ -4,6 +4,7 @@ import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { reservePieces } from "../../device-agent/state/reserve.ts";
 import { deployment } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { idle, probe, service, startFleet } from "./support/fleet.ts";
 
 const app = (tag) => service({ image: `docker.io/test/app:${tag}` });
@@ -33,7 +34,7 @@ async function gatewayOnSmallDisks({ podmanToo } = {}) {
 }
 
 describe.skipIf(process.getuid() !== 0)("on a full disk", () => {
-  test("what the agent has acknowledged is not undone or repeated when it restarts with no link", async () => {
+  slowTest("what the agent has acknowledged is not undone or repeated when it restarts with no link", async () => {
     const fleet = await gatewayOnSmallDisks();
     const restarted = probe(fleet, "restarted", idle);
     await fleet.apply(deployment("d", { web: app(1), old: app(1), restarted: restarted.workload }));
@@ -74,7 +75,7 @@ describe.skipIf(process.getuid() !== 0)("on a full disk", () => {
     await expect.poll(fleet.problems).toEqual([]);
   });
 
-  test("a pull that fails is reported, and the gateway recovers when there is room", async () => {
+  slowTest("a pull that fails is reported, and the gateway recovers when there is room", async () => {
     const fleet = await gatewayOnSmallDisks({ podmanToo: true });
     await fleet.apply(deployment("d", { a: service() }));
     const first = await fleet.runs();

@@ -3,11 +3,12 @@ import { delimiter, dirname, join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { service, startFleet } from "./support/fleet.ts";
 
 const unit = "etc/systemd/system/drover-agent.service";
 
-test.skipIf(process.getuid() !== 0)(
+slowTest.skipIf(process.getuid() !== 0)(
   "one executable, baked into an image, enrolls each gateway under its own name",
   async () => {
     const fleet = await startFleet([]);

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { builtProgram, runProgram } from "../support/cli.ts";
+import { slowTest } from "../support/tiers.ts";
 import { newControlPlane } from "./support/control-plane.ts";
 
 /** Returns a control plane, not yet started, whose data folder is a small file system. */
@@ -39,22 +40,25 @@ describe.skipIf(process.getuid?.() !== 0)("drover local on a full disk", () => {
     await plane.start(builtProgram);
   });
 
-  test("names the cause when the disk fills while it runs, and keeps every write that it acknowledged", async () => {
-    const plane = await controlPlaneOnSmallDisk();
-    await plane.start(builtProgram);
-    let output = "";
-    plane.onOutput = (...printed: string[]) => {
-      output += printed[1];
-    };
-    await plane.fill();
-    const drover = (...args: string[]) => runProgram("drover", ["--context", plane.context, ...args]);
-    let created = 0;
-    while (created < 50 && (await drover("token", "create")).exitCode === 0) created++;
-    expect(await plane.kill("SIGTERM")).toMatchObject({ exitCode: 1 });
-    expect(output.trim()).toBe(plane.message);
+  slowTest(
+    "names the cause when the disk fills while it runs, and keeps every write that it acknowledged",
+    async () => {
+      const plane = await controlPlaneOnSmallDisk();
+      await plane.start(builtProgram);
+      let output = "";
+      plane.onOutput = (...printed: string[]) => {
+        output += printed[1];
+      };
+      await plane.fill();
+      const drover = (...args: string[]) => runProgram("drover", ["--context", plane.context, ...args]);
+      let created = 0;
+      while (created < 50 && (await drover("token", "create")).exitCode === 0) created++;
+      expect(await plane.kill("SIGTERM")).toMatchObject({ exitCode: 1 });
+      expect(output.trim()).toBe(plane.message);
 
-    plane.free();
-    await plane.start(builtProgram);
-    expect((await (await plane.client()).all("query/tokens", {})).items).toHaveLength(created);
-  });
+      plane.free();
+      await plane.start(builtProgram);
+      expect((await (await plane.client()).all("query/tokens", {})).items).toHaveLength(created);
+    },
+  );
 });

@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
 import { corpus, reportedManifest, shared } from "../support/shared.ts";
+import { slowTest } from "../support/tiers.ts";
 import { startFleet } from "./support/fleet.ts";
 
 const answerOn = (port) =>
@@ -72,7 +73,7 @@ describe.skipIf(!shared)("Ankaios manifests, unchanged", () => {
   });
 });
 
-test("run, delete, run on one name and port, 20 times without waiting, ends with one container", async () => {
+slowTest("run, delete, run on one name and port, 20 times without waiting, ends with one container", async () => {
   const fleet = await startFleet(["gw-1"], { bridge: true });
   const document = deployment("web", { web: web(8084) });
   const file = fleet.file(document);
@@ -97,7 +98,7 @@ test("run, delete, run on one name and port, 20 times without waiting, ends with
   expect(fleet.log.join("")).not.toMatch(/no such|in use/i);
 });
 
-test("a port passes from one workload to another, also in a swap, without a failure", async () => {
+slowTest("a port passes from one workload to another, also in a swap, without a failure", async () => {
   const fleet = await startFleet(["gw-1"], { bridge: true });
   await fleet.apply(deployment("d", { a: web(8085), b: web(8086) }));
   await fleet.apply(deployment("d", { a: web(8086), b: web(8085) }));
@@ -107,15 +108,18 @@ test("a port passes from one workload to another, also in a swap, without a fail
   await expect.poll(() => answerOn(8085)).toBe("hello\n");
 });
 
-test("a port that is taken fails only its workload, which pulls once and starts when the port is free", async () => {
-  const fleet = await startFleet(["gw-1"], { bridge: true });
-  await fleet.podman("run", "-d", "--name=squatter", "-p", "8088:80", "docker.io/test/app:1");
-  const result = await fleet.drover("apply", "-f", fleet.file(deployment("d", { a: web(8088), b: web(8089) })));
-  expect(result.stderr).toMatch(/gw-1\/a: failed.*8088.*in use/);
-  expect(result.exitCode).toBe(1);
-  expect(await fleet.states()).toEqual({ "gw-1/a": "retrying", "gw-1/b": "running" });
+slowTest(
+  "a port that is taken fails only its workload, which pulls once and starts when the port is free",
+  async () => {
+    const fleet = await startFleet(["gw-1"], { bridge: true });
+    await fleet.podman("run", "-d", "--name=squatter", "-p", "8088:80", "docker.io/test/app:1");
+    const result = await fleet.drover("apply", "-f", fleet.file(deployment("d", { a: web(8088), b: web(8089) })));
+    expect(result.stderr).toMatch(/gw-1\/a: failed.*8088.*in use/);
+    expect(result.exitCode).toBe(1);
+    expect(await fleet.states()).toEqual({ "gw-1/a": "retrying", "gw-1/b": "running" });
 
-  await fleet.podman("rm", "--force", "squatter");
-  await expect.poll(() => answerOn(8088)).toBe("hello\n");
-  expect(fleet.registry.pulls.filter((image) => image.includes("nginx"))).toHaveLength(1);
-});
+    await fleet.podman("rm", "--force", "squatter");
+    await expect.poll(() => answerOn(8088)).toBe("hello\n");
+    expect(fleet.registry.pulls.filter((image) => image.includes("nginx"))).toHaveLength(1);
+  },
+);

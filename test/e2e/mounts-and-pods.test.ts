@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { deployment, deviceDocument } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { idle, service, startFleet } from "./support/fleet.ts";
 import { longTestPodmans } from "./support/podman-sandbox.ts";
 
@@ -26,7 +27,7 @@ test("files arrive byte for byte, outlive their container, and then go", async (
   expect(readdirSync(workspaces)).toEqual([]);
 });
 
-test("workloads on a network find each other by name and alias, and a bad network is no success", async () => {
+slowTest("workloads on a network find each other by name and alias, and a bad network is no success", async () => {
   const fleet = await startFleet();
   await fleet.apply(
     deployment("d", { a: service({ networks: { app: { aliases: ["web"] } } }), b: service({ networks: ["app"] }) }),
@@ -54,7 +55,7 @@ function pod(version, { script = idle, restartPolicy, init, image = "docker.io/t
 }
 
 describe.for(longTestPodmans("system"))("kube on $title", ({ prefix, missing }) => {
-  test.skipIf(missing)("a pod is ordered, stopped, replaced and removed as a container is", async () => {
+  slowTest.skipIf(missing)("a pod is ordered, stopped, replaced and removed as a container is", async () => {
     const fleet = await startFleet(["gw-1"], { prefix, bridge: true });
     const running = async () =>
       (await fleet.podman("ps", "--filter=label=io.drover.workload=pod", "--format={{.ID}}"))

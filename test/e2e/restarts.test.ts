@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { deployment, deviceDocument } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { startFakeFleet } from "./support/fake-fleet.ts";
 import { service, startFleet } from "./support/fleet.ts";
 
@@ -34,7 +35,7 @@ test("a container moves only when something that reaches it changes, and as the 
   expect((await fleet.runs())["gw-1/b"]).toEqual(first["gw-1/b"]);
 });
 
-test("killing the agent or the control plane restarts nothing, and the device stays acknowledged", async () => {
+slowTest("killing the agent or the control plane restarts nothing, and the device stays acknowledged", async () => {
   const fleet = await startFleet();
   await fleet.apply(deviceDocument("gw-1", { properties: { propertyX: 4 } }), main());
   const first = await fleet.runs();

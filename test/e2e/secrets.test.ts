@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { runProgram } from "../support/cli.ts";
 import { deployment, deviceDocument } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { service, startFleet } from "./support/fleet.ts";
 import { longTestPodmans } from "./support/podman-sandbox.ts";
 
@@ -79,7 +80,7 @@ describe.for(longTestPodmans("system"))("on $title", ({ prefix, missing }) => {
   });
 });
 
-test("a private registry is pulled from once it has a login, which is not kept and restarts nothing", async () => {
+slowTest("a private registry is pulled from once it has a login, which is not kept and restarts nothing", async () => {
   const fleet = await startFleet();
   fleet.registry.requireLogin("reader:pa55word");
   const file = fleet.file(deployment("d", { a: service({ image: `127.0.0.1:${fleet.registry.port}/test/app:1` }) }));

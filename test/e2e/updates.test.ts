@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { idle, probe, script, service, startFleet } from "./support/fleet.ts";
 
 const app = (tag, fields) => service({ image: `docker.io/test/app:${tag}`, ...fields });
@@ -44,7 +45,7 @@ test("workloads that are replaced or removed together stop dependents first, and
   expect([(await fleet.order("start")).join(""), (await fleet.order("died")).join("")]).toEqual(["abcabc", "cbacba"]);
 });
 
-test("in a hand-over both run until the new one is healthy, or the timeout has passed", async () => {
+slowTest("in a hand-over both run until the new one is healthy, or the timeout has passed", async () => {
   const fleet = await startFleet();
   const names = async () => (await fleet.podman("ps", "--format={{.Names}}")).split("\n").sort();
   const versions = [1, 2, 3].map((n) =>
@@ -76,7 +77,7 @@ test("in a hand-over both run until the new one is healthy, or the timeout has p
   ]);
 });
 
-test("a lock file holds off a replacement, until it is gone or --force overrides it", async () => {
+slowTest("a lock file holds off a replacement, until it is gone or --force overrides it", async () => {
   const fleet = await startFleet();
   const release = (V) =>
     deployment("d", { a: script(`touch /tmp/balena/updates.lock; ${idle}`, { env: { V }, user: "1000" }) });
@@ -125,11 +126,14 @@ test("health gates dependents and the wait, and an unhealthy container is restar
   expect([once.starts(), never.starts() >= 3]).toEqual([1, true]);
 });
 
-test("images that the agent pulled are collected, but for the one in use, the one before, and those of others", async () => {
-  const fleet = await startFleet();
-  await fleet.podman("pull", "docker.io/test/app:1");
-  for (const tag of [1, 2, 3, 4, 5]) await fleet.apply(deployment("d", { a: app(tag) }));
-  await expect.poll(() => tagsOf(fleet)).toBe("1 4 5");
-  fleet.registry.hold(/./);
-  await fleet.apply(deployment("d", { a: app(4) }));
-});
+slowTest(
+  "images that the agent pulled are collected, but for the one in use, the one before, and those of others",
+  async () => {
+    const fleet = await startFleet();
+    await fleet.podman("pull", "docker.io/test/app:1");
+    for (const tag of [1, 2, 3, 4, 5]) await fleet.apply(deployment("d", { a: app(tag) }));
+    await expect.poll(() => tagsOf(fleet)).toBe("1 4 5");
+    fleet.registry.hold(/./);
+    await fleet.apply(deployment("d", { a: app(4) }));
+  },
+);

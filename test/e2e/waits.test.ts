@@ -2,6 +2,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { deployment } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { startFakeFleet } from "./support/fake-fleet.ts";
 import { probe, script, service, startFleet, untilEnd } from "./support/fleet.ts";
 import { longTestPodmans } from "./support/podman-sandbox.ts";
@@ -50,7 +51,7 @@ test("a wait exits 4 when its only agent is killed, and the agent catches up on 
   await expect.poll(fleet.states).toEqual({ "gw-1/a": "running" });
 });
 
-test("a wait rides out a control plane that is killed and started again", async () => {
+slowTest("a wait rides out a control plane that is killed and started again", async () => {
   const fleet = await startFakeFleet();
   const { waiting } = await stuckApply(fleet);
   await fleet.kill("local");
@@ -59,7 +60,7 @@ test("a wait rides out a control plane that is killed and started again", async 
   expect((await waiting).json).toMatchObject({ outcome: "done", counts: { done: 1 } });
 });
 
-test("an offline device neither holds nor fails a wait, unless all are required", async () => {
+slowTest("an offline device neither holds nor fails a wait, unless all are required", async () => {
   const fleet = await startFakeFleet(["gw-1"], { fresh: true });
   await fleet.enroll("gw-2");
   const file = fleet.file(deployment("d", { a: service() }));

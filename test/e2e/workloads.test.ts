@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { deployment, deviceDocument } from "../support/documents.ts";
+import { slowTest } from "../support/tiers.ts";
 import { script, service, startFleet } from "./support/fleet.ts";
 
 test("every field reaches the container, and values arrive byte for byte", async () => {
@@ -67,14 +68,14 @@ test("a workload waits for its dependencies to run, succeed or fail", async () =
   });
 });
 
-test("a target larger than one MQTT message arrives whole", async () => {
+slowTest("a target larger than one MQTT message arrives whole", async () => {
   const fleet = await startFleet();
   const env = { A: "a".repeat(100_000), B: "b".repeat(100_000) };
   await fleet.apply(deployment("d", { big: service({ env }) }));
   expect((await fleet.containers())["gw-1/big"].inspection.Config.Env).toContain(`B=${env.B}`);
 });
 
-test("an agent that has lost its target removes nothing, and gets the target again", async () => {
+slowTest("an agent that has lost its target removes nothing, and gets the target again", async () => {
   const fleet = await startFleet();
   await fleet.apply(deployment("d", { a: service() }));
   await fleet.podman("run", "-d", "--name=not-ours", "docker.io/test/app:1");
@@ -98,7 +99,7 @@ test("with no control plane, the agent runs its last target", async () => {
   expect(fleet.registry.pulls).toHaveLength(1);
 });
 
-test("deleting a device removes its containers and shuts it out; with --force they stay", async () => {
+slowTest("deleting a device removes its containers and shuts it out; with --force they stay", async () => {
   const fleet = await startFleet(["gw-1", "gw-2"]);
   await fleet.apply(deployment("d", { a: service() }));
   expect(await fleet.ok("delete", "device", "gw-1")).toMatchObject({ outcome: "done" });

@@ -96,6 +96,8 @@ function checkCurrentContainer(subject: Subject): Problem | undefined {
   if (isTransitional(row.state) || row.state === "retrying") return ["convergence", `is ${row.state}: ${row.reason}`];
   const isRunning = container !== undefined && isUp(container);
   if ((row.state === "running") !== isRunning) return ["convergence", `is wrongly reported as ${row.state}`];
+  if (!container && row.state === "succeeded" && subject.gateway.oracle.isRestoredSuccess(row.name, inputs))
+    return undefined;
   if (!isRunning)
     return mayBeDown(subject, inputs) ? undefined : ["stops", `is ${row.state}, although nobody stopped it`];
   const hidesFailure = loops(inputs) || (programOf(inputs.image).sick && row.health !== "unhealthy");

@@ -25,6 +25,7 @@ export class DeviceOracle implements EngineWitness {
   readonly #seenAtStart = new Map<string, number>();
   readonly #lastEmpty = new Map<string, number>();
   readonly #everRan = new Set<string>();
+  readonly #succeeded: FakeContainer[] = [];
   #lastWithoutJob = 0;
 
   constructor(
@@ -43,6 +44,13 @@ export class DeviceOracle implements EngineWitness {
 
   hasRun(workload: string, image: string): boolean {
     return this.#everRan.has(`${workload} ${image}`);
+  }
+
+  /** True if a rollback has restored inputs with which the workload had exited with 0, so that it need not run again. */
+  isRestoredSuccess(workload: string, inputs: unknown): boolean {
+    const restored = this.#targets.map(({ target }) => findDesired(target, workload)).filter((own) => own?.rollback);
+    const succeeded = this.#succeeded.filter((container) => container.workload === workload);
+    return [restored, succeeded].every((list) => list.some((one) => sameValue(one?.inputs, inputs)));
   }
 
   isCurrent({ workload, inputs }: FakeContainer): boolean {
@@ -155,6 +163,7 @@ export class DeviceOracle implements EngineWitness {
     const { workload, inputs } = container;
     const { now } = this.sim.scheduler;
     if (event === "create" && this.podman.of(workload).length === 1) this.#lastEmpty.set(workload, now);
+    if (event === "cleanup" && container.exitCode === 0) this.#succeeded.push(container);
     if (event !== "start") return;
     const others = [...this.podman.containers.values()].filter((other) => other !== container && isUp(other));
     if (!others.some((other) => this.#isRunningJob(other))) this.#lastWithoutJob = now;

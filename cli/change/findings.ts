@@ -4,6 +4,7 @@ import { termWarnings } from "../../core/constraint/term-check.ts";
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
 import type { DevicePlan } from "../../core/plan/device-plan.ts";
 import { groupByMessage, listEmptiedDeployments } from "../../core/plan/guards.ts";
+import { policyWarnings } from "../../core/plan/policy-warnings.ts";
 import { summarizeNames } from "../../core/util/text.ts";
 
 /** `emptied` lists the deployments that would lose their last device. */
@@ -22,7 +23,11 @@ function matchWarnings({ name, devices = [] }: Deployment, plans: readonly Devic
 export function collectFindings(request: ChangeRequest, plan: PlanReply): Findings {
   // The control plane of release 0.1.0 sends no warnings about the plan as a whole.
   const warnings = [...(plan.warnings ?? []), ...groupByMessage(plan.items, (device) => device.warnings)];
-  for (const deployment of appliedDeployments(request)) warnings.push(...matchWarnings(deployment, plan.items));
+  const matched = plan.items.some((device) => device.policyMatches)
+    ? new Set(plan.items.flatMap((device) => device.policyMatches ?? []))
+    : undefined;
+  for (const deployment of appliedDeployments(request))
+    warnings.push(...matchWarnings(deployment, plan.items), ...policyWarnings(deployment, matched));
   warnings.push(...termWarnings(plan.terms ?? []));
   if (request.type === "delete") {
     const absent = request.deployments.filter((name) => !plan.deployments.some((edit) => edit.name === name));

@@ -1,6 +1,7 @@
 import { catalogKinds } from "../../core/documents/kinds.ts";
 import type { DevicePlan } from "../../core/plan/device-plan.ts";
 import type { DocumentDiff } from "../../core/plan/document-diffs.ts";
+import { rolloutTitle } from "../../core/rollout/shown.ts";
 import { compareText, groupBy } from "../../core/util/records.ts";
 import { plural, summarizeNames } from "../../core/util/text.ts";
 import type { Replies } from "../../functions/api/routes.ts";
@@ -17,7 +18,7 @@ const deviceVerbs: Record<string, string> = {
 const maxVariants = 3;
 const maxDiffs = 20;
 
-type Planned = DevicePlan["moves"][number] & { device: string; cause?: string };
+type Planned = DevicePlan["moves"][number] & { device: string };
 
 function largestFirst<T>(items: readonly T[], keyOf: (item: T) => string): T[][] {
   return [...groupBy(items, keyOf).values()].sort((a, b) => b.length - a.length);
@@ -105,8 +106,9 @@ function documentLines(documents: readonly PlannedDocument[]): string[] {
 
 export function printPlan(format: OutputFormat, plan: Replies["query/plan"], warnings: readonly string[]): void {
   const { actions, restarts, documents } = summarizePlan(plan);
-  printValue(format, { actions, restarts, documents, staged: plan.staged, warnings }, () => {
-    const stored = documentLines(documents);
+  printValue(format, { actions, restarts, documents, staged: plan.staged, steered: plan.steered, warnings }, () => {
+    const steered = (plan.steered ?? []).map((rollout) => `would ${rollout.action} the ${rolloutTitle(rollout)}`);
+    const stored = [...documentLines(documents), ...steered];
     if (actions.length + restarts === 0)
       return [...stored, stored.length > 0 ? "no containers would change" : "nothing would change"];
     const waves = plan.staged.length > 0 ? `; ${summarizeNames(plan.staged)} would be rolled out in waves` : "";

@@ -1,5 +1,6 @@
-import { rolloutTitle, stageWords } from "../../core/explain/wording.ts";
+import { stageWords } from "../../core/explain/wording.ts";
 import type { RolloutStage } from "../../core/rollout/device-stage.ts";
+import { rolloutTitle } from "../../core/rollout/shown.ts";
 import type { FollowedRollout } from "../../core/rollout/view.ts";
 import { plural, printable } from "../../core/util/text.ts";
 import { indent } from "../../terminal/table.ts";

@@ -35,15 +35,27 @@ function containerLines({ image, runningImage, since }: Why): string[] {
 }
 
 export function whyLines(why: Why): string[] {
-  const { device, workload, state, reason, online, candidates, waitingFor, lastRestart, lastFailure } = why;
-  const age = online ? "" : ` (the device is ${describeOffline(why.offlineSince)}; this is its last report)`;
+  const { device, workload, state, reason, online, candidates, waitingFor, lastRestart, lastFailure, failedImage } =
+    why;
   return [
-    `${workload} on ${device} is ${state}${reason && `: ${reason}`}${age}`,
+    `${workload} on ${device} is ${state}${reason && `: ${reason}`}`,
+    ...(online ? [] : [`The device is ${describeOffline(why.offlineSince)}, so this goes by its last report`]),
     ...containerLines(why),
     ...waitingFor.filter((text) => text !== reason).map((text) => `It is waiting for ${text}`),
     "",
     ...(candidates.length > 0 ? candidates.flatMap(candidateLines) : [`No deployment has a workload ${workload}.`]),
-    ...(lastRestart ? ["", `Last changed ${lastRestart.at}: ${describeRestart(lastRestart)}`] : []),
-    ...(lastFailure ? ["", `Last failed ${lastFailure.at}`, ...indent(evidenceLines(lastFailure))] : []),
+    ...(lastRestart
+      ? [
+          "",
+          `${lastRestart.cause === "change" ? "Last changed" : "Last stopped"} ${lastRestart.at}: ${describeRestart(lastRestart)}`,
+        ]
+      : []),
+    ...(lastFailure
+      ? [
+          "",
+          `Last failed ${lastFailure.at}${failedImage ? `, with ${failedImage}` : ""}`,
+          ...indent(evidenceLines(lastFailure)),
+        ]
+      : []),
   ];
 }

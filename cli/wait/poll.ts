@@ -43,7 +43,7 @@ export async function waitFor(
       if (tracker.update(known, progress.items)) lastSettled = performance.now();
       complete ||= progress.reconciled;
       display.show(tracker);
-      if (complete && tracker.isOver()) break;
+      if (complete && tracker.isOver(watch.rollouts.map(({ name }) => name))) break;
     } catch (error) {
       if (!(error instanceof UnavailableError)) throw error;
       warn(error.message);

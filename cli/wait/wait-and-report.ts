@@ -1,4 +1,4 @@
-import { rolloutTitle } from "../../core/explain/wording.ts";
+import { rolloutTitle } from "../../core/rollout/shown.ts";
 import type { FollowedRollout } from "../../core/rollout/view.ts";
 import { sortedUnique } from "../../core/util/records.ts";
 import { summarizeNames } from "../../core/util/text.ts";
@@ -71,7 +71,7 @@ export async function waitAndReport(
   const rollout = rollouts.find(({ state }) => state !== "completed") ?? rollouts[0];
   const summary =
     rollout && rollout.state !== "completed"
-      ? `the ${rolloutTitle(rollout)} is ${rollout.state}${rollback ? `; ${describeRecovery(rollback)}` : ""}`
+      ? `the ${rolloutTitle(rollout)} ${rollout.state === "rolled-back" ? "was rolled back" : `is ${rollout.state}`}${rollback ? `; ${describeRecovery(rollback)}` : ""}`
       : describeCounts(counts);
   const result = { change, stored, outcome, counts, workloads, ...(rollout && { rollout, rollouts, rollback }) };
   printValue(options.output, result, () => [`change ${change} ${outcome}: ${summary}`]);

@@ -1,7 +1,6 @@
 import type { JSX } from "preact";
 import type { HistoryEntry } from "../../core/explain/history.ts";
-import { rolloutTitle } from "../../core/explain/wording.ts";
-import { rolloutsToShow } from "../../core/rollout/shown.ts";
+import { rolloutsToShow, rolloutTitle } from "../../core/rollout/shown.ts";
 import type { RolloutView } from "../../core/rollout/view.ts";
 import { formatCount, summarizeNames } from "../../core/util/text.ts";
 import type { DeviceSummary } from "../../core/views/device-view.ts";

@@ -14,6 +14,7 @@ import { DevicePlan } from "../plan/device-plan.ts";
 import { DocumentDiff } from "../plan/document-diffs.ts";
 import { Guards } from "../plan/guards.ts";
 import { LogRequest } from "../protocol/logs.ts";
+import { RolloutSummary } from "../rollout/view.ts";
 import { errorCodes } from "../util/errors.ts";
 import { ConstraintText, Name } from "../validation/scalars.ts";
 import { DeviceProgress } from "../wait/progress.ts";
@@ -58,7 +59,14 @@ export const PlanReply = pageSchema(DevicePlan).extend({
   diffs: z.array(DocumentDiff).describe("The edited fields of each document, with both values."),
   warnings: z.array(z.string()).describe("The warnings that are about no single device."),
   staged: z.array(z.string()).describe("The deployments that would be rolled out in waves."),
-  capabilities: z.array(z.string()).optional().describe("The fields of `changes` that release 0.1.0 does not accept."),
+  steered: z
+    .array(RolloutSummary.pick({ deployment: true, kind: true, secret: true }).extend({ action: z.string() }))
+    .optional()
+    .describe("The rollouts that would be paused, resumed or aborted."),
+  capabilities: z
+    .array(z.string())
+    .optional()
+    .describe("The optional fields that this control plane accepts in a request to `changes`. Send no others."),
 });
 export type PlanReply = z.infer<typeof PlanReply>;
 

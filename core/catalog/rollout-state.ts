@@ -160,7 +160,10 @@ export function findOvertaken(rollout: Rollout, device: string): { id: number; b
   return overtakenByDevice(rollout).get(device);
 }
 
-/** Returns the revisions that devices may still run because an active rollout has not admitted them. */
+/**
+ * Returns the digests of the earlier revisions that are still in use. A device runs such a revision until an active
+ * rollout admits the device.
+ */
 export function listBaselineDigests(rollouts: Readonly<Record<string, Rollout>>): string[] {
   const baselines = Object.values(rollouts).flatMap(({ rollbackTarget, overtaken = [] }) => [
     rollbackTarget,

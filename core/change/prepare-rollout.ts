@@ -12,7 +12,7 @@ import {
 import { listWaves } from "../documents/deployment/rollout-policy.ts";
 import type { Decision } from "../rollout/decide.ts";
 import { ValidationError } from "../util/errors.ts";
-import { own } from "../util/records.ts";
+import { own, sortedUnique } from "../util/records.ts";
 import { summarizeNames } from "../util/text.ts";
 import type { ChangeRequest } from "./change-request.ts";
 import { type PendingChange, prepareEdits, type Snapshot } from "./pending-change.ts";
@@ -52,8 +52,10 @@ export function prepareRolloutAction(
   const [first] = candidates;
   if (!first) throw noRolloutError(name, secret);
   const movable = candidates.filter(([, one]) => one.state !== state && ["running", "paused"].includes(one.state));
-  if (movable.length === 0 && !candidates.some(([, one]) => one.state === state))
-    throw new ValidationError(`the rollout of ${name} is ${first[1].state}, so there is nothing to ${action}`);
+  if (movable.length === 0 && !candidates.some(([, one]) => one.state === state)) {
+    const hint = first[1].state === "aborted" ? '; "drover apply --retry" starts it again' : "";
+    throw new ValidationError(`the rollout of ${name} is ${first[1].state}, so there is nothing to ${action}${hint}`);
+  }
 
   let pending = prepareEdits(snapshot, []);
   for (const [key, rollout] of action === "resume" ? movable.slice(0, 1) : movable) {
@@ -87,7 +89,11 @@ export function prepareRolloutStep(
     }
     case "complete": {
       const { failed, common, unproven } = decision;
-      const reason = unproven ? "no device proved it healthy" : undefined;
+      const notes = [
+        unproven && "no device proved it healthy",
+        rollout.excused.length > 0 && `failures were excused on ${summarizeNames(sortedUnique(rollout.excused))}`,
+      ];
+      const reason = notes.filter(Boolean).join("; ") || undefined;
       const event = { ...rolloutEvent(key, "completed", reason), unproven: unproven || undefined };
       return withRollout(snapshot, { ...endRollout(rollout, "completed", reason), failed, common }, event, "all");
     }

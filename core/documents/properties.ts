@@ -30,7 +30,7 @@ const sizeInBytes = (properties: Properties): number => byteLength(JSON.stringif
 export function checkPropertyLimits(properties: Properties, before: Properties = {}): void {
   const count = Object.keys(properties).length;
   if (count > limits.properties)
-    throw new ValidationError(`${count} properties are over the limit of ${limits.properties}`);
+    throw new ValidationError(`there are ${count} properties, and the limit is ${limits.properties}`);
   if (sizeInBytes(properties) > Math.max(limits.propertyBytes, sizeInBytes(before)))
     throw new ValidationError("the properties are over the limit of 64 KiB per device");
 }

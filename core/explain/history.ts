@@ -5,8 +5,8 @@ import { ChangeNote } from "../catalog/change-note.ts";
 import type { DeviceEdit } from "../catalog/device-edit.ts";
 import { RolloutEvent, rolloutSubject } from "../catalog/rollout-state.ts";
 import { catalogKinds, documentKinds } from "../documents/kinds.ts";
+import { rolloutTitle } from "../rollout/shown.ts";
 import { describeDocumentDiff } from "../util/field-changes.ts";
-import { rolloutTitle } from "./wording.ts";
 
 const HistoryAction = z.object({
   kind: z.enum([...documentKinds.map(({ kind }) => kind), "Secret"]),

@@ -5,15 +5,15 @@ import { matchingRevisions, selects } from "../catalog/matching.ts";
 import { rolloutSubject } from "../catalog/rollout-state.ts";
 import { type Deployment, replacedBy } from "../documents/deployment/deployment.ts";
 import { WorkloadState } from "../protocol/status.ts";
+import { rolloutTitle } from "../rollout/shown.ts";
 import { acknowledgedStatus, type DeviceRecord } from "../status/device-record.ts";
 import { findFailure } from "../status/failures.ts";
 import { Action } from "../target/diff.ts";
 import { pinnedDeployments } from "../target/workloads/pinning.ts";
 import { FailureView, failureView } from "../views/failure-view.ts";
-import { countRestarts, lastExitTime, offlineSince } from "../views/run-facts.ts";
+import { countRestarts, imageWithHash, lastExitTime, offlineSince } from "../views/run-facts.ts";
 import { WorkloadView, workloadViews } from "../views/workload-view.ts";
 import { ExplainedConstraint, explainConstraint } from "./terms.ts";
-import { rolloutTitle } from "./wording.ts";
 
 /** One deployment that defines the workload, and why it does or does not provide it on this device. */
 const Candidate = z.object({
@@ -60,6 +60,7 @@ export const Why = WorkloadView.pick({
   waitingFor: z.array(z.string()),
   lastRestart: LastRestart.nullable(),
   lastFailure: FailureView.nullable().describe("It outlives the container, a rollback and the workload's removal."),
+  failedImage: z.string().nullable().describe("The image that `lastFailure` is about, if that is still known."),
 });
 export type Why = z.infer<typeof Why>;
 
@@ -154,5 +155,6 @@ export function explainWorkload(record: DeviceRecord, catalog: Catalog, workload
     waitingFor: waitingFor.filter(Boolean),
     lastRestart: findLastRestart(record, workload),
     lastFailure: failure ? failureView(failure) : null,
+    failedImage: (failure && imageWithHash(record, workload, failure.hash)) ?? null,
   };
 }

@@ -2,17 +2,22 @@ import * as z from "zod";
 import type { Catalog } from "../catalog/catalog.ts";
 import type { Device } from "../catalog/device.ts";
 import { matchingRevisions } from "../catalog/matching.ts";
+import { hasAdmitted, type Rollout } from "../catalog/rollout-state.ts";
+import type { Deployment } from "../documents/deployment/deployment.ts";
 import { describeCycle, findCycle } from "../documents/workload/dependency-cycles.ts";
 import { type DeviceRecord, isDamaged, lastStatus } from "../status/device-record.ts";
 import { hasRunningContainer } from "../status/running-container.ts";
 import { applyChange, type DeviceState, type PreparedChange } from "../target/apply-change.ts";
-import { changesBetween, diff, WorkloadChange } from "../target/diff.ts";
+import { changesBetween, diff, type WorkloadChange } from "../target/diff.ts";
 import { drainPreventsStart } from "../target/drain/holds.ts";
 import { findPlacement, type Target } from "../target/target.ts";
 import { describeFieldChange } from "../util/field-changes.ts";
 import { plural } from "../util/text.ts";
 import { oldAgentWarnings, type UpdateKind } from "./agent-warnings.ts";
 import { DrainEffect, describeNewDeadline, hasNeverStarted, listDrainEffects } from "./drain-effects.ts";
+import { listPolicyMatches } from "./policy-warnings.ts";
+import { awaitedRolloutWarnings } from "./rollout-warnings.ts";
+import { PlannedChange, withUnappliedChanges } from "./unapplied.ts";
 import { interruptedJobs, targetWarnings } from "./warnings.ts";
 
 /** A reason to refuse the whole change. */
@@ -25,13 +30,15 @@ type Violation = z.infer<typeof Violation>;
 /** What a change would do to one device. */
 export const DevicePlan = z.object({
   device: z.string(),
-  moves: z
-    .array(WorkloadChange.extend({ changes: z.array(z.string()) }))
-    .describe("The changes to its workloads. `changes` has each of `fields` with its old and new value."),
+  moves: z.array(PlannedChange).describe("The changes to its workloads."),
   drainEffects: z.array(DrainEffect).describe("The containers that a drain would stop, or that its end would start."),
   stops: z.array(z.string()).describe("The workloads whose running container would stop."),
   matchedBefore: z.array(z.string()).describe("Which of the applied deployments match the device now."),
   matchedAfter: z.array(z.string()).describe("Which of them would match it."),
+  policyMatches: z
+    .array(z.string())
+    .optional()
+    .describe("The constraint waves and `maxUnavailable` properties of those deployments that match it."),
   warnings: z.array(z.string()),
   violations: z.array(Violation),
   refusals: z.array(z.string()).describe("The messages of `violations`."),
@@ -73,8 +80,12 @@ function describeChanges(before: Target, after: Target): DevicePlan["moves"] {
   });
 }
 
-/** `applied` names the deployments in the operator's request. */
-export type PlanOptions = UpdateKind & { applied: ReadonlySet<string> };
+export type PlanOptions = UpdateKind & {
+  /** The deployments in the operator's request. */
+  applied: ReadonlySet<string>;
+  /** The rollouts that the change starts or resumes, by key. */
+  running: Readonly<Record<string, Rollout>>;
+};
 
 /** A device that is being deleted is drained first, so its jobs may finish unless the drain has a deadline. */
 function jobWarnings(before: DeviceRecord, after: DeviceState, moves: readonly WorkloadChange[]): string[] {
@@ -99,12 +110,19 @@ function planEffects(
   prepared: PreparedChange,
   options: PlanOptions,
 ): Effects {
-  const { applied } = options;
-  const moves = describeChanges(before.target, after.target);
+  const { applied, running } = options;
+  const admitting = Object.entries(running).flatMap(([key, one]) => (hasAdmitted(one, before.device.name) ? [] : key));
+  const moves = withUnappliedChanges(
+    before,
+    after.target,
+    describeChanges(before.target, after.target),
+    new Set(admitting),
+  );
   const drainEffects = listDrainEffects(before, after.target, moves);
   const warnings = [
     ...jobWarnings(before, after, moves),
     ...oldAgentWarnings(before, moves, prepared.catalog, options),
+    ...awaitedRolloutWarnings(before, after, prepared.catalog),
   ];
   const knownWarnings = targetWarnings(before.target);
   warnings.push(...targetWarnings(after.target).filter((warning) => !knownWarnings.includes(warning)));
@@ -134,11 +152,11 @@ export function planDevice(
   options: PlanOptions,
 ): DevicePlan {
   const { name, enrollment } = before.device;
-  const matching = (device: Device, { revisions }: Catalog): string[] =>
+  const matching = (device: Device, { revisions }: Catalog): Deployment[] =>
     matchingRevisions(
       device,
       revisions.filter(({ deployment }) => options.applied.has(deployment.name)),
-    ).map(({ deployment }) => deployment.name);
+    ).map(({ deployment }) => deployment);
   const plan: DevicePlan = {
     device: name,
     moves: [],
@@ -162,11 +180,13 @@ export function planDevice(
 
   const after = applyChange(before, prepared);
   const effects = planEffects(before, after, prepared, options);
+  const matched = matching(after.device, prepared.catalog);
   return {
     ...plan,
     ...effects,
-    matchedBefore: matching(before.device, catalog),
-    matchedAfter: matching(after.device, prepared.catalog),
+    matchedBefore: matching(before.device, catalog).map((deployment) => deployment.name),
+    matchedAfter: matched.map((deployment) => deployment.name),
+    policyMatches: matched.flatMap((deployment) => listPolicyMatches(deployment, after.device)),
     refusals: effects.violations.map(({ message }) => message),
   };
 }

@@ -7,7 +7,7 @@ import { findCommonProperties } from "./common-properties.ts";
 import type { DeviceRolloutStatus, RolloutStage } from "./device-stage.ts";
 
 export type Decision =
-  /** `stalled` means that the rollout cannot go on until a device comes online. */
+  /** `stalled` means that the rollout cannot go on until a device comes online or is undrained. */
   | { type: "wait"; stalled: boolean }
   /** `excused` are those of the devices whose failures will not count. */
   | { type: "admit"; wave: number; devices: string[]; excused: string[] }
@@ -86,12 +86,12 @@ export function decide(
       isConstraint(size) || size === "100%"
         ? Number.POSITIVE_INFINITY
         : resolveAmount(size, statuses.length, Math.ceil);
-    // Draining, stopped and excused devices do not fill a wave. Until one device is healthy, there is always room for
-    // another canary.
-    const room = Math.max(
-      quota - busy.length - at("healthy", "failed").length,
-      Number(!hasHealthyDevice && busy.length === 0),
-    );
+    // Until one device is healthy, there is always room for another canary. That is also all the room that a later wave
+    // has, which matters if the first wave is a constraint that matches no device.
+    const canaryRoom = Number(!hasHealthyDevice && busy.length === 0);
+    // Draining, stopped and excused devices do not fill a wave.
+    const unfilled = hasHealthyDevice || wave === 0 ? quota - busy.length - at("healthy", "failed").length : 0;
+    const room = Math.max(unfilled, canaryRoom);
     const devices = withinLimits(wanted, room, [...busy, ...at("failed")], policy.maxUnavailable ?? {});
     if (devices.length > 0) {
       const excused = wanted.flatMap(({ device, isExcused }) => (isExcused && devices.includes(device) ? device : []));

@@ -31,7 +31,7 @@ export const RolloutView = z.object({
   failed: z.array(DeviceFailure),
   common: z.array(z.string()).optional().describe("Constraints that every failed device matches, and no healthy one."),
   rolledBackIn: z.number().optional().describe("The change that rolled it back."),
-  stalled: z.boolean().describe("The rollout cannot go on until a device comes online."),
+  stalled: z.boolean().describe("The rollout cannot go on until a device comes online or is undrained."),
 });
 export type RolloutView = z.infer<typeof RolloutView>;
 
@@ -64,7 +64,7 @@ export function rolloutView(key: string, rollout: Rollout, statuses: readonly De
   const { failed, common = [] } = stages.failed ? listFailures(statuses) : rollout;
   return {
     ...rolloutSummary(key, rollout),
-    reason: stalled ? "no device that could serve as a canary is online" : (rollout.reason ?? ""),
+    reason: stalled ? "every device that could be the canary is offline or draining" : (rollout.reason ?? ""),
     soakMs,
     deadlineMs,
     admitted,

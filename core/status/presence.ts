@@ -25,7 +25,8 @@ export const Presence = PresenceEvent.extend({
 export type Presence = z.infer<typeof Presence>;
 
 /**
- * IoT Core resets a client's version number after about an hour offline, so events further apart are ordered by time.
+ * Two events that are at most this far apart are ordered by `version`, and others by `timestamp`. IoT Core resets a
+ * client's version once it has been offline for about an hour, so the versions of distant events cannot be compared.
  */
 const versionsComparableMs = 10 * 60_000;
 

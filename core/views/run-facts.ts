@@ -9,7 +9,8 @@ import { findPlacement } from "../target/target.ts";
 /** A device that has lost its clock starts at 1970, or at the date of its firmware. */
 const earliestPlausibleTime = Date.UTC(2024, 0);
 
-function imageWithHash({ target }: DeviceRecord, workload: string, hash: string): string | undefined {
+/** Returns the image of the workload's current or recent inputs with this hash. */
+export function imageWithHash({ target }: DeviceRecord, workload: string, hash: string): string | undefined {
   const resolved = findPlacement(target, workload)?.resolved;
   if (resolved?.hash === hash) return listImages(resolved.inputs)[0];
   return target.workloadChanges.find(({ previous }) => previous?.hash === hash)?.previous?.image;

@@ -85,9 +85,14 @@ export class WaitTracker {
     return counts;
   }
 
-  isOver(): boolean {
-    const { failed, blocked, superseded, offline } = this.counts();
-    if (superseded > 0 || this.unsettled().length === 0) return true;
+  #has(result: WorkloadResult, except: readonly string[]): boolean {
+    return this.#rows().some(({ verdict, deployment }) => verdict === result && !except.includes(deployment));
+  }
+
+  /** See `outcome` for `rolledOut`. */
+  isOver(rolledOut: readonly string[] = []): boolean {
+    const { failed, blocked, offline } = this.counts();
+    if (this.#has("superseded", rolledOut) || this.unsettled().length === 0) return true;
     // If everything that is pending waits for a workload that has failed, waiting for the timeout would not change the
     // outcome.
     const onlyWaiting = this.#rows().every(({ verdict, state }) => verdict !== "pending" || state === "waiting");
@@ -99,14 +104,13 @@ export class WaitTracker {
     );
   }
 
-  /** Returns the outcome if the wait ended now. Failures in the `tolerated` deployments do not count. */
-  outcome(tolerated: readonly string[] = []): Outcome {
-    const { blocked, superseded } = this.counts();
-    const failed = this.#rows().some(
-      ({ verdict, deployment }) => verdict === "failed" && !tolerated.includes(deployment),
-    );
-    if (failed || blocked > 0) return "failed";
-    if (superseded > 0) return "superseded";
+  /**
+   * Returns the outcome if the wait ended now. `rolledOut` names the deployments whose rollout has completed. The rollout
+   * has judged their workloads already, so it does not count if one has failed or was changed again.
+   */
+  outcome(rolledOut: readonly string[] = []): Outcome {
+    if (this.#has("failed", rolledOut) || this.counts().blocked > 0) return "failed";
+    if (this.#has("superseded", rolledOut)) return "superseded";
     const devices = this.devices();
     const allOffline = devices.length > 0 && devices.every(({ offline }) => offline);
     return allOffline || this.unsettled().length > 0 ? "unfinished" : "done";

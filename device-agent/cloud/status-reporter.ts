@@ -10,7 +10,10 @@ import { reportDelay } from "./report-delay.ts";
 export type ReportedState = DeviceStatus & { problems: string[] };
 
 export type ReportHooks = {
-  /** Adds the durations to a report. They are kept out of the state, in which any difference is a reason to report. */
+  /**
+   * Adds `readyMs` and `specMs` just before a report is sent. The agent reports whenever its state changes, so a state
+   * that held these ever-growing values would be reported all the time.
+   */
   withDurations?(state: ReportedState): ReportedState;
   onAcknowledged?(state: ReportedState): void;
 };

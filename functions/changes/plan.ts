@@ -2,7 +2,7 @@ import type { PlanReply, PlanRequest } from "../../core/api/schemas.ts";
 import type { Scope } from "../../core/catalog/change.ts";
 import { allProperties } from "../../core/catalog/device.ts";
 import { editDevice } from "../../core/catalog/device-edit.ts";
-import { eventKey, rolloutDeployment } from "../../core/catalog/rollout-state.ts";
+import { eventKey, rolloutDeployment, rolloutSubject } from "../../core/catalog/rollout-state.ts";
 import { appliedDeployments, type ChangeRequest, devicesNamedBy } from "../../core/change/change-request.ts";
 import { computeScope, type PendingChange } from "../../core/change/pending-change.ts";
 import { prepareChange } from "../../core/change/prepare-change.ts";
@@ -48,7 +48,12 @@ export function createPlanner(fleet: Fleet, request: ChangeRequest, pending: Pen
   );
   const applied = new Set(appliedDeployments(request).map(({ name }) => name));
   const confirmed = new Set(running.filter((name) => pending.catalog.rollouts[name]?.policy.confirmWithin));
-  const options = { applied, confirmed, isRollback: request.type === "rollback" };
+  const options = {
+    applied,
+    confirmed,
+    running: Object.fromEntries(Object.entries(pending.catalog.rollouts).filter(([key]) => running.includes(key))),
+    isRollback: request.type === "rollback",
+  };
   const scope = requestScope(request, reached);
   return {
     selection: scope === "all" ? { names: devicesNamedBy(request), only: false } : selectDevices(scope),
@@ -89,6 +94,10 @@ export async function planChange(
     diffs: page === undefined ? listDocumentDiffs(fleet.catalog, pending) : [],
     warnings: rolloutWarnings(fleet.catalog, pending),
     staged: sortedUnique(startedRollouts(pending).map(rolloutDeployment)),
+    steered:
+      request.type === "rollout"
+        ? pending.rollouts?.map((event) => ({ ...rolloutSubject(eventKey(event)), action: request.action }))
+        : undefined,
     capabilities: ["guards", "message", "git"],
   };
 }

@@ -29,6 +29,14 @@ function decision(policy, wave, letters) {
 const waves = [1, "50%", "100%"];
 
 test.each([
+  [0, "wwww", "admit 0"],
+  [1, "uwww", "wait"],
+  [1, "hwww", "admit 123"],
+])("a first wave that matches no device leaves a canary: wave %d, %s", (wave, letters, expected) => {
+  expect(decision({ waves: ["site == 7", "100%"] }, wave, letters)).toBe(expected);
+});
+
+test.each([
   ["the first wave", { waves }, 0, "wwwwww", "admit 0"],
   ["a wave that is soaking", { waves }, 0, "swwwww", "wait"],
   ["the next wave, which counts those before it", { waves }, 0, "hwwwww", "admit 12"],

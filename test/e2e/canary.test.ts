@@ -44,7 +44,7 @@ test("a release that cuts the link touches one device, which reverts by itself t
   expect(stderr).toContain(
     "gw-1/d: the device reverted to its previous revision, because the control plane did not confirm",
   );
-  expect(stdout).toContain("the rollout of d is rolled-back; the fleet has recovered");
+  expect(stdout).toContain("the rollout of d was rolled back; the fleet has recovered");
   expect(await fleet.runs()).toMatchObject(others);
   expect((await fleet.containers())["gw-1/vpn"].inspection.ImageName).toBe("docker.io/test/app:1");
 });

@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
+import { collectFindings } from "../../cli/change/findings.ts";
 import { deviceDocument } from "../support/documents.ts";
 import { cliFor } from "./cli.ts";
 import { fleetOf, namesOf, release } from "./rollout-fleet.ts";
+import { makeWorld } from "./world.ts";
 
 const policy = { waves: [1, "100%"], soak: "1m" };
 const usingSecret = (image, rollout) => release(image, rollout, {}, { env: { X: { secret: "key" } } });
@@ -10,7 +12,7 @@ const usingSecret = (image, rollout) => release(image, rollout, {}, { env: { X: 
 async function pausedFleet(rotated) {
   const world = await fleetOf(3, usingSecret("v1"), (empty) => empty.setSecret("key", "old"));
   await world.apply(usingSecret("crash", policy));
-  await world.minutes(1);
+  await expect.poll(() => world.minutes(1).then(world.state), { timeout: 10_000 }).toBe("paused");
   if (rotated) await world.setSecret("key", "new");
   await world.minutes(rotated ? 1 : 0);
   return { world, drover: cliFor(world) };
@@ -73,4 +75,82 @@ test("a device that has reverted is not in sync, and its workload says why", asy
     runningImage: "v1",
   });
   expect((await world.call("query/device", { name: "gw-000" })).inSync).toBe(false);
+});
+
+test("plans go by the containers that a device runs after it has reverted", async () => {
+  const world = await fleetOf(1);
+  const bad = release("crash", { ...policy, confirmWithin: "1s" });
+  await world.apply(bad);
+  await expect.poll(() => world.converge().then(world.images), { timeout: 10_000 }).toBe("crash");
+  const reasonCode = () => world.converge().then(async () => (await world.all("query/workloads"))[0].reasonCode);
+  await expect.poll(reasonCode, { timeout: 10_000 }).toBe("Reverted");
+  await world.minutes(1);
+
+  const retry = { type: "apply", documents: [bad], retry: true };
+  expect(await world.all("query/plan", { proposal: retry })).toMatchObject([
+    { moves: [{ workload: "a", action: "replace", cause: "the device has reverted it" }], stops: ["a"] },
+  ]);
+  const guarded = { proposal: retry, id: "a guarded retry", after: 0, guards: { maxRestarts: 0 } };
+  await expect(world.call("changes", guarded)).rejects.toMatchObject({ code: "TooManyRestarts" });
+  const { json } = await cliFor(world)("rollback", "d", "--dry-run", "-o", "json");
+  expect(json).toMatchObject({ actions: [], restarts: 0 });
+});
+
+test("a resumed release is done although a rotation has changed its workloads meanwhile", async () => {
+  const world = await fleetOf(1, usingSecret("v1"), (empty) => empty.setSecret("key", "old"));
+  await world.apply(usingSecret("v2", policy));
+  await world.minutes(0);
+  await world.steer("pause");
+  await world.setSecret("key", "new");
+  await world.minutes(3);
+  await world.steer("resume");
+  const { change } = await world.rollout();
+  await world.minutes(3);
+  const { json } = await cliFor(world)("wait", String(change), "-o", "json");
+  expect(json.outcome).toBe("done");
+});
+
+test("a completed rollout still names the devices whose failure was excused", async () => {
+  const world = await fleetOf(1);
+  await world.apply(release("crash", policy));
+  await expect.poll(() => world.minutes(1).then(world.state), { timeout: 10_000 }).toBe("paused");
+  await world.steer("resume");
+  await world.minutes(1);
+  expect(await world.rollout()).toMatchObject({
+    state: "completed",
+    reason: expect.stringMatching(/excused on gw-000/),
+  });
+});
+
+test("the plans of pause, abort and undrain say what they do to a rollout", async () => {
+  const { world, drover } = await pausedFleet();
+  expect((await drover("rollout", "abort", "d", "--dry-run")).stdout).toContain("would abort the rollout of d");
+  await world.change({ type: "drain", device: "gw-002" });
+  await world.converge();
+  expect((await drover("rollout", "status", "d")).stdout).toContain("offline or draining: gw-002");
+  expect((await drover("undrain", "gw-002", "--dry-run")).stderr).toContain("can then admit it, which changes a");
+  await world.steer("abort");
+  await expect(world.steer("resume")).rejects.toThrow("apply --retry");
+});
+
+test("why names the image that failed, after a rollback too", async () => {
+  const { world, drover } = await pausedFleet();
+  await drover("rollback", "d", "--no-wait");
+  await world.converge();
+  expect((await drover("why", "gw-000", "a")).stdout).toMatch(/Last failed \S+, with crash/);
+});
+
+test.each([
+  [{ waves: ["site == lba"] }, /the wave "site == lba" matches none of its devices/],
+  [{ waves: [] }, /every device at once/],
+  [{ waves: [3, "10%", 1] }, /the wave 1 admits no device after 3/],
+  [{ maxUnavailable: { stie: 1 } }, /maxUnavailable limits nothing by stie/],
+  [{ soak: "5m", confirmWithin: "1m" }, /confirmWithin is not longer than soak/],
+  [{ waves: ["site == lab", 5, "1%"], maxUnavailable: { site: 1 }, soak: "1m", confirmWithin: "5m" }, /^$/],
+])("the plan warns about the policy %j", async (rollout, expected) => {
+  const world = await makeWorld();
+  await world.apply(deviceDocument("gw", { properties: { site: "lab" } }));
+  const proposal = { type: "apply", documents: [release("v1", rollout)] };
+  const { warnings } = collectFindings(proposal, await world.call("query/plan", { proposal }));
+  expect(warnings.join("\n")).toMatch(expected);
 });

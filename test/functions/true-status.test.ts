@@ -64,7 +64,7 @@ test("an offline device shows the image that it last ran, and since when it is o
   expect(await view()).toMatchObject({ image: "r.test/a:2", runningImage: "r.test/a:1", offlineSince });
   const phrase = `offline since ${offlineSince.slice(0, 19)}Z`;
   expect(workloadTable([await view()])[1]).toContain(phrase);
-  expect(whyLines(await why())[0]).toContain(phrase);
+  expect(whyLines(await why())[1]).toContain(phrase);
 
   const versions = countVersions(await world.all("query/workloads"));
   expect(versions).toEqual([

@@ -54,8 +54,12 @@ export class PlanOracle {
       const { target, device: record } = await readDevice(store, device);
       if (record.phase === "deleted") continue;
       for (const { head, items } of due) {
-        const planned = describeChanges(items.find((item) => item.device === device)?.moves ?? []);
-        const made = describeChanges(target.workloadChanges.filter(({ change }) => change === head + 1));
+        const moves = items.find((item) => item.device === device)?.moves ?? [];
+        // A move with a cause completes an earlier change that a drain or a revert held back, so this one does not log it.
+        const isOwn = ({ workload }: WorkloadChange): boolean =>
+          !moves.some((move) => move.cause && move.workload === workload);
+        const planned = describeChanges(moves.filter(isOwn));
+        const made = describeChanges(target.workloadChanges.filter(({ change }) => change === head + 1).filter(isOwn));
         this.sim.count("checked plans");
         if (planned !== made)
           this.sim.fail("plans", `change ${head + 1} on ${device}: planned ${planned}, made ${made}`);

@@ -95,13 +95,15 @@ export class StopOracle {
   /** Takes the workloads of a report that the agent has sent for its latest target. */
   reported(workloads: readonly WorkloadReport[]): void {
     const { now } = this.sim.scheduler;
-    if (now - this.#writeFailedAt > rewriteMs) this.#durableFrom = Math.min(this.#durableFrom, now + raceMs);
+    const canWrite = now - this.#writeFailedAt > rewriteMs;
+    if (canWrite) this.#durableFrom = Math.min(this.#durableFrom, now + raceMs);
     for (const { name, state } of workloads) {
       const isDown = downStates.includes(state);
       const stop = this.#stops.get(name);
       if (stop && isDown) stop.isReported = true;
       if (this.#target?.drain || !(isDown || state === "running")) continue;
-      this.#pendingActions.delete(name);
+      // A command that the agent could not record is still to be executed by the next agent.
+      if (canWrite) this.#pendingActions.delete(name);
       if (isDown) continue;
       this.#hasStopReason.delete(name);
       if ((this.#busyUntil.get(name) ?? 0) < now) this.#agentMayStop.delete(name);

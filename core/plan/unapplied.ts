@@ -57,7 +57,8 @@ export function withUnappliedChanges(
     const planned = changes.find((change) => change.workload === workload);
     const deployment = (findPlacement(after, workload) ?? lastChangeTo(after, workload))?.deployment ?? "";
     const isReverted = reverted.includes(deployment);
-    if (!isReverted && !(isUndrained && lastStatus(record, workload)?.outdated)) return planned ?? [];
+    const wasHeldBack = isUndrained && findPlacement(after, workload) && lastStatus(record, workload)?.outdated;
+    if (!isReverted && (!wasHeldBack || planned?.action === "replace")) return planned ?? [];
     const action = actionFromReport(record, after, workload);
     if (!action) return planned && !["create", "replace", "remove"].includes(planned.action) ? planned : [];
     if (planned?.action === action) return planned;

@@ -55,7 +55,8 @@ export function noSuchWorkloadError(device: string, workload: string, known: rea
 
 /** Returns the properties, the facts and the name together, which is what constraints and templates see. */
 export function allProperties(device: Pick<Device, "name" | "properties" | "facts">): Properties {
-  return { ...device.properties, ...device.facts, "drover.name": device.name };
+  // V8 gives an object that extends a spread a shape of its own, which makes every lookup in it slow.
+  return Object.assign({}, device.properties, device.facts, { "drover.name": device.name });
 }
 
 export function getProperty({ name, properties, facts }: Device, key: string): PropertyValue | undefined {

@@ -5,12 +5,15 @@ import { memoize } from "../util/records.ts";
 import type { DeploymentRevision } from "./catalog.ts";
 import { allProperties, type Device } from "./device.ts";
 
-const namedDevices = memoize(({ devices }: Deployment) => new Set(devices));
+type Selector = (name: string, properties: Properties) => boolean;
+
+const selectorOf = memoize(({ where, devices }: Deployment): Selector => {
+  const [constraint, names] = [where === undefined ? undefined : compileConstraint(where), devices && new Set(devices)];
+  return (name, properties) => constraint?.(properties) ?? names?.has(name) ?? true;
+});
 
 export function selects(deployment: Deployment, device: Device, properties = allProperties(device)): boolean {
-  const { where, devices } = deployment;
-  if (where !== undefined) return compileConstraint(where)(properties);
-  return !devices || namedDevices(deployment).has(device.name);
+  return selectorOf(deployment)(device.name, properties);
 }
 
 function matches(deployment: Deployment, device: Device, properties: Properties): boolean {

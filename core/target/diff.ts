@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { type FieldChange, fieldChanges } from "../util/field-changes.ts";
-import { compareText } from "../util/records.ts";
+import { compareText, memoize } from "../util/records.ts";
 import type { Placement, Target } from "./target.ts";
 import type { Resolved } from "./workloads/resolve.ts";
 
@@ -22,6 +22,11 @@ export function changesBetween(a: Resolved, b: Resolved): FieldChange[] {
   return fieldChanges({ ...a.inputs, ...a.settings }, { ...b.inputs, ...b.settings }, 2);
 }
 
+/** Most devices go from the same inputs to the same inputs, so each pair is compared only once. */
+const changedFields = memoize((a: Resolved) =>
+  memoize((b: Resolved) => changesBetween(a, b).map(({ field }) => field)),
+);
+
 function commandAction({ override: before }: Placement, { override: after }: Placement): Action | undefined {
   if (after?.stopped) return before?.stopped ? undefined : "stop";
   if (!after?.action || after.action.id === before?.action?.id) return undefined;
@@ -36,7 +41,7 @@ function diffPlacement(before: Placement | undefined, after: Placement): Workloa
     const action = commandAction(before, after);
     return action && { workload, deployment, action, fields: [] };
   }
-  const fields = changesBetween(a, b).map(({ field }) => field);
+  const fields = changedFields(a)(b);
   return { workload, deployment, action: a.hash === b.hash ? "update" : "replace", fields };
 }
 

@@ -1,9 +1,11 @@
 import * as z from "zod";
 import { listImages } from "../protocol/workload-spec.ts";
 import { sameValue } from "../util/digest.ts";
+import { memoize } from "../util/records.ts";
 import { diff, WorkloadChange } from "./diff.ts";
 import { targetDigest } from "./sections.ts";
 import { type Block, emptyTarget, findPlacement, type Target } from "./target.ts";
+import type { Resolved } from "./workloads/resolve.ts";
 
 /** `change` is absent if the cause was not a change but new facts from the device. */
 export type ChangeRef = { change?: number; at: number };
@@ -50,9 +52,12 @@ function trimHistory(records: WorkloadChangeRecord[], target: Target, now: numbe
   );
 }
 
+/** Most devices replace the same inputs, so their records share one summary. */
+const summarize = memoize(({ hash, inputs }: Resolved) => ({ hash, image: listImages(inputs)[0] }));
+
 function previousInputs(before: Target, { workload, action }: WorkloadChange): WorkloadChangeRecord["previous"] {
   const resolved = action === "replace" || action === "remove" ? findPlacement(before, workload)?.resolved : undefined;
-  return resolved && { hash: resolved.hash, image: listImages(resolved.inputs)[0] };
+  return resolved && summarize(resolved);
 }
 
 const sameItems = <T>(a: readonly T[], b: readonly T[]): boolean =>
@@ -75,14 +80,12 @@ export function updateTargetState(state: TargetState, next: Target, { change, at
 
   const digest = targetDigest(next);
   const revision = state.revision + Number(digest !== state.digest);
-  const records = diff(state, next).map((workloadChange) => ({
-    ...workloadChange,
-    change,
-    at,
-    revision,
-    previous: previousInputs(state, workloadChange),
-  }));
+  // The fields are spelled out, because V8 needs several times the memory for an object that extends a spread.
+  const records = diff(state, next).map((one) => {
+    const { workload, deployment, action, fields } = one;
+    return { workload, deployment, action, fields, change, at, revision, previous: previousInputs(state, one) };
+  });
   const workloadChanges = trimHistory([...state.workloadChanges, ...records], next, at);
   const revisedAt = revision === state.revision ? state.revisedAt : at;
-  return { ...next, blocks, revision, revisedAt, digest, workloadChanges };
+  return Object.assign({}, next, { blocks, revision, revisedAt, digest, workloadChanges });
 }

@@ -61,7 +61,7 @@ function withRevision(
 export function pinnedView(device: Device, catalog: Catalog, current: Target): PinnedView {
   let { revisions } = catalog;
   const [devices, secrets] = [new Map<string, Device>(), new Map<string, Secrets>()];
-  const deviceFor = (name: string): Device => devices.get(name) ?? device;
+  const deviceFor = (name: string): Device => (devices.size > 0 && devices.get(name)) || device;
   const secretsFor = (name: string): Secrets => secrets.get(name) ?? catalog.secrets;
   const legacy: Record<string, Rollout> = {};
   for (const [key, rollout] of withholdingRollouts(device, catalog)) {

@@ -12,12 +12,12 @@ import { type Secrets, secretPrefix } from "../../documents/workload/secrets.ts"
 import type { Workload } from "../../documents/workload/workload.ts";
 import { ValidationError } from "../../util/errors.ts";
 import { limits } from "../../util/limits.ts";
-import { compareText, own, sortedUnique } from "../../util/records.ts";
+import { compareText, memoize, own, sortedUnique } from "../../util/records.ts";
 import { summarizeNames } from "../../util/text.ts";
 import type { Block, Placement, Target } from "../target.ts";
 import { type DrainOverride, drainOverridesFor } from "./drain-overrides.ts";
 import { type PinnedView, pinnedView } from "./pinning.ts";
-import { type LookUp, MissingSecretError, resolveWorkload, withDrainOverride } from "./resolve.ts";
+import { type LookUp, MissingSecretError, type Resolved, resolveWorkload, withDrainOverride } from "./resolve.ts";
 
 type Candidate = DeploymentRevision & { workload: Workload };
 type Placed = Pick<Target, "placements" | "blocks">;
@@ -54,14 +54,19 @@ function templateLookUp(device: Device, secrets: Secrets): LookUp {
   };
 }
 
+/** Templates and the device's own variables can make a value longer than validation saw it. */
+const listOversized = memoize(({ inputs }: Resolved): string[] => {
+  const path = "image" in inputs && findOversizedArgument(inputs);
+  return path ? [path.join(".")] : [];
+});
+
 function resolveCandidate(name: string, candidate: Candidate, context: DeviceContext): Placement {
   const { revisionDigest, deployment, workload } = candidate;
   const device = context.view.deviceFor(deployment.name);
   const lookUp = templateLookUp(device, context.view.secretsFor(deployment.name));
   const base = resolveWorkload(workload, own(device.declaration?.env, name), lookUp);
-  // Templates and the device's own variables can make a value longer than validation saw it.
-  const oversized = "image" in base.inputs && findOversizedArgument(base.inputs);
-  if (oversized) throw new ValidationError(`${oversized.join(".")} ${oversizedArgumentMessage}`);
+  const [oversized] = listOversized(base);
+  if (oversized) throw new ValidationError(`${oversized} ${oversizedArgumentMessage}`);
   const resolved = withDrainOverride(base, workload, context.drainOverrideFor(workload));
   return { name, deployment: deployment.name, revisionDigest, resolved };
 }

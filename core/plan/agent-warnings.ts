@@ -2,8 +2,10 @@
 
 import { type Catalog, findRevision } from "../catalog/catalog.ts";
 import { canEnd } from "../documents/workload/workload.ts";
+import { optionalSettings } from "../protocol/workload-spec.ts";
 import type { DeviceRecord } from "../status/device-record.ts";
 import type { WorkloadChange } from "../target/diff.ts";
+import { normalizeSettings } from "../target/workloads/normalize.ts";
 import { own, sortedUnique } from "../util/records.ts";
 
 /** `confirmed` names the deployments that the change rolls out with `confirmWithin`. */
@@ -12,6 +14,11 @@ export type UpdateKind = { confirmed: ReadonlySet<string>; isRollback: boolean }
 function isJobIn(catalog: Catalog, { deployment, workload }: WorkloadChange): boolean {
   const definition = own(findRevision(catalog, deployment)?.deployment.workloads, workload);
   return definition !== undefined && (canEnd(definition) || (definition.restart?.startsWith("on-failure") ?? false));
+}
+
+function listIgnoredSettings(catalog: Catalog, { deployment, workload }: WorkloadChange): string[] {
+  const definition = own(findRevision(catalog, deployment)?.deployment.workloads, workload);
+  return definition ? optionalSettings.filter((setting) => setting in normalizeSettings(definition)) : [];
 }
 
 /** Nothing is known about the agent of a device that has never reported. */
@@ -32,7 +39,13 @@ export function oldAgentWarnings(
       );
   }
   const unconfirmed = changes.filter(({ deployment, action }) => confirmed.has(deployment) && action !== "update");
-  return sortedUnique(unconfirmed.map(({ deployment }) => deployment)).map(
-    (deployment) => `its agent is too old for confirmWithin, so it cannot revert ${deployment} by itself`,
-  );
+  const ignored = sortedUnique(changes.flatMap((change) => listIgnoredSettings(catalog, change)));
+  return [
+    ...sortedUnique(unconfirmed.map(({ deployment }) => deployment)).map(
+      (deployment) => `its agent is too old for confirmWithin, so it cannot revert ${deployment} by itself`,
+    ),
+    ...(ignored.length > 0
+      ? [`its agent is too old for ${ignored.join(", ")}, and runs the workloads without that`]
+      : []),
+  ];
 }

@@ -1,4 +1,6 @@
 import * as z from "zod";
+import { OnUnhealthy } from "../documents/workload/healthcheck.ts";
+import { NetworkOptions } from "../documents/workload/networks.ts";
 import { containersOf, type KubeDocument, listPodTemplates } from "../documents/workload/pod.ts";
 import { DependencyCondition, DrainPolicy, Restart, UpdateStrategy } from "../documents/workload/policies.ts";
 import { SecretUse } from "../documents/workload/secrets.ts";
@@ -8,8 +10,14 @@ const texts = z.record(z.string(), z.string()).optional();
 const values = z.record(z.string(), z.union([z.string(), SecretUse])).optional();
 const number = z.number().optional();
 
-/** `networks` maps each network to the workload's aliases on it. */
-const common = { networks: z.record(z.string(), z.array(z.string())).optional(), podmanArgs: words };
+const common = {
+  /** Maps each network to the workload's aliases on it. */
+  networks: z.record(z.string(), z.array(z.string())).optional(),
+  networkOptions: z.record(z.string(), NetworkOptions).optional(),
+  /** The workload's fixed addresses, by network. */
+  addresses: z.record(z.string(), z.array(z.string())).optional(),
+  podmanArgs: words,
+};
 
 export const ContainerInputs = z.object({
   ...common,
@@ -24,11 +32,23 @@ export const ContainerInputs = z.object({
   binaryFiles: z.record(z.string(), z.string()).optional(),
   ports: words,
   volumes: words,
+  devices: words,
+  /** With the other workload's input hash, so that this container is replaced whenever that one is. */
+  networkOf: z.object({ workload: z.string(), hash: z.string() }).optional(),
   createHostPaths: z.boolean().optional(),
   limits: z.object({ memory: number, cpus: number }).optional(),
   /** Times are in milliseconds. */
   healthcheck: z
-    .object({ command: z.array(z.string()), interval: number, timeout: number, retries: number, startPeriod: number })
+    .object({
+      command: words,
+      http: z.object({ port: z.number(), path: z.string().optional() }).optional(),
+      tcp: number,
+      fromImage: z.boolean().optional(),
+      interval: number,
+      timeout: number,
+      retries: number,
+      startPeriod: number,
+    })
     .optional(),
   restart: Restart.optional(),
 });
@@ -50,7 +70,15 @@ export const WorkloadSettings = z.object({
   stopOrder: number,
   stopTimeout: number,
   labels: texts,
+  onUnhealthy: OnUnhealthy.optional(),
+  /** These two take effect when a container is next created. */
+  dockerDefaults: z.boolean().optional(),
+  seedVolumes: words,
 });
+
+/** An agent that does not know these settings still runs the workload, as it did before they existed. */
+export const optionalSettings = ["onUnhealthy", "dockerDefaults", "seedVolumes"] as const;
+
 export type WorkloadSettings = z.infer<typeof WorkloadSettings>;
 
 export function listImages(inputs: Inputs): string[] {

@@ -15,7 +15,12 @@ export class PodmanError extends Error {
 
 export type CommandResult = { exitCode: number; stdout: string; stderr: string };
 /** A `deadlineMs` of 0 means that there is none. */
-export type CallOptions = { deadlineMs?: number; signal?: AbortSignal; onSpawn?(pid: number): void };
+export type CallOptions = {
+  deadlineMs?: number;
+  signal?: AbortSignal;
+  env?: Record<string, string | undefined>;
+  onSpawn?(pid: number): void;
+};
 
 /** The first start of a large image on an SD card takes minutes. */
 export const startDeadline: CallOptions = { deadlineMs: 10 * 60_000 };
@@ -36,7 +41,7 @@ export function extractErrorMessage(stderr: string): string {
 /** Returns the result for any exit code. Throws only if podman could not start, timed out or was killed. */
 export async function tryPodman(
   args: string[],
-  { deadlineMs = 60_000, signal, onSpawn }: CallOptions = {},
+  { deadlineMs = 60_000, signal, env, onSpawn }: CallOptions = {},
 ): Promise<CommandResult> {
   const child = execa("podman", args, {
     timeout: deadlineMs,
@@ -45,7 +50,7 @@ export async function tryPodman(
     reject: false,
     // An operation that has started runs to completion even if the agent exits, including on Ctrl-C.
     detached: true,
-    env: withoutServiceVariables,
+    env: { ...withoutServiceVariables, ...env },
   });
   if (child.pid !== undefined) onSpawn?.(child.pid);
   const result = await child;

@@ -36,6 +36,8 @@ export function createArguments(
     name: claims.name,
     label: pairs(droverLabels(device, workload, hash, inputs)),
     pull: "never",
+    // Podman would copy the agent's proxy, with its password, into the container.
+    "http-proxy": "false",
     restart: inputs.restart ?? defaultRestart,
     "stop-timeout": settings.stopTimeout ?? defaultStopTimeout,
     entrypoint: entrypoint?.join("") && JSON.stringify(entrypoint),

@@ -1,10 +1,13 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { own } from "../../core/util/records.ts";
 import { capTimerDelay } from "../host/timers.ts";
 import type { Container } from "../workloads/container.ts";
 import type { OnOutput } from "../workloads/engine.ts";
+import type { Probe } from "../workloads/health/checks.ts";
 import { SlotPool } from "../workloads/slot-pool.ts";
 import { CheckProcesses } from "./check-processes.ts";
 import { PodmanError, spawnWithMergedOutput } from "./cli.ts";
+import { runNetworkCheck } from "./network-check.ts";
 
 /** The time that podman gets for a check, on top of the check's own timeout. */
 const podmanMarginMs = 60_000;
@@ -73,12 +76,15 @@ export class HealthChecks {
 
   /** Returns how the check failed, or undefined if it passed. Rejects if podman fails. */
   run(
-    { id }: Container,
-    command: readonly string[],
+    container: Container,
+    probe: Probe,
     timeoutMs: number,
     onOutput: OnOutput,
     signal: AbortSignal,
   ): Promise<string | undefined> {
+    if (!("command" in probe)) return runNetworkCheck(container.address, probe, timeoutMs, signal);
+    const { command, member = "" } = probe;
+    const id = own(container.memberIds, member) ?? container.id;
     return this.#slots.run((slot) => {
       const slow = setTimeout(() => slot.setAside("stalled"), slowCheckMs);
       return runCheck(id, command, timeoutMs, onOutput, signal).finally(() => clearTimeout(slow));

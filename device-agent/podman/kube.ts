@@ -11,16 +11,25 @@ import { networkOptions } from "./networks.ts";
 
 export const manifestName = "kube.yaml";
 
+/** Podman would copy the agent's proxy, with its password, into the containers. `kube play` has no flag against that. */
+const withoutProxy = Object.fromEntries(
+  ["http", "https", "ftp", "no"]
+    .flatMap((name) => [`${name}_proxy`, `${name.toUpperCase()}_PROXY`])
+    .map((name) => [name, undefined]),
+);
+
 /**
- * Adds the agent's labels, which podman copies to the containers, and disables pulling, which the agent does itself.
+ * Adds the agent's labels, which podman copies to the containers. It takes pulling and probing away from podman, because
+ * the agent does those itself.
  */
 function renderManifest(inputs: KubeInputs, own: Record<string, string>): string {
   const documents = structuredClone(inputs.kube);
   for (const template of listPodTemplates(documents)) {
     const members = template.spec.containers.map(({ name }) => name).join(" ");
-    const ours = { ...own, [labels.kube]: kubeName(inputs), [labels.members]: members };
+    const ours = { ...own, [labels.kube]: kubeName(inputs), [labels.members]: members, [labels.probed]: "true" };
     template.metadata = { ...template.metadata, labels: { ...template.metadata?.labels, ...ours } };
-    for (const container of containersOf(template)) container.imagePullPolicy = "Never";
+    for (const container of containersOf(template))
+      Object.assign(container, { imagePullPolicy: "Never", livenessProbe: undefined, startupProbe: undefined });
   }
   return documents.map((document) => JSON.stringify(document)).join("\n---\n");
 }
@@ -47,10 +56,10 @@ export async function playKube(
   await removePods(device, workload);
   const options = [...networkOptions(workload, inputs), ...logOptions(inputs), ...(inputs.podmanArgs ?? [])];
   try {
-    await podman(
-      ["kube", "play", "--quiet", "--start=false", "--build=false", ...options, "--", manifest],
-      startDeadline,
-    );
+    await podman(["kube", "play", "--quiet", "--start=false", "--build=false", ...options, "--", manifest], {
+      ...startDeadline,
+      env: withoutProxy,
+    });
   } catch (error) {
     await removePods(device, workload);
     throw error;

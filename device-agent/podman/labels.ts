@@ -12,6 +12,11 @@ export const labels = {
    */
   kube: `${labelPrefix}kube`,
   members: `${labelPrefix}members`,
+  /** The agent runs the pod's liveness probes. */
+  probed: `${labelPrefix}probed`,
+  /** These two are set on a network: the digest of its options, and the deployment that gave them. */
+  options: `${labelPrefix}options`,
+  deployment: `${labelPrefix}deployment`,
 } as const;
 
 export function droverLabels(device: string, workload: string, hash: string, inputs: Inputs): Record<string, string> {

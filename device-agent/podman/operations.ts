@@ -6,12 +6,20 @@ import type { Stored } from "../state/stored.ts";
 import type { Container } from "../workloads/container.ts";
 import type { WorkloadSpec } from "../workloads/desired.ts";
 import type { Operation } from "../workloads/planner/types.ts";
-import { type CallOptions, podman, startDeadline, toPodmanError, tryPodman } from "./cli.ts";
+import { type CallOptions, PodmanError, podman, startDeadline, toPodmanError, tryPodman } from "./cli.ts";
 import { createArguments, type Provisions, pickPlainValues } from "./create-arguments.ts";
+import { DnsPort } from "./dns-port.ts";
+import { withHostnameAlias } from "./docker-defaults.ts";
 import type { Ledger } from "./gc/ledger.ts";
+import { hostOptions } from "./host-options.ts";
+import { imageConfigReader } from "./image-config.ts";
+import { listContainers } from "./inspect.ts";
 import { playKube } from "./kube.ts";
-import { ensureNetworks } from "./networks.ts";
+import { Networks } from "./networks.ts";
 import { provideSecrets, type SecretValues } from "./secrets.ts";
+import { partitionFiles, seedVolume } from "./seed-files.ts";
+import { flushUdpFlows } from "./udp-flows.ts";
+import { withInheritedVolumes } from "./volumes.ts";
 import type { Workspaces } from "./workspace.ts";
 
 /** The time that podman gets for a stop, on top of the container's own stop timeout. */
@@ -40,14 +48,27 @@ async function initOnly(id: string): Promise<void> {
   }
 }
 
+/** `podman start` would also start the container whose network this one shares, even if a person has stopped it. */
+async function requireNetworkOwner({ networkOwner }: Container): Promise<void> {
+  const isRunning =
+    !networkOwner || (await podman(["container", "inspect", "--format={{.State.Running}}", networkOwner])) === "true";
+  if (!isRunning) throw new PodmanError("the container whose network it shares is not running");
+}
+
 /** Runs the planner's operations. Each call resolves when podman has finished. */
 export class Operations {
+  readonly #networks: Networks;
+  readonly #dnsPort: DnsPort;
+
   constructor(
     private readonly device: string,
     private readonly workspaces: Workspaces,
     private readonly ledger: Stored<Ledger>,
     private readonly secrets: SecretValues,
-  ) {}
+  ) {
+    this.#networks = new Networks(device, ledger);
+    this.#dnsPort = new DnsPort(ledger);
+  }
 
   async perform(workload: string, operation: Operation): Promise<string | undefined> {
     switch (operation.type) {
@@ -55,8 +76,11 @@ export class Operations {
       case "create":
         return this.#create(workload, operation.spec, operation.type === "run");
       case "start":
-        if (operation.spec) await this.#prepare(workload, operation.spec);
+        await requireNetworkOwner(operation.container);
+        if (operation.spec) await this.#prepare(workload, operation.spec, false);
         await podman(buildCommand(operation.container, "start"), startDeadline);
+        await flushUdpFlows(operation.spec?.claims.ports ?? operation.container.ports);
+        if (operation.spec) await this.#dnsPort.afterStart(operation.spec.inputs);
         break;
       case "initOnly":
         await Promise.all(operation.container.members.map(initOnly));
@@ -73,14 +97,27 @@ export class Operations {
         const { container, timeout } = operation;
         const verb = operation.type === "stop" ? ["stop"] : ["rm", "--force"];
         const args = buildCommand(container, verb[0] ?? "", ...verb.slice(1), "--ignore", `--time=${timeout}`);
-        await podman(args, stopDeadline(timeout));
+        const result = await tryPodman(args, stopDeadline(timeout));
+        if (result.exitCode === 0) break;
+        if (!(await this.#isHeldByOwnContainers(result.stderr))) throw toPodmanError(result);
+        await podman([...args, "--depend"], stopDeadline(timeout));
       }
     }
     return undefined;
   }
 
-  async #prepare(workload: string, { hash, inputs }: WorkloadSpec): Promise<Provisions> {
-    await ensureNetworks(this.device, inputs, this.ledger);
+  /** Podman keeps a container for as long as others share its network. They cannot outlive it, and are created again. */
+  async #isHeldByOwnContainers(error: string): Promise<boolean> {
+    const dependents = /has dependent containers[^:]*:(.*)/.exec(error)?.[1]?.match(/[0-9a-f]{64}/g);
+    if (!dependents) return false;
+    const own = await listContainers(this.device);
+    return dependents.every((dependent) => own.some(({ id }) => id === dependent));
+  }
+
+  async #prepare(workload: string, spec: WorkloadSpec, isNewContainer: boolean): Promise<Provisions> {
+    const { hash, inputs, settings } = spec;
+    await this.#dnsPort.beforeStart(spec.claims.ports);
+    await this.#networks.ensure(spec, isNewContainer);
     if ("kube" in inputs) return { volumes: [], secrets: [] };
     for (const [source = "", target] of inputs.createHostPaths
       ? (inputs.volumes ?? []).map((volume) => volume.split(":"))
@@ -89,22 +126,36 @@ export class Operations {
       if (target && /^\/(?!dev\/|.*\.sock$)/.test(source) && !existsSync(source))
         await mkdir(source, { recursive: true });
     }
-    const volumes = await this.workspaces.prepare(workload, hash, {
+    const files = {
       ...mapValues(pickPlainValues(inputs.files), (text) => Buffer.from(text)),
       ...mapValues(inputs.binaryFiles ?? {}, (text) => Buffer.from(text, "base64")),
-    });
+    };
+    // An existing container may have been created before its volumes were seeded, and then mounts every file.
+    const { mounted, byVolume } = partitionFiles(
+      files,
+      inputs.volumes ?? [],
+      (isNewContainer && settings.seedVolumes) || [],
+    );
+    for (const [volume, seeds] of byVolume) await seedVolume(volume, seeds, this.ledger);
+    const volumes = await this.workspaces.prepare(workload, hash, mounted);
     return { volumes, secrets: await provideSecrets(this.workspaces.folderFor(workload, hash), inputs, this.secrets) };
   }
 
   async #create(workload: string, spec: WorkloadSpec, start: boolean): Promise<string | undefined> {
     const { hash, inputs, claims } = spec;
-    const provisions = await this.#prepare(workload, spec);
+    const provisions = await this.#prepare(workload, spec, true);
     if ("kube" in inputs) {
       await playKube(this.device, workload, hash, inputs, this.workspaces.folderFor(workload, hash));
       return undefined;
     }
-    const args = createArguments(this.device, workload, spec, inputs, provisions);
+    const readImage = imageConfigReader(inputs.image);
+    const volumes = await withInheritedVolumes(workload, inputs, this.ledger, readImage);
+    const podmanArgs = await hostOptions(this.device, inputs, spec.settings, readImage);
+    const networks = spec.settings.dockerDefaults ? withHostnameAlias(inputs.networks, podmanArgs) : inputs.networks;
+    const args = createArguments(this.device, workload, spec, { ...inputs, volumes, networks, podmanArgs }, provisions);
     const result = await tryPodman([...(start ? ["run", "--detach"] : ["create"]), ...args], startDeadline);
+    if (result.exitCode === 0 && start)
+      await Promise.all([flushUdpFlows(claims.ports), this.#dnsPort.afterStart(inputs)]);
     if (result.exitCode === 0) return /^[0-9a-f]{64}$/m.exec(result.stdout)?.[0];
 
     // A full disk or a power loss can leave the name on a container that exists only in podman's storage layer. No

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { HostPorts } from "../../core/documents/workload/ports.ts";
+import { withoutEmpty } from "../../core/util/records.ts";
 import type { Container, RestartPolicy } from "../workloads/container.ts";
 import { labels } from "./labels.ts";
 import type { Inspected } from "./pods.ts";
@@ -7,6 +8,21 @@ import type { Inspected } from "./pods.ts";
 /** Podman writes the year 1 for an event that has not happened, which becomes 0 here. */
 const Time = z.string().transform((text) => Math.max(Date.parse(text) || 0, 0));
 const Bindings = z.record(z.string(), z.array(z.object({ HostIp: z.string(), HostPort: z.string() })).nullable());
+
+const Addresses = z.object({ IPAddress: z.string().optional(), GlobalIPv6Address: z.string().optional() });
+
+/** Podman gives nanoseconds, and 0 for a default. */
+const Duration = z
+  .number()
+  .transform((nanoseconds) => nanoseconds / 1e6 || undefined)
+  .optional();
+const ImageCheck = z.object({
+  Test: z.array(z.string()).nullish(),
+  Interval: Duration,
+  Timeout: Duration,
+  StartPeriod: Duration,
+  Retries: z.number().optional(),
+});
 
 const Output = z.object({
   Id: z.string(),
@@ -29,8 +45,11 @@ const Output = z.object({
     FinishedAt: Time,
     StoppedByUser: z.boolean().optional(),
   }),
-  Config: z.object({ Labels: z.record(z.string(), z.string()).nullable() }),
+  Config: z.object({ Labels: z.record(z.string(), z.string()).nullable(), Healthcheck: ImageCheck.nullish() }),
+  Mounts: z.array(z.object({ Name: z.string().optional(), Destination: z.string() })).nullish(),
+  NetworkSettings: Addresses.extend({ Networks: z.record(z.string(), Addresses).nullish() }).nullish(),
   HostConfig: z.object({
+    NetworkMode: z.string().optional(),
     PortBindings: Bindings.nullish(),
     RestartPolicy: z.object({ Name: z.string(), MaximumRetryCount: z.number() }),
   }),
@@ -70,6 +89,28 @@ function parseKubeLabels(own: Record<string, string>): Inspected["kube"] {
   return { name: own[labels.kube] ?? "", members: own[labels.members]?.split(" ") ?? [] };
 }
 
+function parseImageCheck({ Config: { Healthcheck } }: Output): Container["imageCheck"] {
+  const [form, ...words] = Healthcheck?.Test ?? [];
+  if (!Healthcheck || words.length === 0) return undefined;
+  const { Interval: interval, Timeout: timeout, StartPeriod: startPeriod, Retries } = Healthcheck;
+  const command = form === "CMD-SHELL" ? ["/bin/sh", "-c", words.join(" ")] : words;
+  return withoutEmpty({ probes: [{ command }], interval, timeout, startPeriod, retries: Retries || undefined });
+}
+
+/** The networks of a rootless podman are in a namespace of their own, which the agent cannot reach. */
+function parseAddress({ NetworkSettings, HostConfig }: Output): string | undefined {
+  const networks = [NetworkSettings ?? {}, ...Object.values(NetworkSettings?.Networks ?? {})];
+  const address = networks.flatMap(({ IPAddress, GlobalIPv6Address }) => [IPAddress, GlobalIPv6Address]).find(Boolean);
+  if (HostConfig.NetworkMode === "host") return "127.0.0.1";
+  return process.getuid?.() === 0 ? address : undefined;
+}
+
+/** Podman names an anonymous volume with 64 random hexadecimal digits. */
+function parseAnonymousVolumes({ Mounts }: Output): Record<string, string> {
+  const anonymous = (Mounts ?? []).filter(({ Name = "" }) => /^[0-9a-f]{64}$/.test(Name));
+  return Object.fromEntries(anonymous.map(({ Name = "", Destination }) => [Destination, Name]));
+}
+
 function toInspection(output: Output): Inspection {
   const { Id, Pod, State, Config, HostConfig } = output;
   return {
@@ -99,6 +140,11 @@ function toInspection(output: Output): Inspection {
     // Podman creates this file when it first initializes the container, and forgets it at a reboot.
     ranThisBoot: Boolean(output.HostnamePath),
     digest: output.ImageDigest || undefined,
+    address: parseAddress(output),
+    imageCheck: parseImageCheck(output),
+    isProbed: Config.Labels?.[labels.probed] !== undefined,
+    anonymousVolumes: parseAnonymousVolumes(output),
+    networkOwner: /^container:(.+)/.exec(HostConfig.NetworkMode ?? "")?.[1],
   };
 }
 

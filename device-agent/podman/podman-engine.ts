@@ -19,6 +19,7 @@ import { containerLogs, readLastLogs } from "./logs.ts";
 import { Operations } from "./operations.ts";
 import { removeSecrets, type SecretValues } from "./secrets.ts";
 import { StorageWatcher } from "./storage-watcher.ts";
+import { recordAnonymousVolumes } from "./volumes.ts";
 import { Workspaces } from "./workspace.ts";
 
 export type PodmanDeps = {
@@ -67,6 +68,7 @@ export function podmanEngine(
 
     async inspect(ids) {
       const containers = await inspector.inspect(ids);
+      recordAnonymousVolumes(containers, ledger);
       for (const container of containers)
         container.locked = container.state === "running" && (await workspaces.isLocked(container));
       return containers;

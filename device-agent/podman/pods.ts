@@ -27,6 +27,15 @@ function mergeMembers(parts: readonly Inspected[], first: Inspected): Container 
     name: first.kube?.name ?? first.name,
     image: (mains[0] ?? first).image,
     members: parts.map(({ id }) => id),
+    memberIds: Object.fromEntries(
+      mains.map(({ id, name, kube }) => {
+        // One name can end with another, as `web-proxy` does with `proxy`.
+        const fitting = kube?.members.filter((member) => name.endsWith(`-${member}`)) ?? [];
+        return [fitting.sort((a, b) => b.length - a.length)[0], id];
+      }),
+    ),
+    anonymousVolumes: {},
+    networkOwner: undefined,
     pods,
     state: state && (hasEnded || pods.every(isComplete)) ? state : "broken",
     // When a pod's last container exits, podman 5 stops the pod and marks all its containers as stopped by a user.

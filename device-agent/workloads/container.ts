@@ -40,6 +40,24 @@ export type Container = Claims & {
   locked: boolean;
   imageIds: readonly string[];
   digest: string | undefined;
+  /** The address at which the device reaches the container, if it has one. */
+  address?: string;
+  /** The image's HEALTHCHECK. Times are in milliseconds. */
+  imageCheck?: {
+    probes: { command: string[] }[];
+    interval?: number;
+    timeout?: number;
+    retries?: number;
+    startPeriod?: number;
+  };
+  /** The pod was created for the agent to run its liveness probes, which an earlier release left to podman. */
+  isProbed?: boolean;
+  /** The IDs of a pod's containers, by their names in the manifest. */
+  memberIds?: Readonly<Record<string, string>>;
+  /** The names of its anonymous volumes, by their paths in the container. */
+  anonymousVolumes?: Readonly<Record<string, string>>;
+  /** The ID of the container whose network it shares. */
+  networkOwner?: string;
 };
 
 /** The exit codes for SIGKILL and SIGTERM. */

@@ -119,14 +119,6 @@ export function asSupported(desired: Desired | undefined): WorkloadSpec | undefi
   return desired && "inputs" in desired ? desired : undefined;
 }
 
-export type Healthcheck = NonNullable<ContainerInputs["healthcheck"]>;
-
-/** Returns the health check for a container with this hash. That of an outdated container is no longer known. */
-export function getHealthcheck(desired: Desired | undefined, hash: string | undefined): Healthcheck | undefined {
-  const spec = asSupported(desired);
-  return spec && spec.hash === hash && "image" in spec.inputs ? spec.inputs.healthcheck : undefined;
-}
-
 export function sharePort(a: Claims, b: Claims): boolean {
   return a.ports.some((ours) => b.ports.some((theirs) => portsOverlap(ours, theirs)));
 }

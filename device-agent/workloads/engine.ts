@@ -2,6 +2,7 @@ import type { Readable } from "node:stream";
 import type { LogRequest } from "../../core/protocol/logs.ts";
 import type { Container } from "./container.ts";
 import type { WorkloadSpec } from "./desired.ts";
+import type { Probe } from "./health/checks.ts";
 import type { Blocker, Operation } from "./planner/types.ts";
 
 export type ContainerRef = { id: string; workload: string };
@@ -45,7 +46,7 @@ export type Engine = {
    */
   check(
     container: Container,
-    command: readonly string[],
+    probe: Probe,
     timeoutMs: number,
     onOutput: OnOutput,
     signal: AbortSignal,

@@ -12,11 +12,12 @@ import { sortedUnique } from "../../core/util/records.ts";
 import { capTimerDelay } from "../host/timers.ts";
 import { CheckpointStore } from "./checkpoint/checkpoint-store.ts";
 import type { Container } from "./container.ts";
-import { asSupported, type Desired, getHealthcheck } from "./desired.ts";
+import { asSupported, type Desired } from "./desired.ts";
 import type { ContainerEvent, Usage } from "./engine.ts";
 import { FailureRecorder } from "./evidence/failure-recorder.ts";
 import { findFailure } from "./evidence/find-failure.ts";
 import { KnownSecrets } from "./evidence/known-secrets.ts";
+import { getHealthcheck } from "./health/checks.ts";
 import { HealthMonitor } from "./health/monitor.ts";
 import { ImagePull } from "./image-pull.ts";
 import { plan } from "./planner/plan.ts";
@@ -280,7 +281,7 @@ export class WorkloadWorker {
     const mustPull = spec !== undefined && store.applyPendingAction(spec, !drain, this.#image.ready);
     const isRestoredJob = spec !== undefined && store.applyRollback(spec);
     const imageReady = this.#image.ready || isRestoredJob;
-    this.#health.sync(container, store.checkpoint, getHealthcheck(desired, container?.hash));
+    this.#health.sync(container, store.checkpoint, getHealthcheck(desired, container));
     this.#failures.observe(findFailure(container, store.checkpoint, this.#health.health, host.now()), this.#status);
     this.#planned = { ...summarizeContainer(container), awaitsImage: this.#planned.awaitsImage && !imageReady };
     return {

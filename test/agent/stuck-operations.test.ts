@@ -107,7 +107,7 @@ test("a slow pull continues for as long as it makes progress", async () => {
   expect(await pullImage("app", [], () => {}, signal, times)).toBe("id");
 });
 
-const runCheck = (checks, onOutput = () => {}) => checks.run(container(), ["x"], 60_000, onOutput, signal);
+const runCheck = (checks, onOutput = () => {}) => checks.run(container(), { command: ["x"] }, 60_000, onOutput, signal);
 
 test.each([
   ["Error: database is locked", 125, "podman"],

@@ -46,7 +46,7 @@ for (const { title, prefix, missing } of podmans) {
       const spec = desired({ inputs: { image: "docker.io/test/app:1", command: ["sleep", "9999"] } });
       await engine.ensureImages(spec, false, signal);
       const [container] = await engine.inspect([await engine.perform("a", { type: "run", spec })]);
-      const check = (...command) => engine.check(container, command, 500, () => {}, signal);
+      const check = (...command) => engine.check(container, { command }, 500, () => {}, signal);
 
       const hanging = "trap '' TERM; (sleep 777 &); env -i sleep 777; true";
       expect(await check("sh", "-c", hanging)).toBe("the check did not finish in 0.5 s");

@@ -4,6 +4,7 @@ import { ConstraintText, Name, NameKey } from "../../validation/scalars.ts";
 import { apiVersion, type DocumentKind } from "../document-kind.ts";
 import { AnyProperties } from "../properties.ts";
 import { describeCycle, findCycle } from "../workload/dependency-cycles.ts";
+import { findNetworkDisagreement } from "../workload/networks.ts";
 import { Workload } from "../workload/workload.ts";
 import { RolloutPolicy } from "./rollout-policy.ts";
 
@@ -31,6 +32,18 @@ export const Deployment = z
     if (workloads.size > limits.workloads) {
       return addIssue(`${workloads.size} workloads are over the limit of ${limits.workloads} per device`, "workloads");
     }
+    for (const [name, { networkOf }] of workloads) {
+      const owner = workloads.get(networkOf ?? "");
+      if (networkOf && (!owner?.image || owner.networkOf))
+        addIssue(
+          "must name a container of this deployment that has a network of its own",
+          "workloads",
+          name,
+          "networkOf",
+        );
+    }
+    const { network = "", first: earlier, second: later } = findNetworkDisagreement(workloads) ?? {};
+    if (later) addIssue(`must have the same options as in ${earlier}`, "workloads", later, "networks", network);
     const cycle = findCycle(workloads);
     if (cycle) addIssue(describeCycle(cycle), "workloads", cycle[0] ?? "", "dependsOn");
   });

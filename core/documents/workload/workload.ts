@@ -1,18 +1,22 @@
 import { split } from "shlex";
 import * as z from "zod";
 import { errorMessage, ValidationError } from "../../util/errors.ts";
-import { isRecord } from "../../util/records.ts";
+import { isRecord, own, withoutEmpty } from "../../util/records.ts";
+import { shorten } from "../../util/text.ts";
 import { check } from "../../validation/check.ts";
 import { checkName } from "../../validation/names.ts";
-import { checkedBy, NameKey, parsedBy, Text } from "../../validation/scalars.ts";
+import { checkedBy, Name, parsedBy, Text } from "../../validation/scalars.ts";
 import { parseDuration, parseSize } from "../../validation/units.ts";
 import { findOversizedArgument, oversizedArgumentMessage } from "./argument-size.ts";
+import { Healthcheck } from "./healthcheck.ts";
 import { parseKube } from "./kube.ts";
+import { checkDevice, checkFilePath, checkVolume } from "./mounts.ts";
+import { Networks } from "./networks.ts";
 import { listPodTemplates } from "./pod.ts";
 import { checkPodmanArgs } from "./podman-args.ts";
 import { DependencyCondition, DrainPolicy, isJob, networkModes, Restart, UpdateStrategy } from "./policies.ts";
 import { parseHostPorts } from "./ports.ts";
-import { rejectTemplate, renderTemplate, templateReferences } from "./template.ts";
+import { hasTemplate, orTemplate, rejectTemplate, renderTemplate, templateReferences } from "./template.ts";
 
 const Template = Text.transform(checkedBy(templateReferences));
 const Plain = Text.transform(checkedBy(rejectTemplate));
@@ -23,28 +27,19 @@ export function checkImage(image: string): void {
   }
 }
 
+/** Keeps a template in one word when its command is split. */
+function withoutSpaces(_template: string, inside: string): string {
+  const parts = inside.split("??").map((part) => part.trim());
+  return `\${{${parts.join("??")}}}`;
+}
+
 /** A command that is given as one string is split with shell quoting rules, but no shell runs it. */
 function splitCommand(command: unknown): unknown {
   if (typeof command !== "string") return command;
   try {
-    return split(command.replace(/(?<!\$)\$\{\{\s*([^\s{}]+)\s*\}\}/g, (_, reference) => `\${{${reference}}}`));
+    return split(command.replace(/(?<!\$)\$\{\{([^{}]+)\}\}/g, withoutSpaces));
   } catch (error) {
     throw new ValidationError(`cannot be split into words: ${errorMessage(error)}`);
-  }
-}
-
-function checkVolume(volume: string): void {
-  const parts = volume.split(":");
-  const [source = "", destination = source] = parts;
-  if (parts.length > 3 || !destination.startsWith("/")) {
-    throw new ValidationError(
-      `${JSON.stringify(volume)} is not a volume such as data:/var/lib/data or /etc/app:/etc/app:ro`,
-    );
-  }
-  if (!/^(\/|[A-Za-z0-9][\w.-]*$)/.test(source)) {
-    throw new ValidationError(
-      `${JSON.stringify(source)} is neither a volume's name nor an absolute path on the device`,
-    );
   }
 }
 
@@ -68,11 +63,19 @@ const textOrSecretJsonSchema = {
   ],
 };
 
+const fromFileJsonSchema = {
+  description: "A path that the CLI reads. The API takes only the contents.",
+  type: "object",
+  properties: { from: { type: "string" } },
+  required: ["from"],
+  additionalProperties: false,
+};
+
 /**
  * Accepts text or `{secret: NAME}`. A zod union is not used, because its error would not say what is wrong with the
  * form that the user meant.
  */
-function orSecret(text: z.ZodType<string>): z.ZodType<string | z.infer<typeof SecretName>> {
+function orSecret(text: z.ZodType<string>, ...otherForms: object[]): z.ZodType<string | z.infer<typeof SecretName>> {
   return z
     .unknown()
     .transform((value, context) => {
@@ -81,7 +84,7 @@ function orSecret(text: z.ZodType<string>): z.ZodType<string | z.infer<typeof Se
       for (const { path, message } of result.problems) context.addIssue({ code: "custom", message, path: [...path] });
       return z.NEVER;
     })
-    .meta(textOrSecretJsonSchema);
+    .meta({ anyOf: [...textOrSecretJsonSchema.anyOf, ...otherForms] });
 }
 
 function checkDependency(name: string): void {
@@ -94,50 +97,31 @@ const Command = z.preprocess(parsedBy(splitCommand), z.array(Template));
 export const Env = z.record(z.string().transform(checkedBy(checkVariable)), orSecret(Template));
 export type Env = z.infer<typeof Env>;
 
-const Cpus = z.preprocess(
-  (value) => (typeof value === "string" && /^[\d.]+$/.test(value) ? Number(value) : value),
-  z.number().min(0).max(4096),
+const Count = z.number().min(0).max(4096);
+
+export function parseCpus(text: string): number {
+  const cpus = /^[\d.]+$/.test(text) ? Count.safeParse(Number(text)).data : undefined;
+  if (cpus === undefined)
+    throw new ValidationError(`${JSON.stringify(shorten(text, 60))} is not a number from 0 to 4096`);
+  return cpus;
+}
+
+const Cpus = Text.transform(checkedBy(orTemplate(parseCpus))).transform((text) =>
+  hasTemplate(text) ? text : Number(text),
 );
+
+/** Checks the options that can be known before the templates have their values. */
+function checkTemplatedArgs(args: readonly string[]): void {
+  checkPodmanArgs(args.map((word) => (hasTemplate(word) ? renderTemplate(word, () => "x") : word)));
+}
 
 const Duration = Text.transform(checkedBy(parseDuration));
-const Interval = Text.transform(
-  checkedBy((text: string) => {
-    if (parseDuration(text) < 100) throw new ValidationError("must be at least 100ms");
-  }),
-);
-
-function checkFilePath(path: string): void {
-  if (!/^(\/(?!\.\.?(\/|$))[^/:\0]+)+$/.test(path)) {
-    throw new ValidationError(`${JSON.stringify(path)} is not the absolute path of a file, without ":" and ".."`);
-  }
-}
 
 /** File contents are not passed as arguments, so they may contain NUL and exceed Linux's limit on an argument. */
 const FileText = z.preprocess(
   (value) => (typeof value === "number" || typeof value === "boolean" ? String(value) : value),
   z.string().transform(checkedBy(templateReferences)),
 );
-
-const Alias = Text.pipe(z.string().regex(/^\w[\w.-]{0,252}$/, "is not a host name"));
-const Networks = z.preprocess(
-  (value) => (Array.isArray(value) ? Object.fromEntries(value.map((name) => [name, {}])) : value),
-  z.record(
-    NameKey.refine((name) => /^[^_-]/.test(name), "must start with a letter or digit"),
-    z.strictObject({ aliases: z.array(Alias).optional() }).nullable(),
-  ),
-);
-
-const Healthcheck = z.strictObject({
-  /** As in Compose, and unlike a workload's command, one string is run by the container's shell. */
-  command: z.preprocess(
-    (value) => (typeof value === "string" ? ["sh", "-c", value] : value),
-    z.array(Plain).min(1, "needs a program to run"),
-  ),
-  interval: Interval.optional(),
-  timeout: Interval.optional(),
-  retries: z.int().min(1).optional(),
-  startPeriod: Duration.optional(),
-});
 
 /** These fields cannot be used with `kube`, because the manifest sets them. */
 const containerFields = {
@@ -147,12 +131,18 @@ const containerFields = {
   user: Plain.optional(),
   workdir: Plain.refine((path) => path === "" || path.startsWith("/"), "must be an absolute path").optional(),
   env: Env.optional(),
-  files: z.record(z.string().transform(checkedBy(checkFilePath)), orSecret(FileText)).optional(),
+  files: z.record(z.string().transform(checkedBy(checkFilePath)), orSecret(FileText, fromFileJsonSchema)).optional(),
   binaryFiles: z.record(z.string().transform(checkedBy(checkFilePath)), z.base64("must be base64")).optional(),
-  ports: z.array(Plain.transform(checkedBy(parseHostPorts))).optional(),
-  volumes: z.array(Plain.transform(checkedBy(checkVolume))).optional(),
+  ports: z.array(Text.transform(checkedBy(orTemplate(parseHostPorts)))).optional(),
+  volumes: z.array(Text.transform(checkedBy(orTemplate(checkVolume)))).optional(),
+  devices: z.array(Text.transform(checkedBy(orTemplate(checkDevice)))).optional(),
+  networkOf: Name.optional(),
+  seedVolumes: z.array(Plain.refine((path) => path.startsWith("/"), "must be an absolute path")).optional(),
+  dockerDefaults: z.boolean().optional(),
   createHostPaths: z.boolean().optional(),
-  limits: z.strictObject({ memory: Text.transform(checkedBy(parseSize)).optional(), cpus: Cpus.optional() }).optional(),
+  limits: z
+    .strictObject({ memory: Text.transform(checkedBy(orTemplate(parseSize))).optional(), cpus: Cpus.optional() })
+    .optional(),
   healthcheck: Healthcheck.optional(),
   restart: Restart.optional(),
 };
@@ -169,7 +159,7 @@ const Fields = z.strictObject({
   stopOrder: z.int().optional(),
   stopTimeout: Duration.optional(),
   labels: z.record(z.string(), Text).optional(),
-  podmanArgs: z.array(Plain).transform(checkedBy(checkPodmanArgs)).optional(),
+  podmanArgs: z.array(Text).transform(checkedBy(checkTemplatedArgs)).optional(),
 });
 export type Workload = z.infer<typeof Fields>;
 
@@ -203,9 +193,15 @@ function* mismatches(workload: Workload): Generator<[field: string, message: str
   if (workload.handOverTimeout && update !== "hand-over") yield ["handOverTimeout", "needs update: hand-over"];
   const networks = Object.entries(workload.networks ?? {});
   for (const [name, network] of networks.filter(([name]) => networkModes.includes(name))) {
-    if (networks.length > 1 || network?.aliases?.length)
-      yield ["networks", `${name} cannot be combined with aliases or another network`];
+    if (networks.length > 1 || Object.keys(withoutEmpty({ ...network })).length > 0)
+      yield ["networks", `${name} cannot be combined with aliases, options or another network`];
   }
+  const { networkOf, ports, dependsOn, healthcheck } = workload;
+  if (own(workload.networks, "none") !== undefined && (healthcheck?.http || healthcheck?.tcp))
+    yield ["healthcheck", "http and tcp need a network; use command"];
+  if (networkOf && (networks.length > 0 || ports?.length))
+    yield ["networkOf", `cannot be combined with networks or ports; set them on ${networkOf}`];
+  if (networkOf && !own(dependsOn, networkOf)) yield ["networkOf", `needs dependsOn: {${networkOf}: running}`];
 }
 
 export const Workload = Fields.superRefine((workload, context) => {

@@ -1,4 +1,5 @@
 import { parseKube } from "../../documents/workload/kube.ts";
+import { normalizeNetworkOptions } from "../../documents/workload/networks.ts";
 import {
   defaultHandOverTimeout,
   defaultHealthcheck,
@@ -25,13 +26,29 @@ function normalizeVolume(volume: string): string {
 }
 
 function normalizeHealthcheck(check: NonNullable<Workload["healthcheck"]>): ContainerInputs["healthcheck"] {
+  const { command, http, tcp, fromImage, retries } = check;
+  // An omitted value is the image's, which may differ from Drover's default.
+  const defaults: Partial<typeof defaultHealthcheck> = fromImage ? {} : defaultHealthcheck;
   return withoutEmpty({
-    command: check.command,
-    interval: unless(defaultHealthcheck.interval, milliseconds(check.interval)),
-    timeout: unless(defaultHealthcheck.timeout, milliseconds(check.timeout)),
-    retries: unless(defaultHealthcheck.retries, check.retries),
-    startPeriod: unless(defaultHealthcheck.startPeriod, milliseconds(check.startPeriod)),
+    command,
+    http: http && withoutEmpty({ port: http.port, path: unless("/", http.path) }),
+    tcp,
+    fromImage,
+    interval: unless(defaults.interval, milliseconds(check.interval)),
+    timeout: unless(defaults.timeout, milliseconds(check.timeout)),
+    retries: unless(defaults.retries, retries),
+    startPeriod: unless(defaults.startPeriod, milliseconds(check.startPeriod)),
   });
+}
+
+function normalizeNetworks({
+  networks = {},
+}: Pick<Workload, "networks">): Pick<Inputs, "networks" | "networkOptions" | "addresses"> {
+  return {
+    networks: mapValues(networks, (network) => sortedUnique(network?.aliases ?? [])),
+    networkOptions: withoutEmpty(mapValues(networks, normalizeNetworkOptions)),
+    addresses: withoutEmpty(mapValues(networks, (network) => sortedUnique(network?.addresses ?? []))),
+  };
 }
 
 /**
@@ -39,11 +56,11 @@ function normalizeHealthcheck(check: NonNullable<Workload["healthcheck"]>): Cont
  * changing it for an existing workload would restart containers in every fleet.
  */
 export function normalizeInputs(
-  workload: Omit<Workload, "env" | "files"> & Pick<ContainerInputs, "env" | "files">,
+  workload: Omit<Workload, "env" | "files" | "networkOf"> & Pick<ContainerInputs, "env" | "files" | "networkOf">,
 ): Inputs {
   const { image = "", kube, command, entrypoint, user, workdir, env, files, podmanArgs, limits, restart } = workload;
-  const networks = mapValues(workload.networks ?? {}, (network) => sortedUnique(network?.aliases ?? []));
-  if (kube !== undefined) return withoutEmpty({ kube: parseKube(kube), networks, podmanArgs });
+  const networks = normalizeNetworks(workload);
+  if (kube !== undefined) return withoutEmpty({ kube: parseKube(kube), ...networks, podmanArgs });
   return {
     image,
     ...withoutEmpty({
@@ -54,14 +71,16 @@ export function normalizeInputs(
       env,
       files,
       binaryFiles: workload.binaryFiles,
-      networks,
+      ...networks,
+      networkOf: workload.networkOf,
+      devices: sortedUnique(workload.devices ?? []),
       podmanArgs,
       ports: sortedUnique(workload.ports?.map((port) => port.toLowerCase().replace(/\/tcp$/, "")) ?? []),
       volumes: sortedUnique(workload.volumes?.map(normalizeVolume) ?? []),
       createHostPaths: unless(false, workload.createHostPaths),
       limits: withoutEmpty({
         memory: limits?.memory ? unless(0, parseSize(limits.memory)) : undefined,
-        cpus: unless(0, limits?.cpus),
+        cpus: unless(0, Number(limits?.cpus ?? 0)),
       }),
       healthcheck: workload.healthcheck && normalizeHealthcheck(workload.healthcheck),
       restart: unless(defaultRestart, restart)?.replace(/:0$/, ""),
@@ -74,6 +93,9 @@ export function normalizeSettings(workload: Workload): WorkloadSettings {
     dependsOn: workload.dependsOn,
     startedIsEnough: unless(false, workload.startedIsEnough),
     labels: workload.labels,
+    onUnhealthy: unless("restart", workload.healthcheck?.onUnhealthy),
+    dockerDefaults: unless(false, workload.dockerDefaults),
+    seedVolumes: sortedUnique(workload.seedVolumes ?? []),
     update: unless("pull-first", workload.update),
     handOverTimeout: unless(defaultHandOverTimeout, seconds(workload.handOverTimeout)),
     drain: unless("stop", workload.drain),

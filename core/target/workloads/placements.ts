@@ -14,15 +14,24 @@ import { ValidationError } from "../../util/errors.ts";
 import { limits } from "../../util/limits.ts";
 import { compareText, memoize, own, sortedUnique } from "../../util/records.ts";
 import { summarizeNames } from "../../util/text.ts";
-import type { Block, Placement, Target } from "../target.ts";
+import { type Block, findPlacement, type Placement, type Target } from "../target.ts";
 import { type DrainOverride, drainOverridesFor } from "./drain-overrides.ts";
 import { type PinnedView, pinnedView } from "./pinning.ts";
-import { type LookUp, MissingSecretError, type Resolved, resolveWorkload, withDrainOverride } from "./resolve.ts";
+import {
+  type LookUp,
+  MissingSecretError,
+  type Resolved,
+  resolveWorkload,
+  withDrainOverride,
+  workloadPrefix,
+} from "./resolve.ts";
 
 type Candidate = DeploymentRevision & { workload: Workload };
 type Placed = Pick<Target, "placements" | "blocks">;
 type DeviceContext = {
   view: PinnedView;
+  /** The workloads that have been placed so far. */
+  placements: readonly Placement[];
   drainOverrideFor(workload: Workload): DrainOverride | undefined;
 };
 
@@ -46,8 +55,10 @@ function bestCandidates(revisions: readonly DeploymentRevision[]): Map<string, C
   return best;
 }
 
-function templateLookUp(device: Device, secrets: Secrets): LookUp {
+function templateLookUp(device: Device, secrets: Secrets, placed: Pick<Target, "placements">): LookUp {
   return (reference) => {
+    if (reference.startsWith(workloadPrefix))
+      return findPlacement(placed, reference.slice(workloadPrefix.length))?.resolved.hash;
     if (reference.startsWith(secretPrefix)) return own(secrets, reference.slice(secretPrefix.length))?.version;
     if (reference === "device.name") return device.name;
     return getProperty(device, reference.slice("properties.".length))?.toString();
@@ -63,7 +74,7 @@ const listOversized = memoize(({ inputs }: Resolved): string[] => {
 function resolveCandidate(name: string, candidate: Candidate, context: DeviceContext): Placement {
   const { revisionDigest, deployment, workload } = candidate;
   const device = context.view.deviceFor(deployment.name);
-  const lookUp = templateLookUp(device, context.view.secretsFor(deployment.name));
+  const lookUp = templateLookUp(device, context.view.secretsFor(deployment.name), context);
   const base = resolveWorkload(workload, own(device.declaration?.env, name), lookUp);
   const [oversized] = listOversized(base);
   if (oversized) throw new ValidationError(`${oversized} ${oversizedArgumentMessage}`);
@@ -155,10 +166,14 @@ export function computePlacements(device: Device, catalog: Catalog, previous: Ta
   const before = byName(previous.placements);
   const view = pinnedView(device, catalog, previous);
   const best = bestCandidates(matchingRevisions(device, view.revisions, view.deviceFor));
-  const context = { view, drainOverrideFor: drainOverridesFor(device, catalog.rules) };
   const placements: Placement[] = [];
   const blocks: Block[] = [];
-  for (const name of sortedUnique([...best.keys(), ...before.keys()])) {
+  const context = { view, placements, drainOverrideFor: drainOverridesFor(device, catalog.rules) };
+  // A workload that shares another one's network needs that one's hash, so it comes later.
+  const sharesNetwork = (name: string): number =>
+    Number(best.get(name)?.some(({ workload }) => workload.networkOf) ?? 0);
+  const names = sortedUnique([...best.keys(), ...before.keys()]).sort((a, b) => sharesNetwork(a) - sharesNetwork(b));
+  for (const name of names) {
     const candidates = best.get(name) ?? [];
     const kept = before.get(name);
     const isFrozen = [kept?.deployment ?? "", ...deploymentNames(candidates)].some((one) => view.frozen.has(one));
@@ -176,5 +191,7 @@ export function computePlacements(device: Device, catalog: Catalog, previous: Ta
       if (kept) placements.push(kept);
     }
   }
+  placements.sort((a, b) => compareText(a.name, b.name));
+  blocks.sort((a, b) => compareText(a.workload, b.workload));
   return withinLimits({ placements, blocks }, previous);
 }

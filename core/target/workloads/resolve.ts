@@ -1,5 +1,5 @@
 import { parseRegistryHost, type SecretUse, secretPrefix } from "../../documents/workload/secrets.ts";
-import { renderTemplate } from "../../documents/workload/template.ts";
+import { renderTemplate, type Substitute } from "../../documents/workload/template.ts";
 import { checkImage, type Env, type Workload } from "../../documents/workload/workload.ts";
 import { type Inputs, listImages, listSecretUses, type WorkloadSettings } from "../../protocol/workload-spec.ts";
 import { digestValue } from "../../util/digest.ts";
@@ -9,6 +9,7 @@ import { mapValues, memoize } from "../../util/records.ts";
 import { checkArgument } from "../../validation/scalars.ts";
 import type { DrainOverride } from "./drain-overrides.ts";
 import { normalizeInputs, normalizeSettings } from "./normalize.ts";
+import { renderOptions } from "./render-options.ts";
 
 export type Resolved = {
   inputs: Inputs;
@@ -29,6 +30,9 @@ export type Resolved = {
 };
 
 export class MissingSecretError extends ValidationError {}
+
+/** The input hash of another workload on the device is looked up like a template reference, under this prefix. */
+export const workloadPrefix = "workload.";
 
 export type LookUp = (reference: string) => string | undefined;
 
@@ -54,8 +58,9 @@ export function withDrainOverride(
 function resolveUncached(workload: Workload, env: Env | undefined, lookUp: LookUp): Resolved {
   const values: Record<string, string> = {};
   let substituted = 0;
-  const substitute = (reference: string): string => {
+  const substitute: Substitute = (reference, fallback) => {
     const value = lookUp(reference);
+    if (value === undefined && fallback !== undefined) return fallback;
     if (value === undefined) throw new ValidationError(`the device has no value for \${{ ${reference} }}`);
     substituted += value.length;
     if (substituted > limits.targetBytes)
@@ -81,8 +86,11 @@ function resolveUncached(workload: Workload, env: Env | undefined, lookUp: LookU
     return { secret, version };
   };
 
+  const { networkOf } = workload;
   const inputs = normalizeInputs({
     ...workload,
+    ...renderOptions(workload, substitute),
+    networkOf: networkOf ? { workload: networkOf, hash: substitute(workloadPrefix + networkOf, undefined) } : undefined,
     image: workload.image && render("image", workload.image),
     files: mapValues(workload.files ?? {}, (text) =>
       typeof text === "string" ? renderTemplate(text, substitute) : resolveSecret(text),
@@ -116,8 +124,13 @@ export function resolveWorkload(workload: Workload, env: Env | undefined, lookUp
   const known = memo?.results.get(cacheKey(memo.references, lookUp));
   if (known) return known;
 
-  const resolved = resolveUncached(workload, env, lookUp);
-  const references = Object.keys(resolved.values);
+  // This includes the references that have no value on this device, and so took their default.
+  const lookedUp = new Set<string>();
+  const resolved = resolveUncached(workload, env, (reference) => {
+    lookedUp.add(reference);
+    return lookUp(reference);
+  });
+  const references = [...lookedUp];
   // A secret's name can be a template, so devices can differ even in which references they have.
   if (!memo || memo.results.size >= maxCached || String(memo.references) !== String(references)) {
     memo = { references, results: new Map() };

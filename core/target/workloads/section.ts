@@ -1,12 +1,17 @@
 import { ecrLogin, parseEcrRegion, type Secrets } from "../../documents/workload/secrets.ts";
 import type { WireWorkload } from "../../protocol/spec.ts";
-import { memoize, sortedUnique, withoutEmpty } from "../../util/records.ts";
+import { optionalSettings } from "../../protocol/workload-spec.ts";
+import { memoize, omit, sortedUnique, withoutEmpty } from "../../util/records.ts";
 import type { Logins, Placement, SectionController } from "../target.ts";
 import { computePlacements } from "./placements.ts";
 
 function toWireWorkload({ name, resolved, override, deployment, rollback }: Placement): WireWorkload {
   const { labels: _usedOnlyByDrainRules, ...settings } = resolved.settings;
-  const needs = Object.keys({ ...resolved.inputs, ...settings, ...withoutEmpty({ ...override }) }).sort();
+  const needs = Object.keys({
+    ...resolved.inputs,
+    ...omit<unknown>(settings, optionalSettings),
+    ...withoutEmpty({ ...override }),
+  }).sort();
   if (Object.keys(settings.dependsOn ?? {}).some((dependency) => dependency.includes("/"))) needs.push("remote");
   if (resolved.secrets.length > 0) needs.push("secrets");
   return { name, hash: resolved.hash, needs, inputs: resolved.inputs, settings, order: override, deployment, rollback };

@@ -13,6 +13,14 @@ export const Ledger = z.object({
   history: z.array(z.object({ workload: z.string(), current: ids, previous: ids })),
   /** The images of the most recently deleted workloads. */
   departed: z.array(ids),
+  /** Each workload's anonymous volumes, by their paths in the container. Its next container gets the same ones. */
+  volumes: z.record(z.string(), z.record(z.string(), z.string())).optional(),
+  /** The digest of what was last copied to each `VOLUME/PATH`. */
+  seeds: z.record(z.string(), z.string()).optional(),
+  /** Podman's DNS server has been moved away from port 53. */
+  hasMovedDns: z.boolean().optional(),
+  /** The containers to connect again to each network that is being rebuilt. */
+  reconnect: z.record(z.string(), z.array(z.object({ id: z.string(), aliases: z.array(z.string()) }))).optional(),
 });
 export type Ledger = z.infer<typeof Ledger>;
 

@@ -5,8 +5,9 @@ import { own } from "../../../core/util/records.ts";
 import { withoutWorkload } from "../../state/journal.ts";
 import { type Ages, AgeTracker } from "../ages.ts";
 import { type Container, isAlive, policyWouldRestart, rankContainers } from "../container.ts";
-import { type Desired, getHealthcheck, type WorkloadSpec } from "../desired.ts";
+import type { Desired, WorkloadSpec } from "../desired.ts";
 import type { ContainerEvent } from "../engine.ts";
+import { getHealthcheck } from "../health/checks.ts";
 import type { Step } from "../planner/types.ts";
 import type { WorkerDeps } from "../worker-deps.ts";
 import { isTracked, type WorkloadCheckpoint } from "./checkpoint.ts";
@@ -100,7 +101,7 @@ export class CheckpointStore {
       boot: host.boot,
       runAgeMs: runMs,
       phaseAgeMs: phaseMs,
-      hasHealthcheck: getHealthcheck(getDesired(), container?.hash) !== undefined,
+      hasHealthcheck: getHealthcheck(getDesired(), container) !== undefined,
       isDrainingJob: getDrain() !== undefined && isJob(this.settings.drain),
     });
     if (this.#uninspectedExit === exitBefore) this.#uninspectedExit = undefined;

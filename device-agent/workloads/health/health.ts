@@ -1,6 +1,6 @@
 import { defaultHealthcheck } from "../../../core/documents/workload/policies.ts";
 import { backoff } from "../../../core/util/backoff.ts";
-import type { Healthcheck } from "../desired.ts";
+import type { CheckTimes } from "./checks.ts";
 
 /** The health of one run. All times in this module are milliseconds since the checks of that run began. */
 export type Health = {
@@ -21,7 +21,7 @@ export function initialHealth(wasHealthy: boolean): Health {
  * `failure` is undefined if the check passed. A starting container is checked more often than its interval, so only one
  * failure in each interval counts.
  */
-export function afterCheck(health: Health, check: Healthcheck, failure: string | undefined, at: number): Health {
+export function afterCheck(health: Health, check: CheckTimes, failure: string | undefined, at: number): Health {
   const { interval, retries, startPeriod } = { ...defaultHealthcheck, ...check };
   const checks = health.checks + 1;
   if (failure === undefined) return { status: "healthy", reason: "", failures: 0, countedAt: at, checks };
@@ -46,7 +46,7 @@ export function afterPodmanFailure(health: Health, message: string): Health {
 /** A starting container is checked more often, so that its dependents do not have to wait for a whole interval. */
 export function nextCheckIn(
   { status, checks }: Health,
-  { interval = defaultHealthcheck.interval }: Healthcheck,
+  { interval = defaultHealthcheck.interval }: CheckTimes,
 ): number {
   return status === "starting" ? backoff(checks, Math.min(250, interval), Math.min(interval, 5000)) : interval;
 }

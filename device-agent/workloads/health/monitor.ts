@@ -5,9 +5,9 @@ import { shorten } from "../../../core/util/text.ts";
 import { capTimerDelay } from "../../host/timers.ts";
 import type { WorkloadCheckpoint } from "../checkpoint/checkpoint.ts";
 import { type Container, runId } from "../container.ts";
-import type { Healthcheck } from "../desired.ts";
 import type { KnownSecrets } from "../evidence/known-secrets.ts";
 import type { WorkerDeps } from "../worker-deps.ts";
+import type { Healthcheck } from "./checks.ts";
 import { afterCheck, afterPodmanFailure, type Health, initialHealth, nextCheckIn } from "./health.ts";
 
 type MonitoredRun = { id: string; health: Health; cancel: AbortController };
@@ -67,12 +67,14 @@ export class HealthMonitor {
     signal: AbortSignal,
   ): Promise<Health> {
     const { engine, host, log } = this.deps;
-    const { command, timeout = defaultHealthcheck.timeout } = check;
+    const { probes, timeout = defaultHealthcheck.timeout } = check;
     const tail = this.secrets.newTail(container);
     const describe = (summary: string, output: string | undefined): string =>
       output ? `${summary}: ${shorten(output.replace(/\s+/g, " ").trim(), 200)}` : summary;
     try {
-      const failure = await engine.check(container, command, timeout, (chunk) => tail?.push(chunk), signal);
+      let failure: string | undefined;
+      for (const probe of probes)
+        failure ??= await engine.check(container, probe, timeout, (chunk) => tail?.push(chunk), signal);
       const output = failure && tail?.text();
       const health = afterCheck(before, check, failure && describe(failure, output), host.monotonicMs() - began);
       return { ...health, output: output || failure };

@@ -3,7 +3,8 @@ import { backoff } from "../../../core/util/backoff.ts";
 import { countRestarts, enterPhase, isTracked, stableRunMs, type TrackedCheckpoint } from "../checkpoint/checkpoint.ts";
 import { countFailures, extendStreak, recoveryMs } from "../checkpoint/failure-streak.ts";
 import { type Container, hasRestartsLeft, runId } from "../container.ts";
-import { asSupported, getHealthcheck } from "../desired.ts";
+import { asSupported } from "../desired.ts";
+import { getHealthcheck } from "../health/checks.ts";
 import { findStopReason, keepStopped, planStop, reserveStart } from "./plan-stop.ts";
 import { withRetryBackoff } from "./retry.ts";
 import { findUnmetDependency } from "./start-order.ts";
@@ -43,11 +44,12 @@ function planRunning(container: Container, checkpoint: TrackedCheckpoint, input:
     Object.assign(status, describeExit(exit), { restarts: countRestarts(checkpoint) });
   if (crashes > 0) status.reason = `restarted: ${describeExit(exit).exit}`;
 
-  if (getHealthcheck(input.desired, hash)) {
+  if (getHealthcheck(input.desired, container)) {
     const { health } = input;
     status.health = health?.status ?? (checkpoint.healthyRun === startedAt ? "healthy" : "starting");
     if (status.health !== "healthy") status.reason = `not healthy${health?.reason ? `: ${health.reason}` : " yet"}`;
-    if (status.health === "unhealthy" && hasRestartsLeft(container, restarts)) {
+    const mayRestart = input.settings.onUnhealthy !== "report" && hasRestartsLeft(container, restarts);
+    if (status.health === "unhealthy" && mayRestart) {
       const counts = { crashes: crashes + 1, restarts: restarts + 1, exit: "unhealthy" } as const;
       const intent: TrackedCheckpoint = {
         ...checkpoint,

@@ -18,6 +18,7 @@ const programs: Program[] = [
   "git",
   "ip",
   "pgrep",
+  "conntrack",
   "script",
   "registry",
   "mosquitto",
@@ -43,7 +44,12 @@ async function prepare(
   testsPackage: boolean,
   isAll: boolean,
 ): Promise<Record<string, string | undefined>> {
-  const variables: CondaVariable[] = ["DROVER_TEST_PODMAN5", "DROVER_TEST_NODE24", "DROVER_TEST_TOOLS"];
+  const variables: CondaVariable[] = [
+    "DROVER_TEST_PODMAN5",
+    "DROVER_TEST_NODE24",
+    "DROVER_TEST_TOOLS",
+    "DROVER_TEST_COMPOSE",
+  ];
   if (isAll) variables.push("DROVER_TEST_PODMAN55");
   const build = async (): Promise<void> => {
     if (!(await passes("build"))) throw new ValidationError("the build failed");

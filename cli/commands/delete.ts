@@ -2,9 +2,11 @@ import { documentNames, findCatalogKind, perCollection } from "../../core/docume
 import { ValidationError } from "../../core/util/errors.ts";
 import { withoutEmpty } from "../../core/util/records.ts";
 import { checkName } from "../../core/validation/names.ts";
+import { checkRenames } from "../change/renames.ts";
 import { type ChangeOptions, submitChange } from "../change/submit.ts";
+import { Client } from "../client/client.ts";
 import { commitOfFiles } from "../input/git.ts";
-import { type FileOptions, readDocuments } from "../input/read-documents.ts";
+import { type FileOptions, readInput } from "../input/read-documents.ts";
 
 type Options = ChangeOptions & FileOptions & { forceAfter?: number };
 
@@ -13,7 +15,8 @@ export async function run(options: Options, kind: string | undefined, names: str
   const request = { type: "delete", force, forceAfterMs } as const;
   if (file && !kind) {
     // Only the documents' names matter here, so a file need not say which devices it is for.
-    const documents = await readDocuments({ ...options, fallback: { all: true } });
+    const { documents, renames } = await readInput({ ...options, fallback: { all: true } });
+    await checkRenames(await Client.open(options), renames);
     const [deployments, devices] = [documentNames(documents, "Deployment"), documentNames(documents, "Device")];
     const others = withoutEmpty(perCollection(({ kind }) => documentNames(documents, kind)));
     const git = await commitOfFiles(file);

@@ -33,7 +33,7 @@ export class Changes {
   ) {}
 
   async plan(intent: Intent): Promise<Plan> {
-    return this.#offer(await this.#make(await toChangeRequest(intent)));
+    return this.#offer(await this.#make(await toChangeRequest(intent, this.client)));
   }
 
   /** This is idempotent: confirming a plan again returns the first result. */

@@ -4,6 +4,8 @@ import { ChangeRequest } from "../../core/change/change-request.ts";
 import { formatNames } from "../../core/documents/formats.ts";
 import { OperatorKey, propertyFromText } from "../../core/documents/properties.ts";
 import { Name } from "../../core/validation/scalars.ts";
+import { checkRenames } from "../change/renames.ts";
+import type { Client } from "../client/client.ts";
 import { readUploads } from "./uploads.ts";
 
 const offered: readonly ChangeRequest["type"][] = ["unset", "command", "drain", "undrain", "rollback", "rollout"];
@@ -39,7 +41,10 @@ export const Intent: z.ZodType<Requested> = z.discriminatedUnion("type", [
 ]);
 
 /** `warnings` come from reading the uploaded files. */
-export async function toChangeRequest(intent: Requested): Promise<{ proposal: ChangeRequest; warnings: string[] }> {
+export async function toChangeRequest(
+  intent: Requested,
+  client: Client,
+): Promise<{ proposal: ChangeRequest; warnings: string[] }> {
   switch (intent.type) {
     case "proposal":
       return { proposal: intent.proposal, warnings: [] };
@@ -49,7 +54,8 @@ export async function toChangeRequest(intent: Requested): Promise<{ proposal: Ch
       return { proposal: { type: "set", device, properties: { [key]: value } }, warnings: [] };
     }
     case "files": {
-      const { documents, warnings } = await readUploads(intent.files, intent.options);
+      const { documents, warnings, renames } = await readUploads(intent.files, intent.options);
+      await checkRenames(client, renames);
       return { proposal: { type: "apply", documents, retry: intent.options.retry }, warnings };
     }
   }

@@ -1,13 +1,12 @@
 import { dirname, resolve } from "node:path";
 import type { ApplyOptions, Upload } from "../../console/protocol.ts";
-import type { Document } from "../../core/documents/kinds.ts";
 import { ValidationError } from "../../core/util/errors.ts";
 import { inputLimit, limits } from "../../core/util/limits.ts";
 import { isRecord, sortedUnique } from "../../core/util/records.ts";
 import { compose } from "../formats/compose/reader.ts";
 import { parseYaml } from "../input/parse-yaml.ts";
-import { convert } from "../input/read-documents.ts";
-import { type Disk, decodeText, type TextFile } from "../input/read-files.ts";
+import { type Converted, convert } from "../input/read-documents.ts";
+import { type Disk, decodeText, isQuadletFile, type TextFile } from "../input/read-files.ts";
 
 /** Returns an in-memory file system with only these files. */
 function inMemoryDisk(files: ReadonlyMap<string, Buffer>): Disk {
@@ -30,7 +29,9 @@ function inMemoryDisk(files: ReadonlyMap<string, Buffer>): Disk {
 
 /** Compose names a project after its folder, so files that are uploaded without a folder need an explicit name. */
 function checkNamed(files: readonly TextFile[]): void {
-  const loose = files.filter(({ name }) => dirname(name) === "/").flatMap((file) => parseYaml(file));
+  const loose = files
+    .filter(({ name }) => dirname(name) === "/" && !isQuadletFile(name))
+    .flatMap((file) => parseYaml(file));
   const projects = loose.filter(
     ({ value }) => compose.recognizes(value) && isRecord(value) && !("apiVersion" in value),
   );
@@ -44,7 +45,7 @@ function checkNamed(files: readonly TextFile[]): void {
 export async function readUploads(
   uploads: readonly Upload[],
   options: ApplyOptions,
-): Promise<{ documents: Document[]; warnings: string[] }> {
+): Promise<Omit<Converted, "notes">> {
   const files = uploads.map(({ path, data, document }) => {
     return { name: resolve("/", path), bytes: Buffer.from(data, "base64"), document };
   });
@@ -60,8 +61,8 @@ export async function readUploads(
       document ? { name, text: decodeText(name, bytes) } : [],
     );
     if (options.name === undefined) checkNamed(texts);
-    const { documents, warnings, notes } = await convert(texts, { ...options, env: {}, disk });
-    return { documents, warnings: [...notes, ...warnings].map(asUploaded) };
+    const { documents, warnings, notes, renames } = await convert(texts, { ...options, env: {}, disk });
+    return { documents, renames, warnings: [...notes, ...warnings].map(asUploaded) };
   } catch (error) {
     throw error instanceof ValidationError ? new ValidationError(asUploaded(error.message), { cause: error }) : error;
   }

@@ -1,3 +1,4 @@
+import { dirname, resolve } from "node:path";
 import type * as z from "zod";
 import { Document } from "../../core/documents/kinds.ts";
 import { check, describeProblem, type Path } from "../../core/validation/check.ts";
@@ -26,7 +27,11 @@ export type ReadOptions = {
 
 /** Identifies a kind of warning, so that no code has to look at a warning's text. */
 export type WarningCode = "UnsetVariable" | "General";
-export type Warning = { code: WarningCode; message: string };
+/** Warnings with the same `group` differ only in where they are, and are printed as one. */
+export type Warning = { code: WarningCode; message: string; group?: string; place?: string };
+
+/** A deployment that an earlier release of Drover named `formerName`. Its volumes on the devices have that prefix. */
+export type Rename = { name: string; formerName: string; formerWorkloads: string[]; location: string };
 
 /** Collects what the readers produce from a command's files. Each message starts with its file and line. */
 export class ReadResult {
@@ -35,6 +40,7 @@ export class ReadResult {
   readonly warnings: Warning[] = [];
   /** Notes explain how a file was read. Unlike warnings, they do not fail `--strict`. */
   readonly notes: string[] = [];
+  readonly renames: Rename[] = [];
 
   at(source: Source, ...path: Path): SourceLocation {
     return new SourceLocation(this, source, path);
@@ -66,7 +72,23 @@ export class SourceLocation {
   }
 
   warn(message: string, code: WarningCode = "General"): undefined {
-    this.result.warnings.push({ code, message: locate(this.source, { path: this.path, message }) });
+    const group = `${this.path.findLast((step) => typeof step === "string")} ${message}`;
+    const place = this.#place();
+    this.result.warnings.push({ code, message: locate(this.source, { path: this.path, message }), group, place });
+  }
+
+  /** Takes an env file's `FILE:LINE`. */
+  warnUnset = (name: string, place: string): void => {
+    const message = `${name} is not set, and is read as empty`;
+    this.result.warnings.push({ code: "UnsetVariable", message: `${place}: ${message}`, group: message, place });
+  };
+
+  renamed(rename: Omit<Rename, "location">): void {
+    this.result.renames.push({ ...rename, location: this.source.file });
+  }
+
+  #place(): string {
+    return `${this.source.file}:${this.source.findLine(this.path)}`;
   }
 
   note(message: string): void {
@@ -93,8 +115,7 @@ export class SourceLocation {
 
   add(value: unknown): void {
     const document = this.parseGenerated(Document, value);
-    if (document)
-      this.result.documents.push({ document, location: `${this.source.file}:${this.source.findLine(this.path)}` });
+    if (document) this.result.documents.push({ document, location: this.#place() });
   }
 }
 
@@ -115,8 +136,15 @@ export function warnUnknownKeys(
   location: SourceLocation,
   instead = "Drover has no such setting",
 ): void {
-  for (const key of Object.keys(value ?? {}))
-    if (!known.includes(key) && !key.startsWith("x-")) location.at(key).warn(`is ignored: ${instead}`);
+  for (const [key, child] of Object.entries(value ?? {})) {
+    const isEmpty = typeof child === "object" && Object.keys(child ?? {}).length === 0;
+    if (!known.includes(key) && !key.startsWith("x-") && !isEmpty) location.at(key).warn(`is ignored: ${instead}`);
+  }
+}
+
+/** Returns the folder against which the document's relative paths are resolved. */
+export function folderOf({ source }: SourceLocation): string {
+  return source.file === "<stdin>" ? process.cwd() : dirname(resolve(source.file));
 }
 
 export function requireSelector(location: SourceLocation, { selector, fallback }: ReadOptions): Selector | undefined {

@@ -1,19 +1,18 @@
-import { parseEnv } from "node:util";
 import { ValidationError } from "../../core/util/errors.ts";
 import { inputLimit, limits } from "../../core/util/limits.ts";
 import { isRecord, mapValues, own } from "../../core/util/records.ts";
-import { withoutDocumentBoms } from "../../core/util/text.ts";
-import { type Disk, readOptionalFile } from "../input/read-files.ts";
 import type { SourceLocation } from "./format.ts";
 
 export type Variables = Readonly<Record<string, string | undefined>>;
 
+/** As in Compose, a default may contain braces. If they are not balanced, it reaches to the last closing brace. */
 function findClosingBrace(text: string, from: number): number {
-  for (let i = from, depth = 1; i < text.length; i++) {
-    if (text.startsWith("${", i)) depth++;
-    if (depth > limits.nesting) break;
+  let depth = 1;
+  for (let i = from; i < text.length && depth <= limits.nesting; i++) {
+    if (text[i] === "{") depth++;
     if (text[i] === "}" && --depth === 0) return i;
   }
+  if (depth <= limits.nesting && text.includes("}", from)) return text.lastIndexOf("}");
   throw new ValidationError('"${" is never closed; write $$ for a dollar sign');
 }
 
@@ -65,26 +64,4 @@ export function interpolateAll(value: unknown, variables: Variables, location: S
     if (!(error instanceof ValidationError)) throw error;
     return location.refuse(error.message) ?? "";
   }
-}
-
-/**
- * Reads a `.env` file, or returns undefined if it does not exist. Single-quoted values are literal. Other values can
- * refer to earlier variables in the file, and to `variables`, which take precedence.
- */
-export function readEnvFile(path: string, variables: Variables, disk: Disk): Record<string, string> | undefined {
-  const raw = readOptionalFile(path, disk);
-  if (raw === undefined) return undefined;
-  const text = withoutDocumentBoms(raw);
-  const starts = [...text.matchAll(/^[ \t]*(?:export +)?([\w.-]+) *= *('?)/gm)];
-  const parsed = parseEnv(`${text}\n`) as Record<string, string>;
-  const values = new Map<string, string>();
-  const inScope: Record<string, string | undefined> = Object.assign(Object.create(null), variables);
-  for (const [, name = "", quote] of starts) {
-    const written = own(parsed, name);
-    if (written === undefined) continue;
-    const value = quote ? written : interpolate(written, inScope, () => {});
-    values.set(name, value);
-    if (!Object.hasOwn(variables, name)) inScope[name] = value;
-  }
-  return Object.fromEntries(values);
 }

@@ -62,7 +62,7 @@ function* tokenize(text: string, lines: LineCounter, refuse: Refuse): Generator<
       yield token;
     }
     if (++inDocument > maxTokens)
-      refuse(parser.offset, "this document is far over the limit of 256 KiB; split it, with --- between the parts");
+      refuse(parser.offset, "this document is far over the limit of 768 KiB; split it, with --- between the parts");
     if (parser.stack.filter(CST.isCollection).length > limits.nesting) refuse(parser.offset, tooDeep);
   }
   yield* parser.end();

@@ -1,4 +1,5 @@
 import * as fs from "node:fs";
+import { resolve } from "node:path";
 import type * as z from "zod";
 import { compileConstraint } from "../../core/constraint/compile.ts";
 import { SampleDevice } from "../../core/documents/device/device-document.ts";
@@ -9,11 +10,14 @@ import { ValidationError } from "../../core/util/errors.ts";
 import { isRecord, mapValues, own } from "../../core/util/records.ts";
 import { checkName } from "../../core/validation/names.ts";
 import { drover } from "../formats/drover.ts";
-import { type Format, type ReadOptions, ReadResult, type Selector, type Warning } from "../formats/format.ts";
+import { EnvFileError } from "../formats/env-file.ts";
+import { type Format, type ReadOptions, ReadResult, type Rename, type Selector } from "../formats/format.ts";
 import { note, warn } from "../output/print.ts";
+import { groupWarnings } from "./group-warnings.ts";
+import { parseUnit } from "./parse-unit.ts";
 import { newBudget, parseYaml } from "./parse-yaml.ts";
 import { splitPair } from "./property-pairs.ts";
-import { readFiles, type TextFile } from "./read-files.ts";
+import { type Disk, isQuadletFile, readFiles, type TextFile } from "./read-files.ts";
 import type { Source } from "./source.ts";
 
 export type FileOptions = Partial<
@@ -65,25 +69,37 @@ function withSecrets(documents: readonly Document[], secrets: Record<string, str
   return replaced;
 }
 
-/** The readers of other systems' files are loaded only for a document that is not Drover's. */
-async function detectFormat({ value }: Source, named: FormatName | undefined): Promise<Format> {
+/** Returns undefined for a format that Drover does not read. The other systems' readers are loaded only if needed. */
+async function detectFormat({ value, file }: Source, named: FormatName | undefined): Promise<Format | undefined> {
   if (named === "drover" || (!named && drover.recognizes(value))) return drover;
   const { externalFormats } = await import("../formats/external.ts");
-  return named
-    ? externalFormats[named]
-    : (Object.values(externalFormats).find((format) => format.recognizes(value)) ?? drover);
+  if (named || isQuadletFile(file)) return externalFormats[named ?? "quadlet"];
+  const seemsOurs = isRecord(value) && ["kind", "workloads"].some((key) => key in value);
+  return Object.values(externalFormats).find((format) => format.recognizes(value)) ?? (seemsOurs ? drover : undefined);
 }
 
+const unknownFormat =
+  "the format is not recognized; Drover reads its own documents, and those of Compose, balena, Podman Quadlet, Kubernetes, Ankaios and Open Horizon";
+
+/** Records the paths that are read, because a folder of documents may also hold the files that they embed. */
+function recordingReads(disk: Disk, paths: Set<string>): Disk {
+  const readFileSync = (path: string): Buffer => {
+    paths.add(resolve(path));
+    return disk.readFileSync(path);
+  };
+  return { statSync: (path) => disk.statSync(path), readdirSync: (path) => disk.readdirSync(path), readFileSync };
+}
+
+export type Converted = { documents: Document[]; warnings: string[]; notes: string[]; renames: Rename[] };
+
 /** Converts files to Drover documents. Throws one ValidationError that lists all the errors. */
-export async function convert(
-  files: readonly TextFile[],
-  options: FileOptions,
-): Promise<{ documents: Document[]; warnings: string[]; notes: string[] }> {
+export async function convert(files: readonly TextFile[], options: FileOptions): Promise<Converted> {
   const pairs = (texts: string[] = []): Record<string, string> => Object.fromEntries(texts.map(splitPair));
+  const embedded = new Set<string>();
   const readOptions = {
     env: process.env,
-    disk: fs,
     ...options,
+    disk: recordingReads(options.disk ?? fs, embedded),
     selector: toSelector(options),
     images: pairs(options.image),
     secrets: pairs(options.secret),
@@ -91,45 +107,62 @@ export async function convert(
   for (const name of [options.name ?? [], options.project ?? [], Object.values(readOptions.secrets)].flat())
     checkName(name);
   const result = new ReadResult();
-  const { problems, warnings, notes } = result;
-  const collectErrors = <T>(prefix: string, read: () => T): T | undefined => {
-    try {
-      return read();
-    } catch (error) {
-      if (!(error instanceof ValidationError)) throw error;
-      problems.push(prefix + error.message);
-      return undefined;
-    }
-  };
+  const { problems, warnings, notes, renames } = result;
+  /** The errors of the files that are not documents. They do not count for a file that a document embeds. */
+  const unreadable: { file: string; message: string }[] = [];
 
   const budget = newBudget();
-  const sources = files.flatMap((file) => collectErrors("", () => parseYaml(file, budget)) ?? []);
-  if (sources.length + problems.length === 0) refuse(files.map(({ name }) => `${name}:1: contains no documents`));
+  const sources = files.flatMap((file) => {
+    try {
+      return options.format === "quadlet" || isQuadletFile(file.name) ? parseUnit(file) : parseYaml(file, budget);
+    } catch (error) {
+      if (!(error instanceof ValidationError)) throw error;
+      unreadable.push({ file: file.name, message: error.message });
+      return [];
+    }
+  });
+  if (sources.length + unreadable.length === 0) refuse(files.map(({ name }) => `${name}:1: contains no documents`));
   const formats = await Promise.all(sources.map((source) => detectFormat(source, options.format)));
   for (const format of new Set(formats)) {
-    const locations = sources.filter((_, i) => formats[i] === format).map((source) => result.at(source));
-    collectErrors(`${locations[0]?.source.file}: `, () => format.read(locations, readOptions));
+    const own = sources.filter((_, i) => formats[i] === format);
+    if (!format)
+      unreadable.push(
+        ...own.map((one) => ({ file: one.file, message: `${one.file}:${one.findLine([])}: ${unknownFormat}` })),
+      );
+    try {
+      format?.read(
+        own.map((source) => result.at(source)),
+        readOptions,
+      );
+    } catch (error) {
+      if (!(error instanceof ValidationError)) throw error;
+      problems.push(error instanceof EnvFileError ? error.message : `${own[0]?.file}: ${error.message}`);
+    }
   }
+  problems.unshift(...unreadable.flatMap(({ file, message }) => (embedded.has(resolve(file)) ? [] : message)));
 
   const documents = result.documents.map(({ document }) => document);
   for (const { index, message } of documentSetProblems(documents))
     problems.push(`${result.documents[index]?.location}: ${message}`);
-  const messages = (list: readonly Warning[]): string[] => [...new Set(list.map(({ message }) => message))];
   if (problems.length > 0 || (options.strict && warnings.length > 0)) {
     // An unset variable, or the format that was detected, is often the cause of an error.
     const relevant = options.strict ? warnings : warnings.filter(({ code }) => code === "UnsetVariable");
-    refuse([...problems, ...messages(relevant), ...notes]);
+    refuse([...problems, ...groupWarnings(relevant), ...notes]);
   }
-  return { documents: withSecrets(documents, readOptions.secrets), warnings: messages(warnings), notes };
+  return { documents: withSecrets(documents, readOptions.secrets), warnings: groupWarnings(warnings), notes, renames };
 }
 
 /** Reads every `-f`, and prints the warnings. */
-export async function readDocuments(options: FileOptions): Promise<Document[]> {
+export async function readInput(options: FileOptions): Promise<Converted> {
   if (!options.file) throw new ValidationError("at least one -f FILE is required");
-  const { documents, warnings, notes } = await convert(await readFiles(options.file), options);
-  for (const message of notes) note(`note: ${message}`);
-  for (const warning of warnings) warn(warning);
-  return documents;
+  const converted = await convert(await readFiles(options.file), options);
+  for (const message of converted.notes) note(`note: ${message}`);
+  for (const warning of converted.warnings) warn(warning);
+  return converted;
+}
+
+export async function readDocuments(options: FileOptions): Promise<Document[]> {
+  return (await readInput(options)).documents;
 }
 
 /** Reads the device for `drover match -f`: a Device document or an Open Horizon node policy. */

@@ -23,13 +23,17 @@ function unreadable(path: string): (error: NodeJS.ErrnoException) => never {
   };
 }
 
+export function isQuadletFile(path: string): boolean {
+  return /\.(container|volume|network|pod|kube|build|image)$/.test(path);
+}
+
 /** Takes a path relative to the folder. */
 export function isListedInFolder(path: string): boolean {
-  return /\.(ya?ml|json)$/i.test(path) && !path.split("/").some((name) => name.startsWith("."));
+  return /\.(ya?ml|json|container)$/i.test(path) && !path.split("/").some((name) => name.startsWith("."));
 }
 
 /**
- * Lists YAML and JSON files recursively. It skips hidden entries such as `.git`, and folder symlinks, which may loop.
+ * Lists YAML, JSON and Quadlet files recursively. It skips hidden entries such as `.git`, and folder symlinks, which may loop.
  */
 async function listFiles(folder: string): Promise<string[]> {
   const entries = await readdir(folder, { withFileTypes: true }).catch(unreadable(folder));
@@ -45,7 +49,7 @@ async function listFiles(folder: string): Promise<string[]> {
 async function expand(path: string): Promise<string[]> {
   if (path === "-" || !(await stat(path).catch(unreadable(path))).isDirectory()) return [path];
   const files = await listFiles(path);
-  if (files.length === 0) throw new ValidationError(`${path}: contains no .yaml, .yml or .json file`);
+  if (files.length === 0) throw new ValidationError(`${path}: contains no .yaml, .yml, .json or .container file`);
   return files;
 }
 

@@ -12,6 +12,6 @@ export function documentSetProblems(documents: readonly Document[]): { index: nu
     if (seen.has(title)) return [{ index, message: `${title} is given twice` }];
     seen.add(title);
     const tooLarge = byteLength(JSON.stringify(document)) > limits.documentBytes;
-    return tooLarge ? [{ index, message: `${title} is over the limit of 256 KiB per document` }] : [];
+    return tooLarge ? [{ index, message: `${title} is over the limit of 768 KiB per document` }] : [];
   });
 }

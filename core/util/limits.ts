@@ -6,7 +6,10 @@ export const limits = {
   /** The text of `-m`. */
   messageLength: 1000,
   inputBytes: 4096 * KiB,
-  documentBytes: 256 * KiB,
+  documentBytes: 768 * KiB,
+  /** A file or folder that is read into a document. */
+  embeddedBytes: 512 * KiB,
+  embeddedFiles: 1000,
   nesting: 32,
   constraintBytes: 4 * KiB,
   deployments: 2000,

@@ -8,6 +8,7 @@ import { findProgram } from "./packages.ts";
 const prefixes = {
   DROVER_TEST_PODMAN5: ["podman=5"],
   DROVER_TEST_PODMAN55: ["podman=5.5"],
+  DROVER_TEST_COMPOSE: ["docker-compose=5"],
   DROVER_TEST_NODE24: ["nodejs=24"],
   DROVER_TEST_TOOLS: ["moto=5", "flask", "flask-cors", "cfn-lint", "actionlint"],
 };

@@ -18,6 +18,7 @@ const packages = {
   fish: { "apt-get": ["fish"], dnf: ["fish"] },
   script: { "apt-get": ["bsdutils"], dnf: ["util-linux-script"] },
   git: { "apt-get": ["git"], dnf: ["git"] },
+  conntrack: { "apt-get": ["conntrack"], dnf: ["conntrack-tools"] },
   pgrep: { "apt-get": ["procps"], dnf: ["procps-ng"] },
   mosquitto: { "apt-get": ["mosquitto"], dnf: ["mosquitto"] },
   "systemd-analyze": { "apt-get": ["systemd"], dnf: ["systemd"] },

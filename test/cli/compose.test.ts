@@ -21,7 +21,12 @@ test("a service has Compose's defaults, and is reached by its name", async () =>
       name: "beta",
       all: true,
       workloads: {
-        "p-a": { image: "docker.io/library/nginx", restart: "no", networks: { p_default: { aliases: ["a"] } } },
+        "p-a": {
+          image: "docker.io/library/nginx",
+          restart: "no",
+          networks: { p_default: { aliases: ["a"] } },
+          dockerDefaults: true,
+        },
       },
     },
   ]);
@@ -137,13 +142,13 @@ test("a field that cannot be honored is a warning, and with --strict an error", 
 
 test.each([
   ["services: {a: {build: .}}", /build: .*--image a=REF/],
-  [composeFile("volumes: [./gone:/x]"), /gone does not exist/],
+  [composeFile("volumes: [./gone.conf:/x]"), /gone\.conf does not exist/],
   [composeFile("env_file: gone.env"), /gone\.env does not exist/],
   [composeFile("user: '${U:?who}'"), /U is required: who/],
   [composeFile("depends_on: [b]"), /b: is not a service/],
   [composeFile("extends: a"), /cycle/],
   [`include: [compose.yaml, compose.yaml]\n${composeFile("")}`, /cycle/],
-  [composeFile("network_mode: 'service:b'"), /network stack/],
+  [composeFile("network_mode: 'service:b'"), /network_mode: b is not a service/],
   [composeFile("image: y"), /image is given twice/],
 ])("what cannot run is refused (%#)", async (text, expected) => {
   expect((await project(text)).refusal).toMatch(expected);
@@ -202,13 +207,13 @@ describe("balena", () => {
 
 test("keys that are unknown inside an env_file, a secret or a config get a warning", async () => {
   const text = `services:
-  a: { image: a, env_file: [{ path: none.env, required: false, format: raw }] }
+  a: { image: a, env_file: [{ path: none.env, required: false, encoding: latin1 }] }
 secrets: { s: { external: true, driver: vault } }
 configs: { c: { content: x, template_driver: golang } }`;
   const { warnings } = await read(text, { all: true });
   expect(warnings.map((line) => /: (\S+): is ignored/.exec(line)?.[1]).sort()).toEqual([
     "configs.c.template_driver",
     "secrets.s.driver",
-    "services.a.env_file[0].format",
+    "services.a.env_file[0].encoding",
   ]);
 });

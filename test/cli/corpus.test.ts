@@ -18,7 +18,6 @@ const refused = {
   "ankaios/v0.1-r0.6.0-manifest-with-workload-files.yaml": /podman-kube does not support files/,
   "ankaios/v1-main-manifest-with-workload-files.yaml": /podman-kube does not support files/,
   "compose/nginx-golang-postgres.yml": /nginx\.conf does not exist/,
-  "compose/prometheus-grafana.yml": /prometheus does not exist/,
   "horizon/cpu2evtstreams": /definition of ibm\.cpu for amd64 is missing/,
   "horizon/nginx-operator": /cluster deployment/,
 };

@@ -82,7 +82,7 @@ test.each([
   ["[".repeat(100_000), /limit of 32/],
   ["a: &a [*a]", /limit of 32/],
   [bomb.join("\n"), /aliases expand/],
-  [withFields(`labels: {a: ${"x".repeat(100_000)}, b: ${"x".repeat(100_000)}, c: ${"x".repeat(100_000)}}`), /256 KiB/],
+  [withFields(`files: {/a: ${"x".repeat(800_000)}}`), /768 KiB/],
   ["#".repeat(4 * 1024 * 1024 + 1), /4 MiB/],
 ])("bad input is refused with its place and cause (%#)", async (content, expected) => {
   expect((await read(content)).refusal).toMatch(expected);

@@ -56,3 +56,19 @@ test.each(["no", "1.10", "010", "50000"])("a variable or argument of %s stays as
   const [container] = parseKube(Object.values(workloads)[0].kube)[0].spec.containers;
   expect([container.args, container.env]).toEqual([[value], [{ name: "A", value }]]);
 });
+
+const withSpec = (text) => pod({}).replace("spec:\n", `spec:\n  ${text}\n`);
+
+test.each([
+  [{}, 'site == "lab" && drover.arch == "arm64"'],
+  [{ where: "a == 1 || b == 2" }, '(a == 1 || b == 2) && site == "lab" && drover.arch == "arm64"'],
+  [{ device: ["x", "y"] }, 'drover.name in "x,y" && site == "lab" && drover.arch == "arm64"'],
+])("a nodeSelector narrows the devices %j", async (options, where) => {
+  const text = withSpec("nodeSelector: {site: lab, kubernetes.io/arch: arm64, kubernetes.io/os: linux}");
+  expect((await read(text, options)).documents[0].where).toBe(where);
+});
+
+test("a field that podman ignores gets a warning", async () => {
+  const { warnings } = await read(withSpec("tolerations: [{key: a}]"), { all: true });
+  expect(warnings).toEqual([expect.stringContaining("spec.tolerations: is ignored")]);
+});

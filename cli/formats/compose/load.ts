@@ -4,8 +4,9 @@ import { mapValues, own } from "../../../core/util/records.ts";
 import { Text } from "../../../core/validation/scalars.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
 import { type Disk, readOptionalFile } from "../../input/read-files.ts";
+import { readEnvFile } from "../env-file.ts";
 import { type SourceLocation, warnUnknownKeys } from "../format.ts";
-import { interpolateAll, readEnvFile, type Variables } from "../interpolate.ts";
+import { interpolateAll, type Variables } from "../interpolate.ts";
 import { merge, without } from "./merge.ts";
 import { ComposeFile, type Service, Texts, withShorthand } from "./schema.ts";
 
@@ -83,12 +84,10 @@ function warnTopLevelKeys(file: ComposeFile, location: SourceLocation): void {
     for (const [name, declared] of Object.entries(file[kind] ?? {}))
       warnUnknownKeys(declared, known, location.at(kind, name));
   }
-  for (const kind of ["volumes", "networks"] as const) {
-    for (const [name, declared] of Object.entries(file[kind] ?? {})) {
-      const usual = ["local", "bridge"].includes(String(declared?.driver)) ? ["driver"] : [];
-      const instead = "it is created with podman's defaults, unless it already exists on the device";
-      warnUnknownKeys(declared, ["name", "external", "labels", ...usual], location.at(kind, name), instead);
-    }
+  for (const [name, declared] of Object.entries(file.volumes ?? {})) {
+    const usual = declared?.driver === "local" ? ["driver"] : [];
+    const instead = "the volume is a local directory, unless it already exists on the device";
+    warnUnknownKeys(declared, ["name", "external", "labels", ...usual], location.at("volumes", name), instead);
   }
 }
 

@@ -1,8 +1,13 @@
+import { parseDeviceMapping } from "../../../core/documents/workload/mounts.ts";
 import { isRecord, mapValues, own } from "../../../core/util/records.ts";
 import type { Path } from "../../../core/validation/check.ts";
 
 /** Returns the key by which list entries are deduplicated. Of two entries with the same key, the later one wins. */
 function mergeKey(item: unknown, field: string): string {
+  if (field === "devices")
+    return isRecord(item)
+      ? String(item.target ?? item.source)
+      : (parseDeviceMapping(String(item))?.destination ?? String(item));
   if (!isRecord(item) || !["volumes", "secrets", "configs"].includes(field)) return JSON.stringify(item);
   return String(item.target ?? item.source ?? String(item.short).split(":")[1] ?? item.short);
 }

@@ -1,75 +1,127 @@
-import { isUtf8 } from "node:buffer";
-import { join, resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { escapeTemplate } from "../../../core/documents/workload/template.ts";
-import { own } from "../../../core/util/records.ts";
-import type { Disk } from "../../input/read-files.ts";
+import { mapValues, own } from "../../../core/util/records.ts";
+import { embed, findKind } from "../embed.ts";
 import { type SourceLocation, toDroverName, warnUnknownKeys } from "../format.ts";
+import { isWritten, type Mount, splitMount, volumeForFolder, warnIfInsideWritten } from "./folders.ts";
 import { type Project, resourceName } from "./project.ts";
 import type { Service } from "./schema.ts";
 
 export type Mounts = {
   volumes: string[];
+  seedVolumes: string[];
   files: Record<string, string | { secret: string }>;
   binaryFiles: Record<string, string>;
   podmanArgs: string[];
 };
 
-const embedLimit = { bytes: 128 * 1024, entries: 100 };
-
-/** Embeds a small file or folder in the deployment. Returns the number of files, or undefined after an error. */
-function embed(disk: Disk, path: string, target: string, mounts: Mounts, location: SourceLocation): number | undefined {
-  const pending: [string, string][] = [[path, target.replace(/(?<!\/)\/+$/, "")]];
-  let [bytes, files] = [0, 0];
-  try {
-    for (const [from, to] of pending) {
-      const stats = disk.statSync(from);
-      if (stats.isDirectory())
-        pending.push(...disk.readdirSync(from).map((name): [string, string] => [join(from, name), `${to}/${name}`]));
-      else bytes += stats.size;
-      if (bytes > embedLimit.bytes || pending.length > embedLimit.entries) {
-        return location.refuse(
-          `${path} is over the limit of 128 KiB or 100 files for embedding in a deployment; add it to the image instead`,
-        );
-      }
-      if (!stats.isFile()) continue;
-      const content = disk.readFileSync(from);
-      if (isUtf8(content)) mounts.files[to] = escapeTemplate(content.toString());
-      else mounts.binaryFiles[to] = content.toString("base64");
-      files++;
-    }
-    return files;
-  } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    return location.refuse(
-      `${path} ${code === "ENOENT" ? "does not exist" : `cannot be read (${code})`}; a relative path is read here and copied to the devices`,
-    );
-  }
-}
-
-function addVolume(
-  mount: NonNullable<Service["volumes"]>[number],
+/** Embeds a file or folder in the deployment. Returns the number of files, or undefined after an error. */
+function addFiles(
+  source: string,
+  target: string,
   project: Project,
   mounts: Mounts,
   location: SourceLocation,
-): void {
-  warnUnknownKeys(mount, ["short", "type", "source", "target", "read_only"], location);
-  const parts = mount.short?.split(":") ?? [mount.source ?? "", mount.target ?? "", mount.read_only ? "ro" : ""];
-  const [source = "", target = "", mode = ""] = parts.length === 1 ? ["", ...parts] : parts;
-  // The consistency options apply only to Docker Desktop.
-  const options = mode.split(",").filter((option) => !["", "cached", "delegated", "consistent"].includes(option));
-  const add = (from: string): number =>
-    mounts.volumes.push([from, target, from && options.join(",")].filter(Boolean).join(":"));
+): number | undefined {
+  const embedded = embed(project.options.disk, resolve(project.folder, source), target, location);
+  if (!embedded) return undefined;
+  const secrets = Object.values(project.file.secrets ?? {}).flatMap((secret) => secret?.file ?? []);
+  for (const path of [".env", ...secrets]) {
+    const inContainer = join(target, relative(resolve(project.folder, source), resolve(project.folder, path)));
+    if (
+      `${resolve(project.folder, path)}/`.startsWith(`${resolve(project.folder, source)}/`) &&
+      inContainer in { ...embedded.files, ...embedded.binaryFiles }
+    )
+      location.warn(`${path} is stored in the deployment with this mount, where every viewer can read it`);
+  }
+  Object.assign(mounts.files, mapValues(embedded.files, escapeTemplate));
+  Object.assign(mounts.binaryFiles, embedded.binaryFiles);
+  return Object.keys({ ...embedded.files, ...embedded.binaryFiles }).length;
+}
 
-  if (mount.type === "tmpfs") mounts.podmanArgs.push(`--tmpfs=${target}`);
-  else if (source === "" || source.startsWith("/")) add(source);
-  else if (source.startsWith("~")) location.refuse("~ cannot be expanded for a device; use an absolute path");
-  else if (!source.startsWith(".") && mount.type !== "bind") add(resourceName(project, "volumes", source));
+function warnUnknownOptions(mount: Mount, location: SourceLocation): void {
+  const known = ["short", "type", "source", "target", "read_only", "consistency", "bind", "volume", "tmpfs"];
+  warnUnknownKeys(mount, known, location);
+  warnUnknownKeys(mount.bind, ["selinux", "propagation", "create_host_path"], location.at("bind"));
+  warnUnknownKeys(mount.volume, ["nocopy"], location.at("volume"), "the whole volume is mounted");
+  warnUnknownKeys(mount.tmpfs, ["size", "mode"], location.at("tmpfs"));
+}
+
+function tmpfsOption({ target, tmpfs, read_only: isReadOnly }: Mount): string {
+  // YAML reads 0755 and 0o755 as octal. Any other number is decimal, as it is for Compose.
+  const mode =
+    tmpfs?.mode && (/^0/.test(tmpfs.mode) ? tmpfs.mode.replace(/^0o?/, "0") : Number(tmpfs.mode).toString(8));
+  const size = tmpfs?.size?.replace(/(?<=[kmg])i?b$/i, "");
+  const options = [size && `size=${size}`, mode && `mode=${mode}`, isReadOnly && "ro"].filter(Boolean);
+  return `--tmpfs=${target}${options.length > 0 ? `:${options}` : ""}`;
+}
+
+/** Docker creates a directory for a missing path, which cannot be what a path such as `./nginx.conf` is meant to be. */
+const looksLikeFile = (path: string): boolean => /[^/.]\.(?!d$)[a-z]\w*$/i.test(path);
+
+function addHostPath(mount: Mount, project: Project, mounts: Mounts, location: SourceLocation): void {
+  const { source, target, options } = splitMount(mount);
+  const isOfThisMachine = [project.folder, own(project.variables, "HOME")].some(
+    (folder) => folder && folder !== "/" && `${source}/`.startsWith(`${folder}/`),
+  );
+  if (isOfThisMachine)
+    location.warn(
+      "is a path on the device, although it looks like one on this machine; use a relative path to send its files",
+    );
+  const volume = [source, target, options.join(",")].filter(Boolean).join(":");
+  // The agent creates the missing paths of `volumes`, and only `--mount` can take a path that contains a colon.
+  if (source.includes(":"))
+    mounts.podmanArgs.push(`--mount=${["type=bind", `source=${source}`, `target=${target}`, ...options]}`);
+  else if (String(mount.bind?.create_host_path) === "false") mounts.podmanArgs.push(`--volume=${volume}`);
+  else mounts.volumes.push(volume);
+}
+
+function addProjectPath(mount: Mount, project: Project, mounts: Mounts, location: SourceLocation): void {
+  const { source, target, options } = splitMount(mount);
+  const addVolumeAt = (path: string): void => {
+    mounts.volumes.push(
+      [volumeForFolder(source, project, location), path, options.join(",")].filter(Boolean).join(":"),
+    );
+  };
+  if (source.startsWith("~")) {
+    if (looksLikeFile(source)) location.refuse("~ cannot be expanded for a device; use a relative or an absolute path");
+    else location.warn("a device has no home folder for ~, so the path becomes a volume, which starts empty");
+    addVolumeAt(target);
+    return;
+  }
+  const kind = findKind(project.options.disk, resolve(project.folder, source));
+  const files = !kind && !looksLikeFile(source) ? 0 : addFiles(source, target, project, mounts, location);
+  warnIfInsideWritten(source, project, location);
+  if (files === 0) {
+    addVolumeAt(target);
+    if (!isWritten(source, project))
+      location.warn("the folder is missing or empty, so the container sees nothing there");
+  } else if (files && kind === "folder" && isWritten(source, project)) {
+    const path = target.replace(/(?<!\/)\/+$/, "");
+    addVolumeAt(path);
+    mounts.seedVolumes.push(path);
+  } else if (files && !options.includes("ro")) {
+    location.warn("the file is read-only on the device; add :ro, or mount its folder if the service writes to it");
+  }
+}
+
+function addVolume(mount: Mount, project: Project, mounts: Mounts, location: SourceLocation): void {
+  warnUnknownOptions(mount, location);
+  const { source, target, options, isPath } = splitMount(mount);
+  if (mount.type === "tmpfs") mounts.podmanArgs.push(tmpfsOption(mount));
+  else if (mount.type === "image")
+    location.at("type").refuse("an image cannot be mounted, because the agent would not pull it");
+  else if (!["bind", "volume", undefined].includes(mount.type))
+    location.at("type").refuse("must be bind, volume or tmpfs");
+  else if (source.startsWith("/")) addHostPath(mount, project, mounts, location);
+  else if (isPath) addProjectPath(mount, project, mounts, location);
+  else if (source)
+    mounts.volumes.push(
+      [resourceName(project, "volumes", source), target, options.join(",")].filter(Boolean).join(":"),
+    );
   else {
-    const files = embed(project.options.disk, resolve(project.folder, source), target, mounts, location);
-    const volume = `${project.name}_${toDroverName(source)}`;
-    if (files === 0 && add(volume)) location.warn(`the folder is empty, so the volume ${volume} is mounted instead`);
-    if (files && !options.includes("ro"))
-      location.warn("is copied into the deployment, and is read-only on the device");
+    mounts.volumes.push(target);
+    if (options.length > 0) location.warn("its options are ignored, because the volume has no name");
   }
 }
 
@@ -78,6 +130,10 @@ function addVolume(
  */
 function addVolumesFrom(reference: string, project: Project, mounts: Mounts, location: SourceLocation): void {
   const [name = "", mode] = reference.split(":");
+  if (name === "container" && mode) {
+    mounts.podmanArgs.push(`--volumes-from=${reference.slice("container:".length)}`);
+    return;
+  }
   const theirs: Mounts = { ...mounts, volumes: [], podmanArgs: [] };
   for (const mount of own(project.file.services, name)?.volumes ?? []) addVolume(mount, project, theirs, location);
   if (theirs.volumes.length === 0)
@@ -90,16 +146,22 @@ function addVolumesFrom(reference: string, project: Project, mounts: Mounts, loc
 }
 
 export function translateMounts(service: Service, project: Project, location: SourceLocation): Mounts {
-  const mounts: Mounts = { volumes: [], files: {}, binaryFiles: {}, podmanArgs: [] };
-  for (const [i, mount] of (service.volumes ?? []).entries())
-    addVolume(mount, project, mounts, location.at("volumes", i));
+  const mounts: Mounts = { volumes: [], seedVolumes: [], files: {}, binaryFiles: {}, podmanArgs: [] };
+  // Of two mounts at one path, the last one counts.
+  const byTarget = new Map((service.volumes ?? []).map((mount, i) => [splitMount(mount).target, { mount, i }]));
+  for (const { mount, i } of byTarget.values()) addVolume(mount, project, mounts, location.at("volumes", i));
   for (const [i, reference] of (service.volumes_from ?? []).entries())
     addVolumesFrom(reference, project, mounts, location.at("volumes_from", i));
 
   for (const kind of ["secrets", "configs"] as const) {
     for (const [i, grant] of (service[kind] ?? []).entries()) {
       const [at, { source, target = source }] = [location.at(kind, i), grant];
-      warnUnknownKeys(grant, ["source", "target"], at, "the file is readable by every user of the container");
+      warnUnknownKeys(
+        grant,
+        ["source", "target"],
+        at,
+        "every user of the container can read the file, and it is executable only if it starts with #!",
+      );
       const path = target.startsWith("/") ? target : `${kind === "secrets" ? "/run/secrets" : ""}/${target}`;
       const declared = own(project.file[kind] ?? {}, source);
       const text = declared?.content ?? own(project.variables, declared?.environment ?? "");
@@ -109,7 +171,7 @@ export function translateMounts(service: Service, project: Project, location: So
         mounts.files[path] = { secret };
         if (!declared?.external)
           at.warn(`the secret's value is not read from this project; store it with "drover secret set ${secret}"`);
-      } else if (declared?.file) embed(project.options.disk, resolve(project.folder, declared.file), path, mounts, at);
+      } else if (declared?.file) addFiles(declared.file, path, project, mounts, at);
       else if (text !== undefined) mounts.files[path] = escapeTemplate(text);
       else at.refuse(`the config ${source} needs a file, content, or an environment variable that is set`);
     }

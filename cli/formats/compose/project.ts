@@ -1,5 +1,5 @@
 import { isRecord } from "../../../core/util/records.ts";
-import type { ReadOptions } from "../format.ts";
+import { type ReadOptions, type SourceLocation, toDroverName } from "../format.ts";
 import type { Variables } from "../interpolate.ts";
 import type { ComposeFile } from "./schema.ts";
 
@@ -11,6 +11,8 @@ export type Project = {
   variables: Variables;
   options: ReadOptions;
   balena: boolean;
+  /** The top of the first file. */
+  root: SourceLocation;
 };
 
 /** Prefixes the key with the project name, as Compose does, unless the resource is external or sets its own name. */
@@ -19,3 +21,5 @@ export function resourceName({ name, file }: Project, kind: "volumes" | "network
   if (isRecord(declared?.external)) return String(declared.external.name ?? key);
   return declared?.name ?? (declared?.external ? key : `${name}${kind === "secrets" ? "-" : "_"}${key}`);
 }
+
+export const workloadName = (project: Project, service: string): string => `${project.name}-${toDroverName(service)}`;

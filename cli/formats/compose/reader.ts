@@ -1,15 +1,31 @@
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, join } from "node:path";
 import { apiVersion } from "../../../core/documents/document-kind.ts";
 import { isRecord, own } from "../../../core/util/records.ts";
-import { type Format, type ReadOptions, requireSelector, type SourceLocation, toDroverName } from "../format.ts";
-import { readEnvFile } from "../interpolate.ts";
+import { readEnvFile } from "../env-file.ts";
+import {
+  type Format,
+  folderOf,
+  type ReadOptions,
+  requireSelector,
+  type SourceLocation,
+  toDroverName,
+} from "../format.ts";
+import { interpolate, type Variables } from "../interpolate.ts";
 import { findBalenaLabels } from "./balena.ts";
 import { load } from "./load.ts";
-import type { Project } from "./project.ts";
-import { translateService, workloadName } from "./service.ts";
+import { type Project, workloadName } from "./project.ts";
+import type { ComposeFile } from "./schema.ts";
+import { translateService } from "./service.ts";
 
-const getFolder = ({ source }: SourceLocation): string =>
-  source.file === "<stdin>" ? process.cwd() : dirname(resolve(source.file));
+/** As in Compose, the variable takes precedence over the file's `name`, and that over the folder's. */
+function findName(
+  file: Pick<ComposeFile, "name">,
+  folder: string,
+  variables: Variables,
+): { name: string; withoutVariable: string } {
+  const withoutVariable = toDroverName(file.name ?? basename(folder).toLowerCase());
+  return { name: toDroverName(own(variables, "COMPOSE_PROJECT_NAME") ?? "") || withoutVariable, withoutVariable };
+}
 
 function readProject([first, ...later]: readonly SourceLocation[], options: ReadOptions, forceBalena: boolean): void {
   if (!first) return;
@@ -19,9 +35,19 @@ function readProject([first, ...later]: readonly SourceLocation[], options: Read
     "an io.balena.* label makes this a balena project, so variables are not substituted and restart defaults to always",
   );
   const balena = forceBalena || balenaLabels !== undefined;
-  const folder = getFolder(first);
+  const folder = folderOf(first);
   // Balena does not substitute variables.
-  const variables = balena ? {} : { ...readEnvFile(join(folder, ".env"), options.env, options.disk), ...options.env };
+  const dotEnv = balena
+    ? {}
+    : readEnvFile(join(folder, ".env"), options.env, options.disk, { onUnset: first.warnUnset });
+  const given: Variables = balena ? {} : { ...dotEnv, ...options.env };
+  const written = locations
+    .map(({ source: { value } }) => (isRecord(value) ? value.name : undefined))
+    .findLast(Boolean);
+  // The file can refer to the project's name, so that is worked out before the file is loaded.
+  const declared = typeof written === "string" && !balena ? interpolate(written, given, () => {}) : undefined;
+  const projectName = options.project ?? options.name ?? findName({ name: declared }, folder, given).name;
+  const variables: Variables = balena ? {} : { ...given, COMPOSE_PROJECT_NAME: projectName };
   const loaded = load(locations, {
     folder,
     variables: balena ? undefined : variables,
@@ -31,8 +57,14 @@ function readProject([first, ...later]: readonly SourceLocation[], options: Read
   if (!loaded) return;
   const { file } = loaded;
 
-  const name = options.name ?? toDroverName(file.name ?? basename(folder).toLowerCase());
-  const project: Project = { name: options.project ?? name, folder, file, variables, options, balena };
+  const found = findName(file, folder, given);
+  const name = options.name ?? found.name;
+  if (!options.name && name !== found.withoutVariable) {
+    const prefix = options.project ?? found.withoutVariable;
+    const formerWorkloads = Object.keys(file.services).map((service) => `${prefix}-${toDroverName(service)}`);
+    first.renamed({ name, formerName: found.withoutVariable, formerWorkloads });
+  }
+  const project: Project = { name: options.project ?? name, folder, file, variables, options, balena, root: first };
   const profiles = options.profile ?? own(variables, "COMPOSE_PROFILES")?.split(",") ?? [];
   const services = Object.entries(file.services).filter(([, service]) => {
     if (Number(service.deploy?.replicas ?? service.scale ?? 1) === 0) return false;
@@ -66,7 +98,7 @@ function composeFormat(balena: boolean): Format {
 
     /** The files in one folder form one project. With `--name`, all files do. */
     read(locations, options) {
-      const projectKey = (location: SourceLocation): string => options.name ?? getFolder(location);
+      const projectKey = (location: SourceLocation): string => options.name ?? folderOf(location);
       for (const project of new Set(locations.map(projectKey))) {
         const isOverride = ({ source }: SourceLocation): number => Number(/\.override\.ya?ml$/.test(source.file));
         const own = locations

@@ -29,6 +29,9 @@ const Mount = withShorthand(
     source: Text.optional(),
     target: Text.optional(),
     read_only: Flag.optional(),
+    bind: z.looseObject({ selinux: z.enum(["z", "Z"]).optional(), propagation: Text.optional() }).nullish(),
+    volume: z.looseObject({ nocopy: Flag.optional() }).nullish(),
+    tmpfs: z.looseObject({ size: Text.optional(), mode: Text.optional() }).nullish(),
   }),
 );
 const Port = withShorthand(
@@ -65,7 +68,12 @@ export const Service = z.looseObject({
   env_file: z
     .preprocess(
       (value) => [value].flat(),
-      z.array(withShorthand("path", z.looseObject({ path: Text, required: Flag.optional() }))),
+      z.array(
+        withShorthand(
+          "path",
+          z.looseObject({ path: Text, required: Flag.optional(), format: z.literal("raw").optional() }),
+        ),
+      ),
     )
     .optional(),
   labels: Pairs.nullish(),
@@ -74,7 +82,19 @@ export const Service = z.looseObject({
   secrets: z.array(FileReference).optional(),
   configs: z.array(FileReference).optional(),
   networks: z
-    .preprocess(asMap, z.record(z.string(), z.looseObject({ aliases: z.array(Text).optional() }).nullable()))
+    .preprocess(
+      asMap,
+      z.record(
+        z.string(),
+        z
+          .looseObject({
+            aliases: z.array(Text).optional(),
+            ipv4_address: Text.optional(),
+            ipv6_address: Text.optional(),
+          })
+          .nullable(),
+      ),
+    )
     .optional(),
   network_mode: Text.optional(),
   depends_on: z
@@ -114,13 +134,28 @@ const Resource = z.looseObject({
 });
 const Resources = z.record(z.string(), Resource.nullable()).nullish();
 
+const Network = Resource.extend({
+  driver: Text.optional(),
+  driver_opts: z.record(z.string(), Text).nullish(),
+  internal: Flag.optional(),
+  enable_ipv6: Flag.optional(),
+  ipam: z
+    .looseObject({
+      driver: Text.optional(),
+      config: z
+        .array(z.looseObject({ subnet: Text.optional(), gateway: Text.optional(), ip_range: Text.optional() }))
+        .nullish(),
+    })
+    .nullish(),
+});
+
 export const ComposeFile = z.looseObject({
   version: z.unknown().optional(),
   name: Text.optional(),
   include: z.unknown().optional(),
   services: z.record(z.string(), Service).default({}),
   volumes: Resources,
-  networks: Resources,
+  networks: z.record(z.string(), Network.nullable()).nullish(),
   secrets: Resources,
   configs: Resources,
 });

@@ -1,14 +1,15 @@
-import { resolve } from "node:path";
 import { escapeTemplate } from "../../../core/documents/workload/template.ts";
 import { Workload } from "../../../core/documents/workload/workload.ts";
 import { mapValues, own, withoutEmpty } from "../../../core/util/records.ts";
 import { hasHostPath, qualifyImage } from "../docker.ts";
-import { type SourceLocation, toDroverName, warnUnknownKeys } from "../format.ts";
-import { readEnvFile } from "../interpolate.ts";
+import { type SourceLocation, warnUnknownKeys } from "../format.ts";
 import { balenaFields, balenaRestart } from "./balena.ts";
+import { translateEnvironment } from "./environment.ts";
 import { translateMounts } from "./mounts.ts";
+import { findNetworkOwner, translateNetworks } from "./networks.ts";
 import { toPodmanOptions } from "./podman-options.ts";
-import { type Project, resourceName } from "./project.ts";
+import { translatePorts } from "./ports.ts";
+import { type Project, workloadName } from "./project.ts";
 import type { Service } from "./schema.ts";
 
 const conditions = {
@@ -16,8 +17,6 @@ const conditions = {
   service_healthy: "healthy",
   service_completed_successfully: "succeeded",
 };
-
-export const workloadName = (project: Project, service: string): string => `${project.name}-${toDroverName(service)}`;
 
 function resolveImage(
   name: string,
@@ -38,92 +37,37 @@ function resolveImage(
     .refuse(`Drover does not build images; push one, and pass --image ${name}=REF or --image-prefix REPO`);
 }
 
-function resolveEnv(
-  service: Service,
-  { folder, variables, options }: Project,
-  location: SourceLocation,
-): Record<string, string> {
-  const fromFiles = (service.env_file ?? []).map((entry, i) => {
-    const { path, required = true } = entry;
-    warnUnknownKeys(
-      entry,
-      ["path", "required"],
-      location.at("env_file", i),
-      "the file is always parsed in the .env format",
-    );
-    return (
-      readEnvFile(resolve(folder, path), variables, options.disk) ??
-      (required ? location.at("env_file").refuse(`${path} does not exist`) : {})
-    );
-  });
-  // A variable without a value inherits it from the shell or `.env`, and is omitted if neither sets it.
-  const listed = Object.entries(service.environment ?? {}).flatMap(([key, value]) => {
-    const text = value ?? own(variables, key);
-    return text === undefined ? [] : [[key, text]];
-  });
-  return mapValues(
-    Object.assign({}, ...fromFiles, Object.fromEntries(listed)) as Record<string, string>,
-    escapeTemplate,
-  );
+/** True if another service waits for this one to be healthy. */
+function isAwaited(name: string, { file }: Project): boolean {
+  return Object.values(file.services).some(({ depends_on }) => own(depends_on, name)?.condition === "service_healthy");
 }
 
-function translatePorts({ ports }: Service, balena: boolean, location: SourceLocation): string[] {
-  return (ports ?? []).map((port, i) => {
-    warnUnknownKeys(
-      port,
-      ["short", "target", "published", "host_ip", "protocol", "name", "app_protocol", "mode"],
-      location.at("ports", i),
-    );
-    const { short, target, published = "", host_ip: address, protocol } = port;
-    if (short !== undefined) return balena && !short.includes(":") ? `${short.split("/")[0]}:${short}` : short;
-    const host = address
-      ? `${address.includes(":") ? `[${address}]` : address}:${published}:`
-      : published && `${published}:`;
-    return `${host}${target}${protocol ? `/${protocol}` : ""}`;
-  });
-}
+/** Docker reads a duration or a count of 0 as its default. */
+const unlessZero = <T>(value: T): T | undefined => (/^0+[a-z]*$/.test(String(value)) ? undefined : value);
 
-function translateNetworks(
+function translateHealthcheck(
   name: string,
-  service: Service,
+  { healthcheck }: Service,
   project: Project,
   location: SourceLocation,
 ): object | undefined {
-  const mode = service.network_mode;
-  if (mode?.includes(":"))
-    return location
-      .at("network_mode")
-      .refuse("sharing another container's network stack is not supported; use a kube workload");
-  if (mode && mode !== "default") return { [mode]: {} };
-  const joined = Object.entries(service.networks ?? {});
-  const linkedAs = Object.values(project.file.services).flatMap(({ links = [] }) =>
-    links.flatMap((link) => (link.startsWith(`${name}:`) ? link.slice(name.length + 1) : [])),
-  );
-  const entries = (joined.length > 0 ? joined : [["default", null] as const]).map(([key, network]) => {
-    warnUnknownKeys(
-      network,
-      ["aliases"],
-      location.at("networks", key),
-      "podman picks the address, and the service is reached by name",
-    );
-    return [
-      toDroverName(resourceName(project, "networks", key)),
-      { aliases: [name, ...linkedAs, ...(network?.aliases ?? [])] },
-    ];
+  if (healthcheck?.disable || !(healthcheck || isAwaited(name, project))) return undefined;
+  const { test, interval, timeout, retries, start_period: startPeriod } = healthcheck ?? {};
+  // A container that is starting is checked every few seconds anyway, which is what `start_interval` asks for.
+  const known = ["test", "interval", "timeout", "retries", "start_period", "start_interval", "disable"];
+  warnUnknownKeys(healthcheck, known, location);
+  const fields = withoutEmpty({
+    ...mapValues({ interval, timeout, retries }, unlessZero),
+    startPeriod,
+    // Docker only reports an unhealthy container, while balena restarts it.
+    onUnhealthy: project.balena ? undefined : "report",
   });
-  return Object.fromEntries(entries);
-}
-
-function translateHealthcheck({ healthcheck }: Service, location: SourceLocation): object | undefined {
-  if (!healthcheck || healthcheck.disable) return undefined;
-  const { test, interval, timeout, retries, start_period: startPeriod } = healthcheck;
-  warnUnknownKeys(healthcheck, ["test", "interval", "timeout", "retries", "start_period", "disable"], location);
-  if (!test) return location.warn("is ignored: it has no test, and Drover does not run an image's HEALTHCHECK");
+  if (!test?.length) return { fromImage: true, ...fields };
   const [form, ...words] = typeof test === "string" ? ["CMD-SHELL", test] : test;
   if (form === "NONE") return undefined;
   if (form !== "CMD" && form !== "CMD-SHELL")
     return location.at("test").refuse("must start with CMD, CMD-SHELL or NONE");
-  return withoutEmpty({ command: form === "CMD" ? words : words.join(" "), interval, timeout, retries, startPeriod });
+  return { command: form === "CMD" ? words : words.join(" "), ...fields };
 }
 
 function translateDependencies(
@@ -132,7 +76,14 @@ function translateDependencies(
   enabled: readonly string[],
   location: SourceLocation,
 ): object {
-  const implied = [...(service.links ?? []), ...(service.volumes_from ?? [])].map((link) => [link.split(":")[0], null]);
+  const { links = [], volumes_from: volumesFrom = [] } = service;
+  const implied = [
+    links,
+    volumesFrom.filter((one) => !one.startsWith("container:")),
+    findNetworkOwner(service, project) ?? [],
+  ]
+    .flat()
+    .map((link) => [link.split(":")[0], null]);
   const all: NonNullable<Service["depends_on"]> = { ...Object.fromEntries(implied), ...service.depends_on };
   const entries = Object.entries(all).flatMap(([name, dependency]) => {
     const { condition = "service_started", required = true } = dependency ?? {};
@@ -192,27 +143,40 @@ export function translateService(
   const dependsOn = translateDependencies(service, project, enabled, location.at("depends_on"));
   const volumes = [...mounts.volumes, ...features.volumes];
   const image = resolveImage(name, service, project, location);
+  const networkOwner = findNetworkOwner(service, project);
+  if (networkOwner && !enabled.includes(networkOwner))
+    return location
+      .at("network_mode")
+      .refuse(`${networkOwner} is not a service in this file, or its profile is not enabled`);
+  const foreignNetwork =
+    !networkOwner && service.network_mode?.includes(":") ? [`--network=${service.network_mode}`] : [];
+  if (Object.keys(labels).some((label) => /^(traefik|caddy)\b/.test(label)))
+    location
+      .at("labels")
+      .warn("are not passed to podman, so a reverse proxy that reads them will not see this service");
   const fields = {
     image,
     command: translateCommand(service.command, false),
     entrypoint: translateCommand(service.entrypoint, true),
     user: service.user,
     workdir: service.working_dir,
-    env: resolveEnv(service, project, location),
+    env: translateEnvironment(service, project, location),
     ...mounts,
     ...features,
     volumes,
     createHostPaths: hasHostPath(volumes),
     ports: translatePorts(service, balena, location),
     networks: translateNetworks(name, service, project, location),
+    networkOf: networkOwner && workloadName(project, networkOwner),
+    dockerDefaults: true,
     limits: withoutEmpty({ memory: limits?.memory ?? service.mem_limit, cpus: limits?.cpus ?? service.cpus }),
-    healthcheck: translateHealthcheck(service, location.at("healthcheck")),
+    healthcheck: translateHealthcheck(name, service, project, location.at("healthcheck")),
     restart: balena ? balenaRestart(service.restart, location.at("restart")) : translateRestart(service),
     dependsOn,
     startedIsEnough: Object.values(dependsOn).includes("running") || undefined,
     stopTimeout: service.stop_grace_period,
     labels,
-    podmanArgs: [...mounts.podmanArgs, ...toPodmanOptions(service, location)],
+    podmanArgs: [...mounts.podmanArgs, ...foreignNetwork, ...toPodmanOptions(service, location)],
   };
   return image ? location.parseGenerated(Workload, withoutEmpty(fields)) : undefined;
 }

@@ -1,18 +1,9 @@
 import * as z from "zod";
 import { apiVersion } from "../../../core/documents/document-kind.ts";
 import { withoutEmpty } from "../../../core/util/records.ts";
-import { Text } from "../../../core/validation/scalars.ts";
 import { type SourceLocation, toDroverName } from "../format.ts";
+import { Selector, toTerms } from "./selectors.ts";
 
-const Requirement = z.strictObject({
-  key: z.string(),
-  operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist"]),
-  values: z.array(Text).optional(),
-});
-const Selector = z.strictObject({
-  matchLabels: z.record(z.string(), Text).optional(),
-  matchExpressions: z.array(Requirement).optional(),
-});
 const Entries = z
   .array(
     z.strictObject({
@@ -33,18 +24,6 @@ const Rule = z.looseObject({
 });
 
 const drainPolicies = { Drain: "stop", Skip: "keep", WaitCompleted: "wait-exit" };
-
-function toTerms({ matchLabels = {}, matchExpressions = [] }: z.infer<typeof Selector> = {}): string[] {
-  const equal = Object.entries(matchLabels).map(([key, value]) => `${key} == ${JSON.stringify(value)}`);
-  const others = matchExpressions.map(({ key, operator, values = [] }) => {
-    // Every comparison with a missing key is false, so one of these two is true exactly if it exists.
-    const test = operator.endsWith("In")
-      ? `${key} in ${JSON.stringify(values.join(","))}`
-      : `${key} == 0 || ${key} != 0`;
-    return operator === "In" || operator === "Exists" ? `(${test})` : `!(${test})`;
-  });
-  return [...equal, ...others];
-}
 
 /** Joins the entries with OR. An empty list, or an entry with an empty selector, matches everything. */
 function toConstraint(entries: z.infer<typeof Entries>, location: SourceLocation): string | undefined {

@@ -2,8 +2,16 @@ import * as z from "zod";
 import { apiVersion } from "../../../core/documents/document-kind.ts";
 import { isRecord, own, withoutEmpty } from "../../../core/util/records.ts";
 import { Text } from "../../../core/validation/scalars.ts";
-import { type Format, type ReadOptions, requireSelector, type SourceLocation, toDroverName } from "../format.ts";
+import {
+  type Format,
+  type ReadOptions,
+  requireSelector,
+  type Selector,
+  type SourceLocation,
+  toDroverName,
+} from "../format.ts";
 import { readDrainRule } from "./drain-rule.ts";
+import { PodSpec, toNodeConstraint, warnIgnoredFields } from "./pod-spec.ts";
 
 const Labeled = z.looseObject({ labels: z.record(z.string(), Text).nullish() });
 const Resource = z.looseObject({
@@ -23,10 +31,33 @@ const supporting = ["ConfigMap", "Secret", "PersistentVolumeClaim"];
 
 const getKind = ({ source }: SourceLocation): string => String(isRecord(source.value) && source.value.kind);
 
+/** As in Kubernetes, the pod's own selector narrows whichever devices it is offered to. */
+function selectDevices(
+  nodes: string,
+  spec: SourceLocation,
+  pod: SourceLocation,
+  options: ReadOptions,
+): Selector | undefined {
+  const given = options.selector ?? (nodes ? { all: true } : requireSelector(pod, options));
+  if (!nodes || !given) return given;
+  if ("all" in given) return { where: nodes };
+  const offered = "where" in given ? `(${given.where})` : `drover.name in ${JSON.stringify(given.devices.join(","))}`;
+  spec.at("nodeSelector").note(`the pod runs only on those of the given devices that match ${nodes}`);
+  return { where: `${offered} && ${nodes}` };
+}
+
 function readPod(location: SourceLocation, support: readonly SourceLocation[], options: ReadOptions): void {
   const resource = location.parse(Resource, location.source.value);
-  const selector = requireSelector(location, options);
-  if (!resource || !selector) return;
+  if (!resource) return;
+  const [written, at] =
+    resource.kind === "Pod"
+      ? [resource.spec, location.at("spec")]
+      : [resource.spec?.template?.spec, location.at("spec", "template", "spec")];
+  const spec = at.parse(PodSpec, written ?? {});
+  const selector = spec && selectDevices(toNodeConstraint(spec), at, location, options);
+  if (!spec || !selector) return;
+  warnIgnoredFields(spec, at);
+  const stopTimeout = spec.terminationGracePeriodSeconds?.toString().concat("s");
   const name = toDroverName(resource.metadata.name);
   const labels = (resource.kind === "Pod" ? resource.metadata : resource.spec?.template?.metadata)?.labels ?? {};
   const drain = own(drains, own(labels, drainLabel) ?? "");
@@ -41,7 +72,7 @@ function readPod(location: SourceLocation, support: readonly SourceLocation[], o
     kind: "Deployment",
     name,
     ...selector,
-    workloads: { [name]: withoutEmpty({ kube, drain, labels }) },
+    workloads: { [name]: withoutEmpty({ kube, drain, labels, stopTimeout }) },
   });
 }
 

@@ -22,7 +22,19 @@ const images = {
   "library/alpine:latest": ["sh"],
   "eclipse-ankaios/tests/alpine:latest": ["sh"],
   "eclipse-ankaios/tests/sleepy:latest": serve("sleep 9999"),
+  "test/stateful:1": serve("sleep 9999"),
   ...Object.fromEntries([1, 2, 3, 4, 5, 6, 7, 8].map((tag) => [`test/app:${tag}`, serve(`sleep 999${tag}`)])),
+};
+
+/** Podman reads a HEALTHCHECK only from an image in Docker's format. */
+const stateful = {
+  Volumes: { "/var/state": {} },
+  Healthcheck: { Test: ["CMD-SHELL", "test -e /var/state/ready"], Interval: 500_000_000, Retries: 100 },
+};
+
+const mediaTypes = {
+  oci: ["oci.image.layer.v1.tar", "oci.image.config.v1+json", "oci.image.manifest.v1+json"],
+  docker: ["docker.image.rootfs.diff.tar", "docker.container.image.v1+json", "docker.distribution.manifest.v2+json"],
 };
 
 async function startRegistry(folder) {
@@ -52,21 +64,28 @@ async function pushImages(port, archive) {
     const digest = `sha256:${hash("sha256", body)}`;
     const { headers } = await call(`/v2/${repository}/blobs/uploads/`, { method: "POST" });
     await call(`${headers.get("location")}&digest=${digest}`, { method: "PUT", body });
-    return { mediaType: `application/vnd.oci.image.${kind}`, digest, size: body.length };
+    return { mediaType: `application/vnd.${kind}`, digest, size: body.length };
   }
   const tar = await readFile(archive);
   for (const [path, command] of Object.entries(images)) {
     const [repository, tag] = path.split(":");
-    const layer = await upload(repository, "layer.v1.tar", tar);
+    const isStateful = path.includes("stateful");
+    const [layerType, configType, manifestType] = mediaTypes[isStateful ? "docker" : "oci"];
+    const layer = await upload(repository, layerType, tar);
     const image = {
       architecture: process.arch === "x64" ? "amd64" : process.arch,
       os: "linux",
       // A database is given options as its command.
-      config: { Env: ["PATH=/bin"], [path.includes("mariadb") ? "Entrypoint" : "Cmd"]: command, Labels: { path } },
+      config: {
+        Env: ["PATH=/bin"],
+        [path.includes("mariadb") ? "Entrypoint" : "Cmd"]: command,
+        Labels: { path },
+        ...(isStateful && stateful),
+      },
       rootfs: { type: "layers", diff_ids: [layer.digest] },
     };
-    const config = await upload(repository, "config.v1+json", Buffer.from(JSON.stringify(image)));
-    const mediaType = "application/vnd.oci.image.manifest.v1+json";
+    const config = await upload(repository, configType, Buffer.from(JSON.stringify(image)));
+    const mediaType = `application/vnd.${manifestType}`;
     const body = JSON.stringify({ schemaVersion: 2, mediaType, config, layers: [layer] });
     await call(`/v2/${repository}/manifests/${tag}`, { method: "PUT", headers: { "content-type": mediaType }, body });
   }

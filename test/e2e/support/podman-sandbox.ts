@@ -157,7 +157,7 @@ export function podmanSandbox(folder, machineSettings, registryPort, { prefix, b
 
   async function clear() {
     if (!existsSync(run)) return unmountAll();
-    for (const kind of [["pod", "rm"], ["rm"]]) {
+    for (const kind of [["pod", "rm"], ["rm", "--depend"], ["rm"]]) {
       await execa("podman", [...kind, "--all", "--force", "--time=0"], { env, reject: false });
     }
     await unmountAll();

@@ -1,0 +1,3 @@
+serial:
+  port: /dev/ttyACM0
+network_key: !secret key

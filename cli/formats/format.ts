@@ -1,6 +1,7 @@
 import { dirname, resolve } from "node:path";
 import type * as z from "zod";
 import { Document } from "../../core/documents/kinds.ts";
+import { withoutEmpty } from "../../core/util/records.ts";
 import { check, describeProblem, type Path } from "../../core/validation/check.ts";
 import type { Disk } from "../input/read-files.ts";
 import { locate, type Source } from "../input/source.ts";
@@ -136,10 +137,18 @@ export function warnUnknownKeys(
   location: SourceLocation,
   instead = "Drover has no such setting",
 ): void {
-  for (const [key, child] of Object.entries(value ?? {})) {
-    const isEmpty = typeof child === "object" && Object.keys(child ?? {}).length === 0;
-    if (!known.includes(key) && !key.startsWith("x-") && !isEmpty) location.at(key).warn(`is ignored: ${instead}`);
-  }
+  for (const key of Object.keys(value ?? {}))
+    if (!known.includes(key) && !key.startsWith("x-")) location.at(key).warn(`is ignored: ${instead}`);
+}
+
+/** Like `warnUnknownKeys`, for the formats whose tools write out options that are empty, and so ask for nothing. */
+export function warnUnsupportedKeys(
+  value: object | null | undefined,
+  known: readonly string[],
+  location: SourceLocation,
+  instead?: string,
+): void {
+  warnUnknownKeys(withoutEmpty({ ...value }), known, location, instead);
 }
 
 /** Returns the folder against which the document's relative paths are resolved. */

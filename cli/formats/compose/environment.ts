@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { escapeTemplate } from "../../../core/documents/workload/template.ts";
 import { mapValues, own } from "../../../core/util/records.ts";
 import { readEnvFile } from "../env-file.ts";
-import { type SourceLocation, warnUnknownKeys } from "../format.ts";
+import { type SourceLocation, warnUnsupportedKeys } from "../format.ts";
 import type { Project } from "./project.ts";
 import type { Service } from "./schema.ts";
 
@@ -20,7 +20,7 @@ export function translateEnvironment(
   let earlier: Record<string, string> = {};
   for (const [i, entry] of (service.env_file ?? []).entries()) {
     const { path, required = true, format } = entry;
-    warnUnknownKeys(entry, ["path", "required", "format"], location.at("env_file", i));
+    warnUnsupportedKeys(entry, ["path", "required", "format"], location.at("env_file", i));
     const settings = { isRaw: format === "raw", earlier, onUnset: location.warnUnset };
     const values = readEnvFile(resolve(folder, path), { ...listed, ...variables }, options.disk, settings);
     if (!values && required) location.at("env_file").refuse(`${path} does not exist`);

@@ -5,7 +5,7 @@ import { Text } from "../../../core/validation/scalars.ts";
 import { parseYaml } from "../../input/parse-yaml.ts";
 import { type Disk, readOptionalFile } from "../../input/read-files.ts";
 import { readEnvFile } from "../env-file.ts";
-import { type SourceLocation, warnUnknownKeys } from "../format.ts";
+import { type SourceLocation, warnUnsupportedKeys } from "../format.ts";
 import { interpolateAll, type Variables } from "../interpolate.ts";
 import { merge, without } from "./merge.ts";
 import { ComposeFile, type Service, Texts, withShorthand } from "./schema.ts";
@@ -78,16 +78,16 @@ function resolveExtends(
 }
 
 function warnTopLevelKeys(file: ComposeFile, location: SourceLocation): void {
-  warnUnknownKeys(file, Object.keys(ComposeFile.shape), location);
+  warnUnsupportedKeys(file, Object.keys(ComposeFile.shape), location);
   for (const kind of ["secrets", "configs"] as const) {
     const known = ["name", "external", "labels", "file", "content", "environment"];
     for (const [name, declared] of Object.entries(file[kind] ?? {}))
-      warnUnknownKeys(declared, known, location.at(kind, name));
+      warnUnsupportedKeys(declared, known, location.at(kind, name));
   }
   for (const [name, declared] of Object.entries(file.volumes ?? {})) {
     const usual = declared?.driver === "local" ? ["driver"] : [];
     const instead = "the volume is a local directory, unless it already exists on the device";
-    warnUnknownKeys(declared, ["name", "external", "labels", ...usual], location.at("volumes", name), instead);
+    warnUnsupportedKeys(declared, ["name", "external", "labels", ...usual], location.at("volumes", name), instead);
   }
 }
 
@@ -105,7 +105,7 @@ export function load(locations: readonly SourceLocation[], context: Context): Lo
     if (!file) continue;
     warnTopLevelKeys(file, location);
     for (const [i, entry] of (location.at("include").parse(Include, file.include ?? []) ?? []).entries()) {
-      warnUnknownKeys(
+      warnUnsupportedKeys(
         entry,
         ["path"],
         location.at("include", i),

@@ -2,7 +2,7 @@ import { join, relative, resolve } from "node:path";
 import { escapeTemplate } from "../../../core/documents/workload/template.ts";
 import { mapValues, own } from "../../../core/util/records.ts";
 import { embed, findKind } from "../embed.ts";
-import { type SourceLocation, toDroverName, warnUnknownKeys } from "../format.ts";
+import { type SourceLocation, toDroverName, warnUnsupportedKeys } from "../format.ts";
 import { isWritten, type Mount, splitMount, volumeForFolder, warnIfInsideWritten } from "./folders.ts";
 import { type Project, resourceName } from "./project.ts";
 import type { Service } from "./schema.ts";
@@ -41,10 +41,10 @@ function addFiles(
 
 function warnUnknownOptions(mount: Mount, location: SourceLocation): void {
   const known = ["short", "type", "source", "target", "read_only", "consistency", "bind", "volume", "tmpfs"];
-  warnUnknownKeys(mount, known, location);
-  warnUnknownKeys(mount.bind, ["selinux", "propagation", "create_host_path"], location.at("bind"));
-  warnUnknownKeys(mount.volume, ["nocopy"], location.at("volume"), "the whole volume is mounted");
-  warnUnknownKeys(mount.tmpfs, ["size", "mode"], location.at("tmpfs"));
+  warnUnsupportedKeys(mount, known, location);
+  warnUnsupportedKeys(mount.bind, ["selinux", "propagation", "create_host_path"], location.at("bind"));
+  warnUnsupportedKeys(mount.volume, ["nocopy"], location.at("volume"), "the whole volume is mounted");
+  warnUnsupportedKeys(mount.tmpfs, ["size", "mode"], location.at("tmpfs"));
 }
 
 function tmpfsOption({ target, tmpfs, read_only: isReadOnly }: Mount): string {
@@ -156,7 +156,7 @@ export function translateMounts(service: Service, project: Project, location: So
   for (const kind of ["secrets", "configs"] as const) {
     for (const [i, grant] of (service[kind] ?? []).entries()) {
       const [at, { source, target = source }] = [location.at(kind, i), grant];
-      warnUnknownKeys(
+      warnUnsupportedKeys(
         grant,
         ["source", "target"],
         at,

@@ -1,6 +1,6 @@
 import type { NetworkOptions } from "../../../core/documents/workload/networks.ts";
 import { own, withoutEmpty } from "../../../core/util/records.ts";
-import { type SourceLocation, toDroverName, warnUnknownKeys } from "../format.ts";
+import { type SourceLocation, toDroverName, warnUnsupportedKeys } from "../format.ts";
 import { type Project, resourceName } from "./project.ts";
 import type { Service } from "./schema.ts";
 
@@ -28,15 +28,15 @@ function translateOptions(key: string, { file, root }: Project): NetworkOptions 
     "enable_ipv6",
     "ipam",
   ];
-  warnUnknownKeys(declared, known, location);
-  warnUnknownKeys(written, Object.keys(driverOptions), location.at("driver_opts"), "podman has no such option");
-  warnUnknownKeys(ipam, ["config", ...(ipam?.driver === "default" ? ["driver"] : [])], location.at("ipam"));
+  warnUnsupportedKeys(declared, known, location);
+  warnUnsupportedKeys(written, Object.keys(driverOptions), location.at("driver_opts"), "podman has no such option");
+  warnUnsupportedKeys(ipam, ["config", ...(ipam?.driver === "default" ? ["driver"] : [])], location.at("ipam"));
   const isOwnDriver = driver === "macvlan" || driver === "ipvlan";
   if (!isOwnDriver && driver !== "bridge")
     location.at("driver").warn("is ignored: the network is a bridge on each device");
   const subnets = (ipam?.config ?? []).flatMap((entry, i) => {
     const { subnet, gateway, ip_range: range } = entry;
-    warnUnknownKeys(
+    warnUnsupportedKeys(
       entry,
       subnet ? ["subnet", "gateway", "ip_range"] : [],
       location.at("ipam", "config", i),
@@ -86,7 +86,7 @@ export function translateNetworks(
     links.flatMap((link) => (link.startsWith(`${name}:`) ? link.slice(name.length + 1) : [])),
   );
   const entries = (joined.length > 0 ? joined : [["default", null] as const]).map(([key, network]) => {
-    warnUnknownKeys(network, ["aliases", "ipv4_address", "ipv6_address"], location.at("networks", key));
+    warnUnsupportedKeys(network, ["aliases", "ipv4_address", "ipv6_address"], location.at("networks", key));
     const aliases = [name, ...linkedAs, ...(network?.aliases ?? [])];
     const addresses = [network?.ipv4_address, network?.ipv6_address].filter(Boolean);
     return [

@@ -1,4 +1,4 @@
-import { type SourceLocation, warnUnknownKeys } from "../format.ts";
+import { type SourceLocation, warnUnsupportedKeys } from "../format.ts";
 import type { Service } from "./schema.ts";
 
 type Port = NonNullable<Service["ports"]>[number];
@@ -25,7 +25,11 @@ function toPodmanSyntax(mapping: string, location: SourceLocation): string {
 export function translatePorts({ ports }: Service, balena: boolean, location: SourceLocation): string[] {
   return (ports ?? []).map((port, i) => {
     const at = location.at("ports", i);
-    warnUnknownKeys(port, ["short", "target", "published", "host_ip", "protocol", "name", "app_protocol", "mode"], at);
+    warnUnsupportedKeys(
+      port,
+      ["short", "target", "published", "host_ip", "protocol", "name", "app_protocol", "mode"],
+      at,
+    );
     const { short } = port;
     if (balena && short !== undefined && !short.includes(":")) return `${short.split("/")[0]}:${short}`;
     return toPodmanSyntax(toShortSyntax(port), at);

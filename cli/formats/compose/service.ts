@@ -2,7 +2,7 @@ import { escapeTemplate } from "../../../core/documents/workload/template.ts";
 import { Workload } from "../../../core/documents/workload/workload.ts";
 import { mapValues, own, withoutEmpty } from "../../../core/util/records.ts";
 import { hasHostPath, qualifyImage } from "../docker.ts";
-import { type SourceLocation, warnUnknownKeys } from "../format.ts";
+import { type SourceLocation, warnUnsupportedKeys } from "../format.ts";
 import { balenaFields, balenaRestart } from "./balena.ts";
 import { translateEnvironment } from "./environment.ts";
 import { translateMounts } from "./mounts.ts";
@@ -55,7 +55,7 @@ function translateHealthcheck(
   const { test, interval, timeout, retries, start_period: startPeriod } = healthcheck ?? {};
   // A container that is starting is checked every few seconds anyway, which is what `start_interval` asks for.
   const known = ["test", "interval", "timeout", "retries", "start_period", "start_interval", "disable"];
-  warnUnknownKeys(healthcheck, known, location);
+  warnUnsupportedKeys(healthcheck, known, location);
   const fields = withoutEmpty({
     ...mapValues({ interval, timeout, retries }, unlessZero),
     startPeriod,
@@ -87,7 +87,7 @@ function translateDependencies(
   const all: NonNullable<Service["depends_on"]> = { ...Object.fromEntries(implied), ...service.depends_on };
   const entries = Object.entries(all).flatMap(([name, dependency]) => {
     const { condition = "service_started", required = true } = dependency ?? {};
-    warnUnknownKeys(
+    warnUnsupportedKeys(
       dependency,
       ["condition", "required"],
       location.at(name),
@@ -116,15 +116,15 @@ function warnDeployFields({ deploy, scale }: Service, location: SourceLocation):
   const at = location.at("deploy");
   if (Number(deploy?.replicas ?? scale ?? 1) !== 1)
     (deploy?.replicas ? at.at("replicas") : location.at("scale")).warn("is ignored: each device runs one container");
-  warnUnknownKeys(deploy, ["replicas", "resources", "restart_policy"], at);
-  warnUnknownKeys(
+  warnUnsupportedKeys(deploy, ["replicas", "resources", "restart_policy"], at);
+  warnUnsupportedKeys(
     deploy?.restart_policy,
     ["condition", "max_attempts"],
     at.at("restart_policy"),
     "restarts use the same backoff as Docker",
   );
-  warnUnknownKeys(deploy?.resources, ["limits"], at.at("resources"));
-  warnUnknownKeys(deploy?.resources?.limits, ["memory", "cpus"], at.at("resources", "limits"));
+  warnUnsupportedKeys(deploy?.resources, ["limits"], at.at("resources"));
+  warnUnsupportedKeys(deploy?.resources?.limits, ["memory", "cpus"], at.at("resources", "limits"));
 }
 
 export function translateService(

@@ -3,7 +3,7 @@
 import * as z from "zod";
 import { isRecord, own } from "../../../core/util/records.ts";
 import { Text } from "../../../core/validation/scalars.ts";
-import { type SourceLocation, warnUnknownKeys } from "../format.ts";
+import { type SourceLocation, warnUnsupportedKeys } from "../format.ts";
 import { toTerms } from "./selectors.ts";
 
 const Container = z.looseObject({ imagePullPolicy: z.string().optional(), livenessProbe: z.looseObject({}).nullish() });
@@ -53,7 +53,7 @@ const instead: Record<string, string> = {
 
 function warnIgnored(value: object, known: readonly string[], location: SourceLocation): void {
   for (const [key, child] of Object.entries(value))
-    warnUnknownKeys({ [key]: child }, known, location, own(instead, key) ?? "podman does not know this field");
+    warnUnsupportedKeys({ [key]: child }, known, location, own(instead, key) ?? "podman does not know this field");
 }
 
 export function warnIgnoredFields(spec: PodSpec, location: SourceLocation): void {
@@ -61,7 +61,7 @@ export function warnIgnoredFields(spec: PodSpec, location: SourceLocation): void
   if (!["Always", "OnFailure", "Never"].includes(String(spec.restartPolicy ?? "Always")))
     location.at("restartPolicy").warn("is neither Always, OnFailure nor Never, so podman restarts the pod always");
   for (const [i, volume] of spec.volumes.entries())
-    warnUnknownKeys(
+    warnUnsupportedKeys(
       volume,
       volumeFields,
       location.at("volumes", i),

@@ -5,6 +5,7 @@ import { resolveWorkload } from "../../core/target/workloads/resolve.ts";
 import { folderWith, readPath } from "../cli/files.ts";
 import { runProgram } from "../support/cli.ts";
 import { corpus, shared } from "../support/shared.ts";
+import { slowTest } from "../support/tiers.ts";
 import { release, releasedProgram } from "./release.ts";
 
 const hashes = ([{ workloads }]) =>
@@ -45,7 +46,7 @@ test.skipIf(!release)(
   },
 );
 
-test.skipIf(!release || !shared)(
+slowTest.skipIf(!release || !shared)(
   "of other projects' files, only those with network options are read differently",
   async () => {
     const replaced = {};

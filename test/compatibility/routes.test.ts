@@ -48,7 +48,9 @@ test.skipIf(!release)("the API keeps every released field, and no released reque
   expect(all(then.replies)).toContain("/v1/query/devices.items[].online");
   expect(missingFrom(all(now.requests), all(then.requests))).toEqual([]);
   expect(missingFrom(all(now.replies), all(then.replies))).toEqual([]);
-  expect(missingFrom(required(now.replies), required(then.replies))).toEqual([]);
+  // A check that is written with `http`, `tcp` or `fromImage` has no command. Every check that the release accepted has.
+  const checkCommand = "/v1/query/deployments.items[].workloads.*.healthcheck.command";
+  expect(missingFrom(required(now.replies), required(then.replies))).toEqual([checkCommand]);
   const parentOf = (path) => path.replace(/(\[\]|\.\*)*\.[^.]+$/, "");
   const releasedParents = new Set([...all(then.requests)].map(parentOf));
   const newlyRequired = missingFrom(required(then.requests), required(now.requests));

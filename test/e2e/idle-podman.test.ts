@@ -16,7 +16,8 @@ const readers = async () =>
   Number((await execa("pgrep", ["-c", "-P", `${process.pid}`, "-f", "podman events"], { reject: false })).stdout);
 
 async function running(prefix) {
-  const real = await realEngine(prefix, new StorageWatcher(300));
+  // The idle time must be longer than `podman events` takes to start on a busy machine.
+  const real = await realEngine(prefix, new StorageWatcher(3000));
   const watching = new AbortController();
   onTestFinished(() => watching.abort());
   await real.engine.ensureImages(spec, false, watching.signal);

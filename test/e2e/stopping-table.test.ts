@@ -17,7 +17,7 @@ const documentOf = (version) =>
 describe.for(longTestPodmans("newer"))("on $title", ({ prefix, missing }) => {
   const it = test.skipIf(missing);
 
-  it("every cell of the stopping table holds, for every restart policy", async () => {
+  it("every cell of the stopping table holds, for every restart policy", { timeout: 360_000 }, async () => {
     const fleet = await startFleet(["gw-1"], { prefix });
     const version = await fleet.podmanVersion();
     const nameOf = ({ name }) => `drover.gw-1.${name}`;

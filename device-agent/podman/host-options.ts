@@ -11,16 +11,12 @@ import { findHostAddress } from "./networks.ts";
 
 async function sharedNetworkOptions(device: string, { networkOf }: ContainerInputs): Promise<string[]> {
   if (!networkOf) return [];
-  const filters = [`${labels.workload}=${networkOf.workload}`, `${labels.hash}=${networkOf.hash}`];
-  const args = [
-    "ps",
-    "--all",
-    "--quiet",
-    "--no-trunc",
-    deviceFilter(device),
-    ...filters.map((one) => `--filter=label=${one}`),
-  ];
-  const [id] = (await podman(args)).split("\n");
+  const find = async (...filters: string[]): Promise<string | undefined> => {
+    const byLabel = [`${labels.workload}=${networkOf.workload}`, ...filters].map((one) => `--filter=label=${one}`);
+    return (await podman(["ps", "--all", "--quiet", "--no-trunc", deviceFilter(device), ...byLabel])).split("\n")[0];
+  };
+  // The hash tells the two containers of a hand-over apart. It is another one after a revert that kept a newer secret.
+  const id = (await find(`${labels.hash}=${networkOf.hash}`)) || (await find());
   if (!id) throw new PodmanError(`it shares the network of ${networkOf.workload}, which has no container`);
   return [`--network=container:${id}`];
 }

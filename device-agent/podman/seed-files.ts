@@ -7,6 +7,7 @@
 
 import { constants } from "node:fs";
 import { chmod, type FileHandle, mkdir, open, rename, rm } from "node:fs/promises";
+import { posix } from "node:path";
 import { digestText } from "../../core/util/digest.ts";
 import { limits } from "../../core/util/limits.ts";
 import { own } from "../../core/util/records.ts";
@@ -95,13 +96,17 @@ export function partitionFiles(
   volumes: readonly string[],
   seeded: readonly string[],
 ): { mounted: Files; byVolume: Map<string, Record<string, Buffer>> } {
-  const mounts = volumes.map((volume) => volume.split(":")).sort(([, a = ""], [, b = ""]) => b.length - a.length);
+  const asFolder = (path: string): string => posix.normalize(`${path}/`);
+  const mounts = volumes
+    .map((volume) => volume.split(":"))
+    .flatMap(([source = "", target]) => (target ? { source, folder: asFolder(target) } : []))
+    .sort((a, b) => b.folder.length - a.folder.length);
   const mounted: Record<string, Buffer> = {};
   const byVolume = new Map<string, Record<string, Buffer>>();
   for (const [path, content] of Object.entries(files)) {
-    const [source = "/", target = ""] = mounts.find(([, folder]) => folder && path.startsWith(`${folder}/`)) ?? [];
-    if (source.startsWith("/") || !seeded.includes(target)) mounted[path] = content;
-    else byVolume.set(source, { ...byVolume.get(source), [path.slice(target.length + 1)]: content });
+    const { source = "/", folder = "" } = mounts.find((mount) => path.startsWith(mount.folder)) ?? {};
+    if (source.startsWith("/") || !seeded.map(asFolder).includes(folder)) mounted[path] = content;
+    else byVolume.set(source, { ...byVolume.get(source), [path.slice(folder.length)]: content });
   }
   return { mounted, byVolume };
 }

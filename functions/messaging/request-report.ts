@@ -6,6 +6,7 @@ import { withNewGrant } from "../../core/status/device-status.ts";
 import { type Proof, proofDueAt } from "../../core/status/evidence.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import { memoize } from "../../core/util/records.ts";
+import { requestConnectionCheck } from "../ingest/presence.ts";
 import type { Services } from "../services.ts";
 import { readDevice, updateStatus } from "../store/devices.ts";
 import type { Store } from "../store/store.ts";
@@ -15,6 +16,8 @@ export type ReportRequest = { record: DeviceRecord; proof: Proof };
 
 /** Waits poll far more often than this. Repeating a request is harmless, so each instance keeps only its own record. */
 const repeatAfterMs = 5000;
+/** The broker is asked whether a device is still connected once its answer is this late. */
+const suspectAfterMs = 90_000;
 const lastRequested = memoize((_: Store) => new LRUCache<string, number>({ max: 100_000 }));
 
 function isDue({ store, now }: Services, id: string): boolean {
@@ -49,8 +52,11 @@ async function requestReport(services: Services, record: DeviceRecord, proof: Pr
     if (isOverdue && isDue(services, id)) await resendSpec(services, await readDevice(services.store, device.name));
   } else if (report.specMs !== undefined) {
     const { epoch, seq } = report;
-    if (isDue(services, id))
-      await sendMessage(services, device, { v: protocolVersion, type: "probe", epoch, seq, ...proof });
+    if (!isDue(services, id)) return;
+    await sendMessage(services, device, { v: protocolVersion, type: "probe", epoch, seq, ...proof });
+    // The device's last will and the broker's event may both have been lost.
+    const dueAt = proofDueAt(report, proof) ?? report.at;
+    if (services.now() - dueAt > suspectAfterMs) await requestConnectionCheck(services, device.name, 0);
   } else if (services.now() >= (proofDueAt(report, proof) ?? 0) && isDue(services, id)) {
     await requestByEpoch(services, device.name);
   }

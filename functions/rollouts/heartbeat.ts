@@ -17,7 +17,8 @@ export async function readUptime({ store, now }: Services): Promise<Uptime> {
 /** `began` is when this evaluation of the rollouts began. None is sent while `reconcile` is behind with a change. */
 export async function sendHeartbeat(services: Services, fleet: Fleet, began: number): Promise<void> {
   const { stack, broker, now, rolloutIntervalMs = sweepIntervalMs } = services;
-  const intervalMs = rolloutIntervalMs + (now() - began);
+  // No function runs for longer than a sweep's interval, so anything beyond that is a step of the clock.
+  const intervalMs = rolloutIntervalMs + Math.min(now() - began, sweepIntervalMs);
   if (now() - (fleet.oldestUnreconciledAt ?? now()) > toleranceMs(intervalMs)) return;
   await broker.publish(heartbeatTopic(stack), JSON.stringify({ at: now(), intervalMs } satisfies Heartbeat));
 }

@@ -71,6 +71,33 @@ test("setting the control plane's clock back does not use up lostAfter", async (
   expect(await world.state()).toBe("rolled-back");
 });
 
+test("a clock that is set forward during an evaluation does not use up lostAfter", async () => {
+  const world = await fleetOf(2);
+  await world.apply(release("v2", { ...policy, soak: "20m" }));
+  await world.minutes(0);
+  await world.setOnline("gw-000", false);
+  await world.minutes(2);
+  const { database } = world;
+  world.database = (action, input) => {
+    if (JSON.stringify(input).includes("uptime")) [world.clock, world.database] = [world.clock + 600_000, database];
+    return database(action, input);
+  };
+  world.clock += 60_000;
+  await advanceRollouts(world.services);
+  await world.minutes(1);
+  expect([world.database === database, await world.state()]).toEqual([true, "running"]);
+});
+
+test("a canary whose last will and disconnect event were both lost is found to be offline", async () => {
+  const world = await fleetOf(2);
+  await world.apply(release("v2", policy));
+  await world.minutes(0);
+  world.muted.add("gw-000");
+  world.connected.delete("gw-000");
+  await world.minutes(7);
+  expect((await world.call("query/device", { name: "gw-000" })).online).toBe(false);
+});
+
 test("a crash starts the soak again", async () => {
   const world = await fleetOf(2);
   await world.apply(release("v2", { ...policy, soak: "3m" }));

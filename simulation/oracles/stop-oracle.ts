@@ -47,6 +47,8 @@ export class StopOracle {
   readonly #busyUntil = new Map<string, number>();
   /** Workloads with a `drover start`, `stop` or `restart` that the agent may not have completed. */
   readonly #pendingActions = new Set<string>();
+  /** Workloads that the agent has not started since their last command. */
+  readonly #awaitsStart = new Set<string>();
   /** Workloads whose current container is due to be replaced. */
   readonly #outdated = new Set<string>();
   /** Workloads that a target has given the agent a reason to stop, since it last reported them as settled. */
@@ -102,8 +104,9 @@ export class StopOracle {
       const stop = this.#stops.get(name);
       if (stop && isDown) stop.isReported = true;
       if (this.#target?.drain || !(isDown || state === "running")) continue;
-      // A command that the agent could not record is still to be executed by the next agent.
-      if (canWrite) this.#pendingActions.delete(name);
+      // A restart that the agent has neither finished nor recorded is still to be executed by the next agent.
+      if (canWrite || !this.#awaitsStart.has(name)) this.#pendingActions.delete(name);
+      if (canWrite) this.#awaitsStart.delete(name);
       if (isDown) continue;
       this.#hasStopReason.delete(name);
       if ((this.#busyUntil.get(name) ?? 0) < now) this.#agentMayStop.delete(name);
@@ -113,6 +116,7 @@ export class StopOracle {
   /** Returns a function to call when the operation has ended. */
   operationBegan(workload: string, type: string): () => void {
     const { scheduler } = this.sim;
+    if (type === "start" || type === "run") this.#awaitsStart.delete(workload);
     if (type === "stop") this.#agentMayStop.add(workload);
     else this.#agentMayStop.delete(workload);
     this.#doubtIfRecent(workload);
@@ -192,6 +196,7 @@ export class StopOracle {
       if (isChanged) this.#outdated.add(name);
       if (!is || (is.order && !sameValue(was?.order, is.order)) || (was?.order?.stopped && !is.order?.stopped))
         this.#pendingActions.add(name);
+      if (is?.order?.action && !sameValue(was?.order?.action, is.order.action)) this.#awaitsStart.add(name);
       const hasAction = this.#pendingActions.has(name);
       if (isChanged || hasAction || is?.order?.stopped || (after.drain && is?.settings.drain !== "keep"))
         this.#hasStopReason.add(name);

@@ -199,7 +199,9 @@ test.skipIf(!isRoot)("a name that only podman's storage knows is freed", async (
 test("state that is cloned onto another machine is reported, and the first machine keeps the link", async () => {
   const fleet = await startFleet();
   await fleet.inSync();
-  cpSync(fleet.stateOf("gw-1"), fleet.stateOf("clone"), { recursive: true });
+  // The running agent's temporary files may be gone by the time that they would be copied.
+  const filter = (path) => path === fleet.stateOf("gw-1") || path.endsWith(".json");
+  cpSync(fleet.stateOf("gw-1"), fleet.stateOf("clone"), { recursive: true, filter });
   await fleet.startAgent("clone", { until: "another machine has this identity" });
   await expect
     .poll(() => fleet.device("gw-1"))

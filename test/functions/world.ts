@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { BatchGetItemCommand, DeleteItemCommand, PutItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
 import { expect, onTestFinished } from "vitest";
+import { classifyWorkload } from "../../core/protocol/condition.ts";
 import { encodeWill, PartJoiner } from "../../core/protocol/encode.ts";
 import { decodeToken } from "../../core/protocol/enrollment.ts";
 import { isTransitional } from "../../core/protocol/status.ts";
@@ -17,6 +18,12 @@ import { FakeDynamoDB } from "../../simulation/cloud/fake-dynamodb.ts";
 import { simulatedDevice } from "../support/simulated-device.ts";
 
 const commands = { BatchGetItemCommand, DeleteItemCommand, PutItemCommand, QueryCommand };
+
+/** The image `crash` needs a moment of real time to crash often enough to count as failed. */
+function isAboutToFail(row, { placements }) {
+  const { hash, inputs } = placements.find(({ name }) => name === row.name)?.resolved ?? {};
+  return hash === row.hash && inputs.image === "crash" && ["Ready", "Progressing"].includes(classifyWorkload(row).type);
+}
 
 /** The handlers on the simulation's table, with a queue, broker, registry and clock that the test drives. */
 export async function makeWorld() {
@@ -234,7 +241,8 @@ export async function makeWorld() {
         return items.some(({ device, status, target }) => {
           const lags =
             status.report?.revision !== target.revision ||
-            status.report.workloads.some(({ state }) => isTransitional(state) || state === "waiting");
+            status.report.workloads.some(({ state }) => isTransitional(state) || state === "waiting") ||
+            status.report.workloads.some((row) => isAboutToFail(row, target));
           return (
             world.connected.has(device.name) && !world.muted.has(device.name) && (lags || !status.presence?.online)
           );

@@ -17,17 +17,20 @@ test("the fleet is grouped and filtered by its address, with problems first and 
   await audit("fleet");
   await page.getByLabel("Where").pressSequentially("site == faro &&");
   await sees("9 of 54 devices");
-  expect(await page.getByLabel("Where").getAttribute("aria-invalid")).toBe("true");
+  await expect.poll(() => page.getByLabel("Where").getAttribute("aria-invalid")).toBe("true");
   await page.keyboard.type(" memory > 512");
 
+  await sees("4 of 54 devices");
+  await expect.poll(() => page.url()).toContain("512");
   const other = await page.context().newPage();
   await other.goto(page.url());
   await other.getByText("4 of 54 devices").waitFor();
   await other.close();
 
   await page.getByLabel("Where").fill("site == faro");
+  await sees("9 of 54 devices");
   await page.getByRole("link", { name: "gw-05: failing" }).focus();
-  expect(await card("site: faro").getByRole("link").first().textContent()).toBe("gw-05");
+  await expect.poll(() => card("site: faro").getByRole("link").first().textContent()).toBe("gw-05");
   await page.keyboard.press("End");
   await page.keyboard.press("Enter");
   await expect.poll(() => page.url()).toContain("#/device/gw-53");

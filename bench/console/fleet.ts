@@ -45,6 +45,7 @@ export async function serveMadeUpFleet(count: number, folder = "dist/console"): 
     async post(route, body) {
       asked.push(route);
       bodies.set(route, JSON.parse(body));
+      if (route === "query/device") return { status: 400, payload: JSON.stringify({ error: "this fleet is made up" }) };
       return { status: 200, payload: JSON.stringify({ head: 1, items: route === "query/fleet" ? devices : [] }) };
     },
   };

@@ -34,6 +34,7 @@ test("the fleet is grouped and filtered by its address, with problems first and 
   await page.keyboard.press("End");
   await page.keyboard.press("Enter");
   await expect.poll(() => page.url()).toContain("#/device/gw-53");
+  await sees("this fleet is made up");
 });
 
 test("ten thousand devices are all shown, and are read once for any number of tabs and keys", async () => {

@@ -3,7 +3,7 @@ import { ValidationError } from "../../core/util/errors.ts";
 import { withoutEmpty } from "../../core/util/records.ts";
 import { checkName } from "../../core/validation/names.ts";
 import { checkRenames } from "../change/renames.ts";
-import { type ChangeOptions, submitChange } from "../change/submit.ts";
+import { type ChangeOptions, submitChange, submitChangeWith } from "../change/submit.ts";
 import { Client } from "../client/client.ts";
 import { commitOfFiles } from "../input/git.ts";
 import { type FileOptions, readInput } from "../input/read-documents.ts";
@@ -16,11 +16,16 @@ export async function run(options: Options, kind: string | undefined, names: str
   if (file && !kind) {
     // Only the documents' names matter here, so a file need not say which devices it is for.
     const { documents, renames } = await readInput({ ...options, fallback: { all: true } });
-    await checkRenames(await Client.open(options), renames);
+    const client = await Client.open(options);
+    await checkRenames(client, renames);
     const [deployments, devices] = [documentNames(documents, "Deployment"), documentNames(documents, "Device")];
     const others = withoutEmpty(perCollection(({ kind }) => documentNames(documents, kind)));
     const git = await commitOfFiles(file);
-    return submitChange({ ...request, deployments, devices, ...others, ignoreMissing: true }, { ...options, git });
+    return submitChangeWith(
+      client,
+      { ...request, deployments, devices, ...others, ignoreMissing: true },
+      { ...options, git },
+    );
   }
   if (file || !kind || names.length === 0)
     throw new ValidationError("say what to delete: deployment NAME, device NAME, or -f FILE");

@@ -1,5 +1,6 @@
 import { realpath, stat } from "node:fs/promises";
 import { parseDeviceMapping } from "../../core/documents/workload/mounts.ts";
+import { isRootless } from "./rootless.ts";
 
 /** Linux splits the major number over two ranges of bits. */
 const majorOf = (rdev: bigint): bigint => ((rdev >> 8n) & 0xfffn) | ((rdev >> 32n) & 0xfffff000n);
@@ -20,6 +21,6 @@ export async function deviceOptions(text: string, isPrivileged: boolean): Promis
   if (!isLink && !(isPrivileged && destination !== source)) return [`--device=${text}`];
   const rule = `${node.isBlockDevice() ? "b" : "c"} ${majorOf(node.rdev)}:* ${permissions}`;
   // A rootless container has no device cgroup, and gets what its user may open.
-  const rules = isPrivileged || process.getuid?.() !== 0 ? [] : [`--device-cgroup-rule=${rule}`];
+  const rules = isPrivileged || isRootless() ? [] : [`--device-cgroup-rule=${rule}`];
   return [`--volume=${source}:${destination}:dev`, ...rules];
 }

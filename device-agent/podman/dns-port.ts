@@ -15,6 +15,7 @@ import type { Stored } from "../state/stored.ts";
 import { podman, startDeadline } from "./cli.ts";
 import type { Ledger } from "./gc/ledger.ts";
 import { listGateways } from "./networks.ts";
+import { isRootless } from "./rootless.ts";
 
 const otherPort = "1153";
 const pidFile = "/run/containers/networks/aardvark-dns/aardvark.pid";
@@ -42,7 +43,7 @@ export class DnsPort {
   /** A rootless podman has its resolver in a network namespace of its own, where it is in nobody's way. */
   async beforeStart(ports: readonly HostPorts[]): Promise<void> {
     const { ledger } = this;
-    if (ports.some(takesDnsPort) && process.getuid?.() === 0) await ledger.set({ ...ledger.value, hasMovedDns: true });
+    if (ports.some(takesDnsPort) && !isRootless()) await ledger.set({ ...ledger.value, hasMovedDns: true });
     this.#tellPodman();
     if (!ledger.value.hasMovedDns) return;
     await this.#oneAtATime(async () => {

@@ -1,13 +1,11 @@
-import { type PodmanOption, parsePodmanArgs } from "../../core/documents/workload/podman-args.ts";
+import { type PodmanOption, parsePodmanArgs, valuesOf } from "../../core/documents/workload/podman-args.ts";
 import type { ContainerInputs } from "../../core/protocol/workload-spec.ts";
 import { mapValues } from "../../core/util/records.ts";
 import type { ImageConfig } from "./image-config.ts";
+import { isRootless } from "./rootless.ts";
 
 /** Docker grants these by default. Podman does not, depending on its version and distribution. */
 const capabilities = ["AUDIT_WRITE", "MKNOD", "NET_RAW", "SYS_CHROOT"];
-
-const valuesOf = (options: readonly PodmanOption[], ...names: string[]): string[] =>
-  options.flatMap(({ name, value = "" }) => (names.includes(name) ? value : []));
 
 /** Podman, unlike Docker, would also give an added capability to a user other than root. */
 async function capabilityOptions(
@@ -26,7 +24,7 @@ async function capabilityOptions(
 function sysctlOptions({ networks = {}, networkOf }: ContainerInputs, options: readonly PodmanOption[]): string[] {
   const isShared = "host" in networks || networkOf || valuesOf(options, "network", "net", "pod").length > 0;
   if (isShared) return [];
-  const mapsEveryGroup = process.getuid?.() === 0 && valuesOf(options, "userns", "uidmap", "gidmap").length === 0;
+  const mapsEveryGroup = !isRootless() && valuesOf(options, "userns", "uidmap", "gidmap").length === 0;
   const ping = mapsEveryGroup ? ["--sysctl=net.ipv4.ping_group_range=0 2147483647"] : [];
   return ["--sysctl=net.ipv4.ip_unprivileged_port_start=0", ...ping];
 }
@@ -51,6 +49,6 @@ export async function dockerDefaultOptions(
     ...sysctlOptions(inputs, options),
     "--systemd=false",
     // Podman allows 2,048 processes and threads. A rootless one may have no controller to set that with.
-    ...(process.getuid?.() === 0 ? ["--pids-limit=-1"] : []),
+    ...(isRootless() ? [] : ["--pids-limit=-1"]),
   ];
 }

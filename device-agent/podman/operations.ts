@@ -1,5 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
+import type { HostPorts } from "../../core/documents/workload/ports.ts";
+import type { Inputs } from "../../core/protocol/workload-spec.ts";
 import { mapValues } from "../../core/util/records.ts";
 import { capTimerDelay } from "../host/timers.ts";
 import type { Stored } from "../state/stored.ts";
@@ -79,8 +81,7 @@ export class Operations {
         await requireNetworkOwner(operation.container);
         if (operation.spec) await this.#prepare(workload, operation.spec, false);
         await podman(buildCommand(operation.container, "start"), startDeadline);
-        await flushUdpFlows(operation.spec?.claims.ports ?? operation.container.ports);
-        if (operation.spec) await this.#dnsPort.afterStart(operation.spec.inputs);
+        await this.#afterStart(operation.spec?.claims.ports ?? operation.container.ports, operation.spec?.inputs);
         break;
       case "initOnly":
         await Promise.all(operation.container.members.map(initOnly));
@@ -104,6 +105,10 @@ export class Operations {
       }
     }
     return undefined;
+  }
+
+  async #afterStart(ports: readonly HostPorts[], inputs: Inputs | undefined): Promise<void> {
+    await Promise.all([flushUdpFlows(ports), inputs && this.#dnsPort.afterStart(inputs)]);
   }
 
   /** Podman keeps a container for as long as others share its network. They cannot outlive it, and are created again. */
@@ -154,9 +159,10 @@ export class Operations {
     const networks = spec.settings.dockerDefaults ? withHostnameAlias(inputs.networks, podmanArgs) : inputs.networks;
     const args = createArguments(this.device, workload, spec, { ...inputs, volumes, networks, podmanArgs }, provisions);
     const result = await tryPodman([...(start ? ["run", "--detach"] : ["create"]), ...args], startDeadline);
-    if (result.exitCode === 0 && start)
-      await Promise.all([flushUdpFlows(claims.ports), this.#dnsPort.afterStart(inputs)]);
-    if (result.exitCode === 0) return /^[0-9a-f]{64}$/m.exec(result.stdout)?.[0];
+    if (result.exitCode === 0) {
+      if (start) await this.#afterStart(claims.ports, inputs);
+      return /^[0-9a-f]{64}$/m.exec(result.stdout)?.[0];
+    }
 
     // A full disk or a power loss can leave the name on a container that exists only in podman's storage layer. No
     // listing shows it, so it is removed here for the next attempt.

@@ -4,6 +4,7 @@ import { withoutEmpty } from "../../core/util/records.ts";
 import type { Container, RestartPolicy } from "../workloads/container.ts";
 import { labels } from "./labels.ts";
 import type { Inspected } from "./pods.ts";
+import { isRootless } from "./rootless.ts";
 
 /** Podman writes the year 1 for an event that has not happened, which becomes 0 here. */
 const Time = z.string().transform((text) => Math.max(Date.parse(text) || 0, 0));
@@ -102,7 +103,7 @@ function parseAddress({ NetworkSettings, HostConfig }: Output): string | undefin
   const networks = [NetworkSettings ?? {}, ...Object.values(NetworkSettings?.Networks ?? {})];
   const address = networks.flatMap(({ IPAddress, GlobalIPv6Address }) => [IPAddress, GlobalIPv6Address]).find(Boolean);
   if (HostConfig.NetworkMode === "host") return "127.0.0.1";
-  return process.getuid?.() === 0 ? address : undefined;
+  return isRootless() ? undefined : address;
 }
 
 /** Podman names an anonymous volume with 64 random hexadecimal digits. */

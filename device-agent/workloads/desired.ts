@@ -1,5 +1,5 @@
 import { containersOf, listPodTemplates } from "../../core/documents/workload/pod.ts";
-import { parsePodmanArgs } from "../../core/documents/workload/podman-args.ts";
+import { parsePodmanArgs, valuesOf } from "../../core/documents/workload/podman-args.ts";
 import { type HostPorts, parseHostPorts, portsOverlap } from "../../core/documents/workload/ports.ts";
 import { parseRegistryHost } from "../../core/documents/workload/secrets.ts";
 import { OperatorOverride } from "../../core/protocol/overrides.ts";
@@ -58,10 +58,8 @@ function findClaims(fallbackName: string, inputs: Inputs): Claims {
     return { name: kubeName(inputs), ports: mappings.flatMap(parseBoundPorts) };
   }
   const options = parsePodmanArgs(inputs.podmanArgs ?? []);
-  const getValues = (option: string): string[] =>
-    options.flatMap(({ name, value }) => (name === option && value) || []);
-  const mappings = [...(inputs.ports ?? []), ...getValues("publish").flatMap((list) => list.split(","))];
-  return { name: getValues("name").at(-1) ?? fallbackName, ports: mappings.flatMap(parseBoundPorts) };
+  const mappings = [...(inputs.ports ?? []), ...valuesOf(options, "publish").flatMap((list) => list.split(","))];
+  return { name: valuesOf(options, "name").at(-1) ?? fallbackName, ports: mappings.flatMap(parseBoundPorts) };
 }
 
 /**

@@ -2,9 +2,8 @@ import * as z from "zod";
 import { ValidationError } from "../../util/errors.ts";
 import { checkedBy, Text } from "../../validation/scalars.ts";
 import { parseDuration } from "../../validation/units.ts";
-import { rejectTemplate } from "./template.ts";
+import { Plain } from "./template.ts";
 
-const Plain = Text.transform(checkedBy(rejectTemplate));
 const Port = z.int().min(1).max(65_535);
 
 const Interval = Text.transform(

@@ -68,6 +68,11 @@ export function parsePodmanArgs(args: readonly string[]): PodmanOption[] {
   return options;
 }
 
+/** Returns the values that are given to any of these options, in order. */
+export function valuesOf(options: readonly PodmanOption[], ...names: string[]): string[] {
+  return options.flatMap(({ name, value }) => (names.includes(name) && value) || []);
+}
+
 const reserved = new Map([
   ["rm", "the agent needs the exited container to read its exit code"],
   ["rmi", "the agent needs the exited container to read its exit code"],

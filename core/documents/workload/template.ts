@@ -1,4 +1,5 @@
 import { ValidationError } from "../../util/errors.ts";
+import { checkedBy, Text } from "../../validation/scalars.ts";
 
 const placeholder = /\$\$\{\{|\$\{\{(?:([^{}]*)\}\})?/g;
 
@@ -45,6 +46,9 @@ export function hasTemplate(text: string): boolean {
 export function rejectTemplate(text: string): void {
   if (hasTemplate(text)) throw new ValidationError("templates do not work in this field");
 }
+
+/** Text in a field that takes no templates. */
+export const Plain = Text.transform(checkedBy(rejectTemplate));
 
 /** Returns a check for text that may be a template. A template is checked now only if it has all its defaults. */
 export function orTemplate(check: (text: string) => unknown): (text: string) => void {

@@ -16,10 +16,9 @@ import { listPodTemplates } from "./pod.ts";
 import { checkPodmanArgs } from "./podman-args.ts";
 import { DependencyCondition, DrainPolicy, isJob, networkModes, Restart, UpdateStrategy } from "./policies.ts";
 import { parseHostPorts } from "./ports.ts";
-import { hasTemplate, orTemplate, rejectTemplate, renderTemplate, templateReferences } from "./template.ts";
+import { hasTemplate, orTemplate, Plain, rejectTemplate, renderTemplate, templateReferences } from "./template.ts";
 
 const Template = Text.transform(checkedBy(templateReferences));
-const Plain = Text.transform(checkedBy(rejectTemplate));
 
 export function checkImage(image: string): void {
   if (!/^[\w[][\w.:/@+[\]-]*$/.test(image)) {

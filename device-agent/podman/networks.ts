@@ -1,5 +1,5 @@
 import { isIPv6 } from "node:net";
-import pLimit from "p-limit";
+import pLimit, { type LimitFunction } from "p-limit";
 import * as z from "zod";
 import type { NetworkOptions } from "../../core/documents/workload/networks.ts";
 import { networkModes } from "../../core/documents/workload/policies.ts";
@@ -90,7 +90,8 @@ async function listMembers(network: string): Promise<{ id: string; aliases: stri
  * meanwhile, so that the next attempt finishes a rebuild that was interrupted.
  */
 export class Networks {
-  readonly #oneAtATime = pLimit(1);
+  /** Each network has a queue of its own, so that a podman call that hangs holds up no other network. */
+  readonly #queues = new Map<string, LimitFunction>();
 
   constructor(
     private readonly device: string,
@@ -99,8 +100,11 @@ export class Networks {
 
   /** Only a new container brings a network's options up to date, or two workloads could rebuild it at every restart. */
   async ensure(spec: WorkloadSpec, isNewContainer: boolean): Promise<void> {
-    for (const name of Object.keys(spec.inputs.networks ?? {}).filter(isNamed))
-      await this.#oneAtATime(() => this.#ensure(name, spec, isNewContainer));
+    for (const name of Object.keys(spec.inputs.networks ?? {}).filter(isNamed)) {
+      const queue = this.#queues.get(name) ?? pLimit(1);
+      this.#queues.set(name, queue);
+      await queue(() => this.#ensure(name, spec, isNewContainer));
+    }
   }
 
   async #ensure(name: string, { inputs, settings, deployment = "" }: WorkloadSpec, mayRebuild: boolean): Promise<void> {

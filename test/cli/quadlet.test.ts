@@ -84,3 +84,12 @@ test("Mount names a volume as Volume does, and what systemd would do differently
   expect(documents[0].workloads.a.podmanArgs).toEqual(["--mount=type=volume,source=systemd-d,destination=/m"]);
   expect(warnings.join("\n")).toMatch(/variables are not substituted.*drop-in folder.*after a reboot/s);
 });
+
+test("units that mount the same folder share one volume", async () => {
+  const { documents } = await readUnits({
+    "a.container": "[Container]\nImage=x\nVolume=./d:/d",
+    "b.container": "[Container]\nImage=x\nVolume=./d:/e:ro",
+    "d/seed": "",
+  });
+  expect(documents[0].workloads).toMatchObject({ a: { volumes: ["p_d:/d"] }, b: { volumes: ["p_d:/e:ro"] } });
+});

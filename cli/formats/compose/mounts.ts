@@ -2,8 +2,9 @@ import { join, relative, resolve } from "node:path";
 import { escapeTemplate } from "../../../core/documents/workload/template.ts";
 import { mapValues, own } from "../../../core/util/records.ts";
 import { embed, findKind } from "../embed.ts";
+import { joinMount } from "../folders.ts";
 import { type SourceLocation, toDroverName, warnUnsupportedKeys } from "../format.ts";
-import { isWritten, type Mount, splitMount, volumeForFolder, warnIfInsideWritten } from "./folders.ts";
+import { foldersOf, type Mount, splitMount } from "./folders.ts";
 import { type Project, resourceName } from "./project.ts";
 import type { Service } from "./schema.ts";
 
@@ -68,7 +69,7 @@ function addHostPath(mount: Mount, project: Project, mounts: Mounts, location: S
     location.warn(
       "is a path on the device, although it looks like one on this machine; use a relative path to send its files",
     );
-  const volume = [source, target, options.join(",")].filter(Boolean).join(":");
+  const volume = joinMount(source, target, options);
   // The agent creates the missing paths of `volumes`, and only `--mount` can take a path that contains a colon.
   if (source.includes(":"))
     mounts.podmanArgs.push(`--mount=${["type=bind", `source=${source}`, `target=${target}`, ...options]}`);
@@ -78,10 +79,9 @@ function addHostPath(mount: Mount, project: Project, mounts: Mounts, location: S
 
 function addProjectPath(mount: Mount, project: Project, mounts: Mounts, location: SourceLocation): void {
   const { source, target, options } = splitMount(mount);
+  const folders = foldersOf(project);
   const addVolumeAt = (path: string): void => {
-    mounts.volumes.push(
-      [volumeForFolder(source, project, location), path, options.join(",")].filter(Boolean).join(":"),
-    );
+    mounts.volumes.push(joinMount(folders.volumeFor(source, location), path, options));
   };
   if (source.startsWith("~")) {
     if (looksLikeFile(source)) location.refuse("~ cannot be expanded for a device; use a relative or an absolute path");
@@ -91,12 +91,12 @@ function addProjectPath(mount: Mount, project: Project, mounts: Mounts, location
   }
   const kind = findKind(project.options.disk, resolve(project.folder, source));
   const files = !kind && !looksLikeFile(source) ? 0 : addFiles(source, target, project, mounts, location);
-  warnIfInsideWritten(source, project, location);
+  folders.warnIfInsideWritten(source, location);
   if (files === 0) {
     addVolumeAt(target);
-    if (!isWritten(source, project))
+    if (!folders.isWritten(source))
       location.warn("the folder is missing or empty, so the container sees nothing there");
-  } else if (files && kind === "folder" && isWritten(source, project)) {
+  } else if (files && kind === "folder" && folders.isWritten(source)) {
     const path = target.replace(/(?<!\/)\/+$/, "");
     addVolumeAt(path);
     mounts.seedVolumes.push(path);
@@ -115,10 +115,7 @@ function addVolume(mount: Mount, project: Project, mounts: Mounts, location: Sou
     location.at("type").refuse("must be bind, volume or tmpfs");
   else if (source.startsWith("/")) addHostPath(mount, project, mounts, location);
   else if (isPath) addProjectPath(mount, project, mounts, location);
-  else if (source)
-    mounts.volumes.push(
-      [resourceName(project, "volumes", source), target, options.join(",")].filter(Boolean).join(":"),
-    );
+  else if (source) mounts.volumes.push(joinMount(resourceName(project, "volumes", source), target, options));
   else {
     mounts.volumes.push(target);
     if (options.length > 0) location.warn("its options are ignored, because the volume has no name");

@@ -11,6 +11,7 @@ import { checkedBy } from "../../../core/validation/scalars.ts";
 import type { Disk } from "../../input/read-files.ts";
 import { embed, findKind } from "../embed.ts";
 import { readEnvFile } from "../env-file.ts";
+import { joinMount, type MountParts, type ProjectFolders } from "../folders.ts";
 import { folderOf, toDroverName } from "../format.ts";
 import { toPodmanOptions } from "./podman-options.ts";
 import { readNetworkUnit, readVolumeUnit } from "./resources.ts";
@@ -54,29 +55,37 @@ function readSecrets(container: Section): { env: Values; files: Values } {
   return result;
 }
 
+export function listMounts(container: Section): MountParts[] {
+  return container.all("Volume").map((text) => {
+    const [source = "", target = "", options = ""] = text.split(":");
+    return { source, target, options: options.split(","), isPath: source.startsWith(".") };
+  });
+}
+
 function readVolumes(
   container: Section,
-  name: string,
+  folders: ProjectFolders,
   disk: Disk,
 ): { volumes: string[]; seedVolumes: string[]; files: Values; binaryFiles: object } {
   const at = container.at("Volume");
   const result = { volumes: [] as string[], seedVolumes: [] as string[], files: {}, binaryFiles: {} };
-  for (const text of container.all("Volume")) {
-    const [source = "", target = "", options = ""] = text.split(":");
-    const rest = text.slice(source.length);
-    if (!source.startsWith(".")) {
-      result.volumes.push(target && source.endsWith(".volume") ? readVolumeUnit(source, at, disk) + rest : text);
+  for (const { source, target, options, isPath } of listMounts(container)) {
+    if (!isPath) {
+      const named = target && source.endsWith(".volume") ? readVolumeUnit(source, at, disk) : source;
+      result.volumes.push(joinMount(named, target, options));
       continue;
     }
     const path = resolve(folderOf(at), source);
     const embedded = embed(disk, path, target, at);
     Object.assign(result.files, mapValues(embedded?.files ?? {}, escapeTemplate));
     Object.assign(result.binaryFiles, embedded?.binaryFiles);
-    if (options.split(",").includes("ro")) continue;
-    if (findKind(disk, path) === "folder") {
-      result.volumes.push(`${name}_${toDroverName(source)}${rest}`);
+    folders.warnIfInsideWritten(source, at);
+    if (findKind(disk, path) === "folder" && folders.isWritten(source)) {
+      result.volumes.push(joinMount(folders.volumeFor(source, at), target, options));
       result.seedVolumes.push(target);
-    } else at.warn("the file is read-only on the device; add :ro, or mount its folder if the service writes to it");
+    } else if (!options.includes("ro")) {
+      at.warn("the file is read-only on the device; add :ro, or mount its folder if the service writes to it");
+    }
   }
   return result;
 }
@@ -140,6 +149,7 @@ function readHealthcheck(container: Section): object | undefined {
 export function readContainer(
   container: Section,
   name: string,
+  folders: ProjectFolders,
   disk: Disk,
 ): Record<string, unknown> & { networkOf?: string } {
   const image = container.one("Image");
@@ -147,7 +157,7 @@ export function readContainer(
   if (container.one("Pod"))
     container.at("Pod").refuse("a .pod unit cannot be read; use a Kubernetes manifest, or Network=NAME.container");
   const [environment, secrets] = [readEnvironment(container, disk), readSecrets(container)];
-  const [mounts, network] = [readVolumes(container, name, disk), readNetworks(container, name, disk)];
+  const [mounts, network] = [readVolumes(container, folders, disk), readNetworks(container, name, disk)];
   const [entrypoint, user, group] = ["Entrypoint", "User", "Group"].map((key) => container.one(key));
   const devices = container.words("AddDevice");
   if (devices.some((device) => device.startsWith("-")))

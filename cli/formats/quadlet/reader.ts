@@ -4,6 +4,7 @@ import { Workload } from "../../../core/documents/workload/workload.ts";
 import { groupBy, own, withoutEmpty } from "../../../core/util/records.ts";
 import type { Unit } from "../../input/parse-unit.ts";
 import { findKind } from "../embed.ts";
+import { ProjectFolders } from "../folders.ts";
 import {
   type Format,
   folderOf,
@@ -12,7 +13,7 @@ import {
   type SourceLocation,
   toDroverName,
 } from "../format.ts";
-import { readContainer } from "./container.ts";
+import { listMounts, readContainer } from "./container.ts";
 import { Section, unitName } from "./section.ts";
 
 /** A stopped systemd service stays stopped, so `always` is Drover's `unless-stopped`. */
@@ -69,10 +70,11 @@ function readRestart(location: SourceLocation): string {
 function readUnit(
   location: SourceLocation,
   siblings: readonly SourceLocation[],
+  folders: ProjectFolders,
   { disk }: ReadOptions,
 ): Workload | undefined {
   const container = new Section(location, "Container");
-  const fields = readContainer(container, workloadName(location), disk);
+  const fields = readContainer(container, workloadName(location), folders, disk);
   if (container.one("AutoUpdate"))
     container.at("AutoUpdate").warn("is ignored: the image changes when you apply a new one");
   if (findKind(disk, resolve(`${location.source.file}.d`)))
@@ -95,10 +97,13 @@ function readGroup(locations: readonly SourceLocation[], options: ReadOptions): 
       );
   }
   const [first] = containers;
-  const selector = first && requireSelector(first, options);
-  const workloads = new Map(containers.map((one) => [workloadName(one), readUnit(one, containers, options)]));
-  if (!first || !selector || [...workloads.values()].includes(undefined)) return;
+  if (!first) return;
+  const selector = requireSelector(first, options);
   const name = options.name ?? toDroverName(basename(folderOf(first)).toLowerCase());
+  const mounts = containers.flatMap((one) => listMounts(new Section(one, "Container")));
+  const folders = new ProjectFolders(name, mounts, (source) => source);
+  const workloads = new Map(containers.map((one) => [workloadName(one), readUnit(one, containers, folders, options)]));
+  if (!selector || [...workloads.values()].includes(undefined)) return;
   if (workloads.size < containers.length) first.refuse("two units would get the same workload name; rename one");
   else first.add({ apiVersion, kind: "Deployment", name, ...selector, workloads: Object.fromEntries(workloads) });
 }

@@ -20,6 +20,7 @@ import { KnownSecrets } from "./evidence/known-secrets.ts";
 import { getHealthcheck } from "./health/checks.ts";
 import { HealthMonitor } from "./health/monitor.ts";
 import { ImagePull } from "./image-pull.ts";
+import { trackUpdate } from "./planner/interrupted-update.ts";
 import { plan } from "./planner/plan.ts";
 import { countFailure, retryIn, retryingStatus } from "./planner/retry.ts";
 import { staysStopped, summarizeContainer } from "./planner/snapshot.ts";
@@ -53,6 +54,7 @@ export class WorkloadWorker {
   /** The part of the snapshot that is refreshed at each plan. */
   #planned: Pick<WorkloadSnapshot, "reserved" | "alive" | "locked" | "awaitsImage">;
   #retries: PlanInput["retries"] = {};
+  #unfinishedUpdate: PlanInput["unfinishedUpdate"];
   /** Set while inspecting or planning fails. */
   #cycleFailure: RetryState | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -254,6 +256,7 @@ export class WorkloadWorker {
     const next = plan(input);
     this.#adoptPlan(next, input);
     const hasSlot = this.#executor.claimSlot(next?.step);
+    if (hasSlot) this.#unfinishedUpdate = trackUpdate(next, input);
     if (!next) return this.#store.deleteEntry();
     const { step, wakeIn, status } = next;
     if (wakeIn !== undefined) this.#wakeIn(wakeIn);
@@ -296,6 +299,7 @@ export class WorkloadWorker {
       imageReady,
       mustPull,
       isRestoredJob,
+      unfinishedUpdate: this.#unfinishedUpdate,
       retries: this.#retries,
       peers: getPeers(),
       drain,

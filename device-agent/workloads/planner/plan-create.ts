@@ -2,6 +2,7 @@ import { type Container, isAlive, outgoingSuffix } from "../container.ts";
 import type { WorkloadSpec } from "../desired.ts";
 import { findClosedGate, honorsUpdateLock } from "./gates.ts";
 import { canHandOver } from "./hand-over.ts";
+import { finishInterruptedUpdate } from "./interrupted-update.ts";
 import { keepOldRunning } from "./plan-existing.ts";
 import { planRemove, reserveStart } from "./plan-stop.ts";
 import { retryIn, retryingStatus, withRetryBackoff } from "./retry.ts";
@@ -11,13 +12,14 @@ import { completedStatus, waitingStatus } from "./statuses.ts";
 import { findStopOrderBlocker, toDeviceSnapshot } from "./stop-order.ts";
 import type { Blocker, Plan, PlanInput, WorkerStatus } from "./types.ts";
 
-export function planPull({ hash }: WorkloadSpec, input: PlanInput): Plan {
+export function planPull(spec: WorkloadSpec, input: PlanInput): Plan {
   const { pull, start } = input.retries;
   const retry = pull ?? start;
-  const pulling: WorkerStatus = { hash, state: "pulling" };
+  const pulling: WorkerStatus = { hash: spec.hash, state: "pulling" };
   const status = retry ? retryingStatus(pulling, retry) : pulling;
   const wakeIn = pull ? retryIn(pull, input.monotonicNow) : 0;
-  return keepOldRunning(wakeIn > 0 ? { status, wakeIn, image: "later" } : { status, image: "pull" }, input);
+  const plan: Plan = wakeIn > 0 ? { status, wakeIn, image: "later" } : { status, image: "pull" };
+  return finishInterruptedUpdate(keepOldRunning(plan, input), spec, input);
 }
 
 function planWait(blocker: Blocker, spec: WorkloadSpec, input: PlanInput): Plan {

@@ -48,6 +48,9 @@ export type DeviceSnapshot = Readonly<{
 /** `retire` means that the device is being deleted. `force` says when the drain stops jobs that are still running. */
 export type DrainState = { retire: boolean; force: "never" | "later" | "now" };
 
+/** The spec for which the old container was removed. `downSince` is the monotonic time since which there has been none. */
+export type InterruptedUpdate = { spec: WorkloadSpec; downSince?: number };
+
 /** Everything that the planner knows about one workload. */
 export type PlanInput = Pick<WorkloadSnapshot, "name" | "desired" | "settings"> & {
   container: Container | undefined;
@@ -61,6 +64,7 @@ export type PlanInput = Pick<WorkloadSnapshot, "name" | "desired" | "settings"> 
   mustPull: boolean;
   /** A rollback has restored inputs with which this job has succeeded, so it gets no new container. */
   isRestoredJob: boolean;
+  unfinishedUpdate?: InterruptedUpdate;
   retries: Partial<Record<RetryKey, RetryState>>;
   /** Every workload on the device, including this one. */
   peers: readonly WorkloadSnapshot[];

@@ -85,19 +85,10 @@ async function measureRollout(scene: Scene): Promise<Usage> {
   });
   cloud.onRolloutStep = () => {};
   show("follow a rollout from a private registry", addUsage(followed.api, followed.rollouts), ending);
-  const opening = steps.slice(
-    0,
-    steps.findIndex(({ reports }) => reports > 0),
-  );
-  const later = steps.slice(opening.length).map(({ readUnits, reports }) => readUnits - reports);
-  const large = later.filter((excess) => excess > 200);
+  const excesses = steps.map(({ readUnits, reports }) => readUnits - reports);
   print(
-    "  its steps before the canary, which read the devices",
-    `${opening.length}, with ${count(opening.reduce((sum, { readUnits }) => sum + readUnits, 0))} RU in all`,
-  );
-  print(
-    "  its other steps",
-    `${later.length}, of which ${large.length} read over 200 RU plus the reports; at most ${count(Math.max(...later))} plus`,
+    "  its steps",
+    `${steps.length}, of which ${excesses.filter((excess) => excess > 200).length} read over 200 RU plus the reports; at most ${count(Math.max(...excesses))} plus`,
   );
   const all = addUsage(planned.all, followed.all);
   show("  with its plan, the delivery and the reports", all);

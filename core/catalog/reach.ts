@@ -37,6 +37,17 @@ export function joinReaches(...reaches: readonly (Reach | undefined)[]): Reach |
   };
 }
 
+/** Returns true only if it can tell without knowing the devices. */
+export function includesReach(outer: Reach | undefined, inner: Reach | undefined): boolean {
+  return sameValue(joinReaches(outer, inner), joinReaches(outer));
+}
+
+const namesOf = memoize(({ names }: Reach) => new Set(names));
+
+export function isWithin(reach: Reach | undefined, device: string, properties: Properties): boolean {
+  return !reach || namesOf(reach).has(device) || matchingSelectors(reach.where, properties).length > 0;
+}
+
 export const reachOfNames = (names: readonly string[]): Reach => ({ names, where: [] });
 
 /** A deployment or an operation with neither `where` nor `devices` is for the whole fleet. */

@@ -61,16 +61,23 @@ export async function processEvents(services: Services, hasTime: () => boolean =
   const stored = (await store.table.get(keys.eventCursor))?.body;
   const cursor = stored ?? { change: fleet.head.change.number, since: shards.map(() => began) };
   const change = await followChanges(services, fleet, cursor.change);
-  const results = await pLimit(4).map(shards, async (shard) => {
-    let watched: Watched | undefined;
-    try {
-      do watched = await watchShard(services, fleet, shard, watched?.since ?? cursor.since[shard] ?? began);
-      while (watched.hasMore && hasTime() && now() - began < watchForMs);
-    } catch (error) {
-      log.error("could not look for events in a shard", { shard, error });
-    }
-    return watched;
-  });
+  const results: (Watched | undefined)[] = shards.map(() => undefined);
+  const hasTimeToWatch = (): boolean => hasTime() && now() - began < watchForMs;
+  // Every shard gets one step. They share the rest of the time in rounds, so that none falls further behind than the others.
+  for (let due = [...shards]; due.length > 0; ) {
+    const again = await pLimit(4).map(due, async (shard) => {
+      if (results[shard] && !hasTimeToWatch()) return [];
+      try {
+        const watched = await watchShard(services, fleet, shard, results[shard]?.since ?? cursor.since[shard] ?? began);
+        results[shard] = watched;
+        return watched.hasMore ? [shard] : [];
+      } catch (error) {
+        log.error("could not look for events in a shard", { shard, error });
+        return [];
+      }
+    });
+    due = again.flat();
+  }
   const since = shards.map((shard) => results[shard]?.since ?? cursor.since[shard] ?? began);
   const hasMoved = since.some((time, shard) => time - (cursor.since[shard] ?? 0) >= cursorIntervalMs);
   if (!stored || hasMoved || change !== cursor.change) await store.table.put(keys.eventCursor, { change, since });

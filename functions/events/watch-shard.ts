@@ -9,7 +9,7 @@ import type { DeviceRecord } from "../../core/status/device-record.ts";
 import { sameValue } from "../../core/util/digest.ts";
 import { memoize, sortedUnique } from "../../core/util/records.ts";
 import type { Services } from "../services.ts";
-import { readShardActivity } from "../store/activity.ts";
+import { type DeviceActivity, readShardActivity } from "../store/activity.ts";
 import { stampTime } from "../store/attributes.ts";
 import { allDevices } from "../store/devices.ts";
 import type { ShardEpisodes } from "../store/event-items.ts";
@@ -28,6 +28,13 @@ const recheckMinutes = 30;
 
 /** The activity that this process has dealt with, so that the overlap does not read a device again. */
 const handled = memoize((_: Store) => new LRUCache<string, true>({ max: 20_000 }));
+
+/** When this process last read each device. In a backlog, one read covers all of a device's writes until then. */
+const lastRead = memoize((_: Store) => new LRUCache<string, number>({ maxSize: 200_000, sizeCalculation: () => 1 }));
+
+function isHandled(store: Store, { name, stamp }: DeviceActivity): boolean {
+  return handled(store).has(name + stamp) || stampTime(stamp) + overlapMs < (lastRead(store).get(name) ?? 0);
+}
 
 /** `since` is where the next step continues. `hasMore` is set if it has work left. */
 export type Watched = { state: ShardEpisodes; since: number; hasMore: boolean };
@@ -51,8 +58,9 @@ async function readWork(
   since: number,
 ): Promise<Work> {
   const at = now();
-  const activity = await readShardActivity(store, shard, since - overlapMs, maxActivityPerStep);
-  const unhandled = activity?.filter(({ name, stamp }) => !handled(store).has(name + stamp)) ?? [];
+  const query = { since: since - overlapMs, limit: maxActivityPerStep, withChanges: true };
+  const activity = await readShardActivity(store, shard, query);
+  const unhandled = activity?.filter((entry) => !isHandled(store, entry)) ?? [];
   const entries = unhandled.slice(0, devicesPerStep);
   const due = listDue(state, Object.values(fleet.catalog.alerts), at).slice(0, devicesPerStep);
   // A table without its index is scanned over and over.
@@ -89,6 +97,7 @@ export async function watchShard(services: Services, fleet: Fleet, shard: number
   const { store } = services;
   const item = await store.table.get(keys.episodes(shard));
   const before = item?.body ?? { devices: [], inService: 0, scanned: "" };
+  const readAt = services.now();
   const work = await readWork(services, fleet, shard, before, since);
   const [alerts, now] = [Object.values(fleet.catalog.alerts), services.now()];
   const devices = new Map(before.devices);
@@ -122,5 +131,6 @@ export async function watchShard(services: Services, fleet: Fleet, shard: number
   if (!sameValue(state, before) && !(await store.table.putIfMatch(keys.episodes(shard), state, item?.etag)))
     throw new WriteConflictError(keys.episodes(shard));
   for (const stamp of work.stamps) handled(store).set(stamp, true);
+  for (const { device } of work.records) lastRead(store).set(device.name, readAt);
   return { state, since: work.since, hasMore: work.hasMore };
 }

@@ -5,7 +5,7 @@ import { decode } from "../../core/util/json.ts";
 import type { Services } from "../services.ts";
 import { readShardActivity } from "../store/activity.ts";
 import { hintsIn } from "../store/attributes.ts";
-import { readHead } from "../store/changes.ts";
+import { readPositions } from "../store/fleet.ts";
 import { shards } from "../store/keys.ts";
 
 const overlapMs = 10_000;
@@ -17,15 +17,18 @@ const PageToken = z
   .length(shards.length);
 
 export async function listActivity({ store, now }: Services, { since, page }: ActivityRequest): Promise<ActivityReply> {
-  const positions = page === undefined ? shards.map(() => undefined) : decode(PageToken, page);
-  if (!positions) throw new ValidationError("page: must be the `next` of an earlier reply");
+  const starts = page === undefined ? shards.map(() => undefined) : decode(PageToken, page);
+  if (!starts) throw new ValidationError("page: must be the `next` of an earlier reply");
   const at = now();
-  const [head, ...pages] = await Promise.all([
-    readHead(store),
-    ...positions.map((after, shard) =>
-      after === null ? [] : readShardActivity(store, shard, Math.min(since, at) - overlapMs, entriesPerShard, after),
-    ),
-  ]);
+  const { head, cursors } = await readPositions(store);
+  const query = { since: Math.min(since, at) - overlapMs, limit: entriesPerShard };
+  const pages = await Promise.all(
+    starts.map((after, shard) => {
+      const { change = 0, at: writtenAt = 0 } = cursors[shard] ?? {};
+      const withChanges = change < head.change.number || writtenAt >= query.since;
+      return after === null ? [] : readShardActivity(store, shard, { ...query, after, withChanges });
+    }),
+  );
   const rest = pages.map((entries) => entries?.[entriesPerShard - 1] ?? null);
   return {
     items: pages.flatMap((entries = []) =>

@@ -7,6 +7,7 @@ import { requestRevocation, revokeEarlierCertificates } from "../enrollment/revo
 import { retireKeys } from "../keys/device-keys.ts";
 import { sendSpec, toRecipient } from "../messaging/send.ts";
 import type { Services } from "../services.ts";
+import { byChangePrefix } from "../store/attributes.ts";
 import type { StoredRecord } from "../store/device-record.ts";
 import type { TypedKey } from "../store/item-kind.ts";
 import type { PendingDelivery } from "../store/items.ts";
@@ -27,6 +28,8 @@ export type Delivery = {
   endedEnrollments: readonly Enrollment[];
   /** An earlier attempt may have stored this target and died before it published the spec. */
   mayBeRetry: boolean;
+  /** The shard's cursor will move, which tells readers to look for the write. */
+  isByChange: boolean;
 };
 
 /**
@@ -41,7 +44,7 @@ export type Delivery = {
  */
 export async function deliver(
   services: Services,
-  { stored, next, endedEnrollments, mayBeRetry }: Delivery,
+  { stored, next, endedEnrollments, mayBeRetry, isByChange }: Delivery,
 ): Promise<DeviceError | undefined> {
   const { table } = services.store;
   const { device, target } = next;
@@ -61,8 +64,8 @@ export async function deliver(
   const isRevised = target.revision !== stored.target.revision;
   if (isRevised && device.enrollment)
     await table.put(keys.pendingDelivery(device.name), newDelivery(services, target), target.revision);
-  if (target !== stored.target)
-    await write(keys.target(device.name), toStoredTarget(target, next.targetAt), stored.etags.target);
+  const targetKey = { ...keys.target(device.name), stampPrefix: isByChange ? byChangePrefix : undefined };
+  if (target !== stored.target) await write(targetKey, toStoredTarget(target, next.targetAt), stored.etags.target);
   let sendError: DeviceError | undefined;
   if (device.enrollment && (isRevised || (mayBeRetry && !isInSync({ status: stored.status, target })))) {
     await sendSpec(services, toRecipient({ device, status: stored.status }), target).catch((error) => {

@@ -120,7 +120,8 @@ async function update(
   // Or it had a shorter batch, and indexed an edit that a later one takes back.
   const isUncertain = mayBeUnflushed || batch.changes.filter(({ edits }) => edits.has(stored.device.name)).length > 1;
   if (next.deviceAt <= batch.upTo) await batch.index.note(stored.device, next.device, isUncertain);
-  const error = (await deliver(services, { stored, next, endedEnrollments, mayBeRetry })) ?? computeError;
+  const isByChange = batch.changes.length > 0;
+  const error = (await deliver(services, { stored, next, endedEnrollments, mayBeRetry, isByChange })) ?? computeError;
   return { isChanged: Math.max(next.deviceAt, next.targetAt) > batch.after, error };
 }
 
@@ -140,6 +141,7 @@ async function deleteDamaged(services: Services, stored: StoredRecord, batch: Ba
     next,
     endedEnrollments: [enrollment ?? [], endedEnrollments].flat(),
     mayBeRetry: true,
+    isByChange: true,
   });
   return true;
 }

@@ -6,8 +6,9 @@
 import pLimit from "p-limit";
 import { type Change, reachOfChange } from "../../core/catalog/change.ts";
 import type { DeviceEdit } from "../../core/catalog/device-edit.ts";
-import { joinReaches, listSelectors } from "../../core/catalog/reach.ts";
+import { joinReaches, listSelectors, type Reach } from "../../core/catalog/reach.ts";
 import { revokeFirstFew } from "../enrollment/revocations.ts";
+import { SeedCollector } from "../rollouts/board-seed.ts";
 import type { Services } from "../services.ts";
 import { catalogAt, type Head, loadPreparedChanges, readChanges, readHead } from "../store/changes.ts";
 import { IndexUpdate } from "../store/device-index.ts";
@@ -32,9 +33,10 @@ async function forAll<T, R>(values: readonly T[], task: (value: T) => Promise<R>
   });
 }
 
-function affectedDevices(changes: readonly Change[]): Selection {
+function affectedDevices(changes: readonly Change[]): { reach: Reach | undefined; selection: Selection } {
   const edited = changes.flatMap(({ devices }) => devices.map(({ name }) => name));
-  return selectReach(joinReaches(...changes.map(reachOfChange)), edited);
+  const reach = joinReaches(...changes.map(reachOfChange));
+  return { reach, selection: selectReach(reach, edited) };
 }
 
 /** Writes the index rows of a shard that has none, as after an upgrade from release 0.1.0. Returns the cursor to store. */
@@ -79,17 +81,20 @@ async function applyNextBatch(
   const batch = { head, after: cursor.change, upTo, changes: prepared, catalog, index };
   const { indexed } = cursor;
   const reader = { selectors: indexed === true ? listSelectors(before) : undefined };
-  const selection = affectedDevices(changes);
-  // The start of a rollout changes no device, so the rollout's first read of its devices can be a cheap one.
+  const { reach, selection } = affectedDevices(changes);
+  const seeds = await SeedCollector.open(services, shard, { ...batch, reach }, cursor.partial?.after ?? "");
   let isChanged = false;
   const writtenAt = (): number => (isChanged ? undefined : cursor.at) ?? services.now();
   for (let after = cursor.partial?.after ?? ""; ; ) {
     const { records, next } = await readShardPage(store, shard, selection, after, reader);
     const changed = await forAll(records, (record) => reconcileDevice(services, record, batch));
     isChanged ||= changed.includes(true);
+    for (const [i, record] of records.entries()) seeds.note(record, changed[i] !== false);
     await index.flush();
+    const goesOn = next !== undefined && hasTime();
+    if (!goesOn) await seeds.save(next ?? null);
     if (next === undefined) break;
-    if (!hasTime()) return { change: cursor.change, indexed, partial: { upTo, after: next }, at: writtenAt() };
+    if (!goesOn) return { change: cursor.change, indexed, partial: { upTo, after: next }, at: writtenAt() };
     after = next;
   }
   await index.dropUnusedLists();

@@ -1,5 +1,9 @@
 import { LRUCache } from "lru-cache";
-import { memoize } from "../../core/util/records.ts";
+import type { Rollout } from "../../core/catalog/rollout-state.ts";
+import { listProperties } from "../../core/constraint/term-check.ts";
+import { isConstraint, type RolloutPolicy } from "../../core/documents/deployment/rollout-policy.ts";
+import type { OperationStatus } from "../../core/rollout/operation-stage.ts";
+import { memoize, own } from "../../core/util/records.ts";
 import type { BoardEntry, StoredBoardShard } from "../store/items.ts";
 import { keys, ranges } from "../store/keys.ts";
 import type { Store } from "../store/store.ts";
@@ -11,6 +15,24 @@ const cache = memoize(
   (_: Store) =>
     new LRUCache<string, StoredBoardShard>({ maxSize: 400_000, sizeCalculation: ({ entries }) => entries.length + 1 }),
 );
+
+export const rolloutBoardId = (key: string, { id }: Rollout): string => `${id}#${key}`;
+
+/** Returns a function that reduces a status to what a board keeps of it. */
+export function entryMaker({
+  waves = [],
+  maxUnavailable = {},
+}: RolloutPolicy): (status: OperationStatus) => BoardEntry {
+  const used = [...waves.filter(isConstraint).map(String).flatMap(listProperties), ...Object.keys(maxUnavailable)];
+  return ({ request: _, lastFailure: __, properties, ...entry }) => {
+    const kept = used.flatMap((key) => (own(properties, key) === undefined ? [] : [[key, properties[key]]]));
+    return { ...entry, properties: Object.fromEntries(kept) };
+  };
+}
+
+export function toBoardShard({ entries, stale }: Omit<StoredBoardShard, "seen">, seen: string[] = []): BoardShard {
+  return { entries: new Map(entries.map((entry) => [entry.device, entry])), stale: new Set(stale), seen };
+}
 
 export const emptyShard = (): BoardShard => ({ entries: new Map(), stale: new Set(), seen: [] });
 
@@ -24,12 +46,7 @@ export async function readBoardShard(
   const item = cache(store).has(etag) ? undefined : await store.table.get(keys.boardShard(id, shard));
   if (item?.body) cache(store).set(item.etag, item.body);
   const stored = item ? item.body : cache(store).get(etag);
-  if (!stored) return undefined;
-  return {
-    entries: new Map(stored.entries.map((entry) => [entry.device, entry])),
-    stale: new Set(stored.stale),
-    seen: stored.seen,
-  };
+  return stored ? toBoardShard(stored, stored.seen) : undefined;
 }
 
 /** Returns the item's etag. */

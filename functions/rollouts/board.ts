@@ -1,7 +1,8 @@
 /**
  * A board keeps the stage of every device in a rollout or an operation, so that a step reads only what has changed.
  *
- * It is filled by one scan of the devices that the rollout can reach. After that, a device is read again when:
+ * It is filled from the seeds that `reconcile` leaves, or else by one scan of the devices that the rollout can reach. After
+ * that, a device is read again when:
  *
  * - the index of recent activity or the change log names it;
  * - time alone could have changed its stage, as when it has been silent for `lostAfter`;
@@ -13,13 +14,11 @@
 
 import type { Change } from "../../core/catalog/change.ts";
 import type { Reach } from "../../core/catalog/reach.ts";
-import { listProperties } from "../../core/constraint/term-check.ts";
-import { isConstraint, type RolloutPolicy, rolloutTimes } from "../../core/documents/deployment/rollout-policy.ts";
+import { type RolloutPolicy, rolloutTimes } from "../../core/documents/deployment/rollout-policy.ts";
 import type { OperationStatus } from "../../core/rollout/operation-stage.ts";
 import { type Uptime, uptimeSince } from "../../core/rollout/uptime.ts";
 import type { DeviceRecord } from "../../core/status/device-record.ts";
 import { sameValue } from "../../core/util/digest.ts";
-import { own } from "../../core/util/records.ts";
 import type { ReportRequest } from "../messaging/request-report.ts";
 import type { Services } from "../services.ts";
 import { readShardActivity } from "../store/activity.ts";
@@ -30,7 +29,14 @@ import { type Fleet, isolated } from "../store/fleet.ts";
 import type { Item } from "../store/item-kind.ts";
 import type { BoardEntry, BoardHead } from "../store/items.ts";
 import { keys, shardFor, shards } from "../store/keys.ts";
-import { type BoardShard, emptyShard, readBoardShard, writeBoardShard } from "./board-store.ts";
+import {
+  type BoardShard,
+  emptyShard,
+  entryMaker,
+  readBoardShard,
+  toBoardShard,
+  writeBoardShard,
+} from "./board-store.ts";
 
 /** What a board is about. `id` starts with the number of the change that started it. */
 export type Subject = {
@@ -38,6 +44,8 @@ export type Subject = {
   policy: RolloutPolicy;
   reach: Reach | undefined;
   uptime: Uptime;
+  /** The change for which `reconcile` leaves seeds. They are of use only until the first device is admitted. */
+  seededBy?: number;
   statusOf(record: DeviceRecord): OperationStatus[];
   /** Says whether a change is one of its own steps, and which. */
   eventIn(change: Change): string | undefined;
@@ -64,7 +72,7 @@ export class Board {
   /** The start of the etag of each status that the index has listed. */
   readonly #reported = new Map<string, string>();
   readonly #modified = new Set<number>();
-  readonly #policyKeys: string[];
+  readonly #toEntry: ReturnType<typeof entryMaker>;
 
   private constructor(
     private readonly services: Services,
@@ -74,11 +82,7 @@ export class Board {
     private readonly head: BoardHead,
     private readonly shards: BoardShard[],
   ) {
-    const { waves = [], maxUnavailable = {} } = subject.policy;
-    this.#policyKeys = [
-      ...waves.filter(isConstraint).map(String).flatMap(listProperties),
-      ...Object.keys(maxUnavailable),
-    ];
+    this.#toEntry = entryMaker(subject.policy);
   }
 
   static async open(
@@ -103,6 +107,7 @@ export class Board {
     });
     const board = new Board(services, fleet, subject, stored, head, await Promise.all(loaded));
     for (const [shard, { stale }] of board.shards.entries()) if (stale.size > 0) board.#modified.add(shard);
+    if (!stored?.body && subject.seededBy !== undefined) await Promise.all(shards.map((shard) => board.#sow(shard)));
     return board;
   }
 
@@ -162,6 +167,18 @@ export class Board {
     await store.table.putIfMatch(keys.board(this.subject.id), head, this.stored?.etag);
   }
 
+  async #sow(shard: number): Promise<void> {
+    const { head } = this;
+    const seed = (await this.services.store.table.get(keys.boardSeed(this.subject.id, shard)))?.body;
+    // A seed can be newer than this run's catalog.
+    if (!seed || seed.change > this.fleet.head.change.number) return;
+    this.shards[shard] = toBoardShard(seed);
+    head.shards[shard] = { scanned: seed.scanned };
+    head.since = Math.min(head.since, seed.since);
+    head.change = Math.min(head.change, seed.change);
+    this.#modified.add(shard);
+  }
+
   #size(): number {
     return this.shards.reduce((sum, { entries }) => sum + entries.size, 0);
   }
@@ -185,14 +202,8 @@ export class Board {
     const [status] = isolated(record, this.subject.statusOf, this.subject.statusOf);
     this.shards[shardFor(name)]?.stale.delete(name);
     if (status?.request) this.requests.push({ record, proof: status.request });
-    if (status) {
-      const { request: _, lastFailure: __, properties, ...entry } = status;
-      const used = this.#policyKeys.flatMap((key) =>
-        own(properties, key) === undefined ? [] : [[key, properties[key]]],
-      );
-      this.fresh.set(name, status);
-      this.#set(name, { ...entry, properties: Object.fromEntries(used) });
-    } else this.#set(name, undefined);
+    if (status) this.fresh.set(name, status);
+    this.#set(name, status && this.#toEntry(status));
     return before?.stage !== status?.stage;
   }
 
@@ -247,7 +258,7 @@ export class Board {
     const wasScanned = this.isScanned;
     const reads = this.shards.map(async (board, shard) => {
       const position = this.head.shards[shard];
-      const activity = await readShardActivity(this.services.store, shard, since, maxActivityPerShard);
+      const activity = await readShardActivity(this.services.store, shard, { since, limit: maxActivityPerShard });
       if (position && (activity ? activity.length === maxActivityPerShard : wasScanned)) position.scanned ??= "";
       const seen = new Set(board.seen);
       const relevant = (activity ?? []).filter(

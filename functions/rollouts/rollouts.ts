@@ -17,7 +17,7 @@ import { operationStepper } from "../operations/stepper.ts";
 import type { Services } from "../services.ts";
 import { readHead } from "../store/changes.ts";
 import { Fleet } from "../store/fleet.ts";
-import { deleteOtherBoards } from "./board-store.ts";
+import { deleteOtherBoards, rolloutBoardId } from "./board-store.ts";
 import { readUptime, sendHeartbeat } from "./heartbeat.ts";
 import { readView, type Stepper, type StepResult, takeStep } from "./step.ts";
 
@@ -46,10 +46,11 @@ function rolloutStepper(
   uptime: Uptime,
 ): Stepper<RolloutView> {
   return {
-    id: `${rollout.id}#${key}`,
+    id: rolloutBoardId(key, rollout),
     policy: rollout.policy,
     reach: reachOfDeployments([catalog], [rolloutDeployment(key)]),
     uptime,
+    seededBy: rollout.reached === 0 ? rollout.id : undefined,
     isRunning: rollout.state === "running",
     statusOf: rolloutStatusEvaluator({ catalog, key, rollout, uptime, now: services.now() }),
     eventIn: ({ rollouts }) => rollouts?.find((event) => eventKey(event) === key)?.event,

@@ -25,6 +25,15 @@ const staleAfterMinutes = 5;
 /** A canary must still be a candidate at the moment that it is admitted. In a large wave, that does not matter. */
 const maxVerified = 24;
 
+/** A shard that takes longer than this to reconcile must not hold up the rollout on the others. */
+const maxSeedDelayMs = 120_000;
+
+/** Until `reconcile` has been through the devices, to read them here would only double its work. */
+function isAwaitingSeeds({ now }: Services, fleet: Fleet, { seededBy }: Subject): boolean {
+  if (seededBy === undefined || fleet.hasReconciled(seededBy)) return false;
+  return now() - (fleet.oldestUnreconciledAt ?? 0) < maxSeedDelayMs;
+}
+
 const namesAt = (statuses: readonly OperationStatus[], stage: string): string[] =>
   statuses.flatMap((status) => (status.stage === stage ? status.device : [])).sort(compareText);
 
@@ -63,6 +72,7 @@ export async function takeStep<View>(
   stepper: Stepper<View>,
   hasTime: () => boolean,
 ): Promise<StepResult> {
+  if (isAwaitingSeeds(services, fleet, stepper)) return "unfinished";
   const board = await Board.open(services, fleet, stepper, await services.store.table.get(keys.board(stepper.id)));
   await board.update(hasTime);
   let decision = stepper.decide(board.statuses());
@@ -92,6 +102,7 @@ export async function readView<View extends { reason: string }>(
   stepper: Stepper<View>,
   pick: (stored: View) => Partial<View>,
 ): Promise<View> {
+  if (isAwaitingSeeds(services, fleet, stepper)) return stepper.view([]);
   const stored = await services.store.table.get(keys.board(stepper.id));
   if (stored?.body && stored.body.size > smallBoardSize) {
     const view = { ...stepper.view([]), ...(stored.body.view ? pick(stored.body.view as View) : {}) };

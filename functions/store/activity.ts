@@ -4,7 +4,8 @@
  * An entry can appear in the index late, so readers ask for some time before their last look, and recognize the entries
  * that they have seen by their stamps. Nothing is decided on an entry itself: it only says which record to read.
  */
-import type { Activity } from "./attributes.ts";
+import { compareText } from "../../core/util/records.ts";
+import { type Activity, byChangePrefix } from "./attributes.ts";
 import { type DevicePart, deviceNameFromKey, partition } from "./keys.ts";
 import type { Store } from "./store.ts";
 
@@ -14,17 +15,25 @@ export type DeviceActivity = Activity & { name: string; part: DevicePart };
 const isIndexMissing = (error: unknown): boolean =>
   error instanceof Error && /^(Validation|ResourceNotFound)Exception$/.test(error.name) && /index/i.test(error.message);
 
+type ActivityQuery = {
+  since: number;
+  limit: number;
+  after?: Activity;
+  /** Lists the targets that changes have written too, which takes a second query. */
+  withChanges?: boolean;
+};
+
 /** Returns undefined if the table lacks the index, as one that is restored from a backup of release 0.1.0 does. */
 export async function readShardActivity(
   { table }: Store,
   shard: number,
-  since: number,
-  limit: number,
-  after?: Activity,
+  { since, limit, after, withChanges }: ActivityQuery,
 ): Promise<DeviceActivity[] | undefined> {
+  const prefixes = withChanges ? ["", byChangePrefix] : [""];
   try {
-    const entries = await table.activity(partition(shard), since, limit, after);
-    return entries.map((entry) => ({
+    const parts = await Promise.all(prefixes.map((one) => table.activity(partition(shard), since, limit, after, one)));
+    const entries = parts.flat().sort((a, b) => compareText(a.stamp, b.stamp));
+    return entries.slice(0, limit).map((entry) => ({
       ...entry,
       name: deviceNameFromKey(entry),
       part: entry.sk.split("#")[2] as DevicePart,

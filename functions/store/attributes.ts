@@ -16,6 +16,12 @@ export const activityIndex = { name: "activity", sortKey: "touched" };
 /** `stamp` is the time of the write, followed by the start of the item's etag and by the item's hints. */
 export type Activity = Key & { stamp: string };
 
+/**
+ * A change can write every target in the fleet within seconds. Those writes are stamped with this prefix, which sorts before
+ * every other stamp, so that a reader who follows the change log does not pay for them.
+ */
+export const byChangePrefix = "-";
+
 export const toStamp = (ms: number): string => Math.max(Math.floor(ms), 0).toString(36).padStart(9, "0");
 
 /** A sort key has at most 1,024 bytes, and hints come from devices. Leaving one out only costs a read. */

@@ -19,7 +19,8 @@ export type ItemKind<T> = {
   maxInlineBytes?: number;
 };
 
-export type TypedKey<T> = Key & { kind: ItemKind<T> };
+/** `stampPrefix` lists a write in its own part of the index of recent activity. */
+export type TypedKey<T> = Key & { kind: ItemKind<T>; stampPrefix?: string };
 
 /** The sort keys from `first` to `last`, inclusive. A read that `mayBeStale` costs half. */
 export type Range = { pk: string; first: string; last: string; mayBeStale?: boolean; newestFirst?: boolean };

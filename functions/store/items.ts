@@ -213,6 +213,9 @@ export type BoardEntry = Omit<OperationStatus, "request" | "lastFailure">;
 
 export type StoredBoardShard = { entries: BoardEntry[]; stale: string[]; seen: string[] };
 
+/** A shard's first entries, up to the device `scanned`. They are as of `change`, and were read at `since` or later. */
+export type BoardSeed = Omit<StoredBoardShard, "seen"> & { scanned: string | null; change: number; since: number };
+
 /** How far the background work on the history has come. */
 const Housekeeping = z.object({
   /** The history index has every change up to `change`, and the first `rows` rows of the next one. */
@@ -247,7 +250,8 @@ export const itemKinds = {
   /** An index row that says all with its key. */
   row: kind({ schema: z.null(), fallback: null }),
   properties: kind<Properties>({ schema: Properties }),
-  board: kind<BoardHead | null>({ schema: BoardHead, fallback: null }),
+  board: kind<BoardHead | null>({ schema: BoardHead.nullable(), fallback: null }),
+  boardSeed: kind({ ...packed<BoardSeed | null>(), fallback: null }),
   boardShard: kind({ ...packed<StoredBoardShard | null>(), fallback: null }),
   /** The devices of a shard that match one selector, as of the change `upTo`. Null stands for a damaged list. */
   members: kind({ ...packed<{ upTo: number; names: string[] } | null>(), fallback: null }),

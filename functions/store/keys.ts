@@ -53,6 +53,7 @@ export const keys = {
   goodRevisions: (deployment: string) => key(itemKinds.goodRevisions, "good-revisions", deployment),
   board: (id: string) => key(itemKinds.board, "boards", id),
   boardShard: (id: string, shard: number) => key(itemKinds.boardShard, `board#${id}`, partition(shard)),
+  boardSeed: (id: string, shard: number) => key(itemKinds.boardSeed, `board#${id}`, `seed#${partition(shard)}`),
   properties: (name: string) => deviceKey(itemKinds.properties, name, `p#${name}`),
   members: (shard: number, where: string) => key(itemKinds.members, partition(shard), `selector#${digestText(where)}`),
   agentRelease: (digest: string) => key(itemKinds.agentRelease, "agent-releases", digest),

@@ -34,6 +34,7 @@ export class Overflow {
       const key = { kind: slice, pk: `overflow#${digest}`, sk: String(i).padStart(4, "0") };
       await this.table.put(key, data.slice(i * size, (i + 1) * size), rank);
     }
+    this.#cache.set(digest, text);
   }
 
   /** Returns undefined if a slice is missing or damaged. */

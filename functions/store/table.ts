@@ -72,21 +72,26 @@ export class Table {
   }
 
   /** Lists the tracked items of a partition that were written at `since` or later. The index can lag behind the table. */
-  async activity(pk: string, since: number, limit: number, after?: Activity): Promise<Activity[]> {
+  async activity(pk: string, since: number, limit: number, after?: Activity, prefix = ""): Promise<Activity[]> {
     const found: Activity[] = [];
-    let start = after && ({ ...toAttributes(after), touched: { S: after.stamp } } as Attributes | undefined);
+    let start = after && ({ ...toAttributes(after), touched: { S: prefix + after.stamp } } as Attributes | undefined);
     do {
       const reply = await this.client.send(
         new QueryCommand({
           TableName: this.name,
           IndexName: activityIndex.name,
-          KeyConditionExpression: "pk = :pk AND touched >= :since",
-          ExpressionAttributeValues: { ":pk": { S: pk }, ":since": { S: toStamp(since) } },
+          KeyConditionExpression: "pk = :pk AND touched BETWEEN :since AND :last",
+          ExpressionAttributeValues: {
+            ":pk": { S: pk },
+            ":since": { S: prefix + toStamp(since) },
+            ":last": { S: `${prefix}~` },
+          },
           ExclusiveStartKey: start,
           Limit: limit - found.length,
         }),
       );
-      for (const item of reply.Items ?? []) found.push({ ...toKey(item), stamp: item.touched?.S ?? "" });
+      for (const item of reply.Items ?? [])
+        found.push({ ...toKey(item), stamp: item.touched?.S?.slice(prefix.length) ?? "" });
       start = reply.LastEvaluatedKey;
     } while (start && found.length < limit);
     return found;
@@ -204,7 +209,8 @@ export class Table {
     const etag = digestText(text);
     const item: Attributes = { ...toAttributes(key), format: { N: String(currentFormat(key.kind)) }, tag: { S: etag } };
     if (rank !== undefined) item.ranked = { N: String(rank) };
-    if (key.kind.isTracked) item.touched = { S: toWriteStamp(this.now(), etag, key.kind.activityHint?.(body)) };
+    if (key.kind.isTracked)
+      item.touched = { S: (key.stampPrefix ?? "") + toWriteStamp(this.now(), etag, key.kind.activityHint?.(body)) };
     if (Buffer.byteLength(text) <= (key.kind.maxInlineBytes ?? maxInlineBytes)) return { ...item, body: { S: text } };
     await this.#overflow.write(etag, text, rank);
     return item;

@@ -7,7 +7,7 @@ import {
   QueryCommand,
   type QueryInput,
 } from "@aws-sdk/client-dynamodb";
-import type { Attributes as Item } from "../../functions/store/attributes.ts";
+import { byChangePrefix, type Attributes as Item } from "../../functions/store/attributes.ts";
 
 type Condition = Pick<PutItemInput, "ConditionExpression" | "ExpressionAttributeValues">;
 export type Backup = ReadonlyMap<string, ReadonlyMap<string, Item>>;
@@ -15,7 +15,7 @@ export type Backup = ReadonlyMap<string, ReadonlyMap<string, Item>>;
 const itemBytes = 400 * 1024;
 const keyCondition = "pk = :pk AND sk BETWEEN :first AND :last";
 
-const activityCondition = "pk = :pk AND touched >= :since";
+const activityCondition = "pk = :pk AND touched BETWEEN :since AND :last";
 
 /** Returns the first index at which `holds` is true, given that it is then true to the end. */
 function lowerBound<T>(values: readonly T[], holds: (value: T) => boolean): number {
@@ -134,7 +134,7 @@ export class FakeDynamoDB {
   #queryActivity(input: QueryInput, limit: number): object {
     if (input.ConsistentRead || input.KeyConditionExpression !== activityCondition)
       throw awsError("ValidationException");
-    const { ":pk": pk, ":since": since } = input.ExpressionAttributeValues ?? {};
+    const { ":pk": pk, ":since": since, ":last": last } = input.ExpressionAttributeValues ?? {};
     const position = (item: Item | undefined): string => `${item?.touched?.S ?? ""} ${item?.sk?.S ?? ""}`;
     const [after, visibleBefore] = [position(input.ExclusiveStartKey), this.indexHorizon()];
     const written = this.#written.get(pk?.S ?? "") ?? [];
@@ -145,7 +145,10 @@ export class FakeDynamoDB {
       at++
     ) {
       const { pk, sk, touched } = written[at] as Required<Item>;
-      const isVisible = this.item(...readKey(written[at])) === written[at] && (touched?.S ?? "") < visibleBefore;
+      const stamp = touched?.S ?? "";
+      if (stamp > (last?.S ?? "")) break;
+      const time = stamp.startsWith(byChangePrefix) ? stamp.slice(byChangePrefix.length) : stamp;
+      const isVisible = this.item(...readKey(written[at])) === written[at] && time < visibleBefore;
       if (isVisible && position(written[at]) > after) found.push({ pk, sk, touched } as Item);
     }
     return { Items: found, LastEvaluatedKey: found.length === limit ? found.at(-1) : undefined };

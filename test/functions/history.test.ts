@@ -7,7 +7,6 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { noteFields } from "../../cli/change/note.ts";
 import { commitOfFiles } from "../../cli/input/git.ts";
 import { foldHistory } from "../../core/explain/fold-history.ts";
-import { advanceRollouts } from "../../functions/rollouts/rollouts.ts";
 import { deployment } from "../support/documents.ts";
 import { cliFor } from "./cli.ts";
 import { makeWorld } from "./world.ts";
@@ -69,7 +68,7 @@ test("the table folds a rollout's steps under its change, and JSON keeps each as
   const drover = cliFor(world);
   await world.online("gw-1");
   const { change } = (await world.apply(release({ waves: [1] }))).watch;
-  await advanceRollouts(world.services);
+  await world.drain();
   await drover("rollout", "pause", "d", "-m", "lunch");
 
   expect((await drover("history", "d", "-o", "json")).json).toMatchObject([

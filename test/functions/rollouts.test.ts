@@ -94,7 +94,7 @@ test("whichever write a step dies at, and however many functions take it at once
     world.beforeEffect = () => {
       if (++effects === death % 5) throw new Error("died");
     };
-    await Promise.all([advanceRollouts(world.services), advanceRollouts(world.services)]);
+    await Promise.allSettled([advanceRollouts(world.services), advanceRollouts(world.services)]);
     world.beforeEffect = () => {};
     await world.converge();
   }

@@ -14,6 +14,10 @@ import { readPlan } from "../../cli/client/read-plan.ts";
 import { OverviewReader } from "../../cli/console-server/overview.ts";
 import { listInTransition } from "../../core/status/device-status.ts";
 import { WaitTracker } from "../../core/wait/tracker.ts";
+import { reconcile } from "../../functions/reconcile/shard.ts";
+import { advanceRollouts } from "../../functions/rollouts/rollouts.ts";
+import { readShardActivity } from "../../functions/store/activity.ts";
+import { keys, shards } from "../../functions/store/keys.ts";
 
 const size = 600;
 const early = (tag) => applying(deployment("early", "ring == early", { probe: `registry.example/probe:${tag}` }));
@@ -43,19 +47,13 @@ test("plans, waits, rollouts and the console read only the devices that they con
 
   await fleet.wait(60_000);
   const excesses = [];
-  let firstStep: number;
-  cloud.onRolloutStep = ({ readUnits }, reports) => {
-    firstStep ??= readUnits;
-    excesses.push(readUnits - reports);
-  };
+  cloud.onRolloutStep = ({ readUnits }, reports) => excesses.push(readUnits - (excesses.length > 0 ? reports : 0));
   await submit(scene, applying(base(`${privateRegistry}/app:3`, { rollout: { waves: [1, "10%"], soak: "10s" } })));
   const began = cloud.now;
   expect(await followRollout(scene, "base")).toMatchObject({ state: "completed", admitted: size, failed: [] });
   // Each wave takes 30 s to pull and 10 s to soak, so waiting for a sweep between the waves would show.
   expect(cloud.now - began).toBeLessThan(3 * 65_000);
-  // The first step fills the board, and none of its reads has to be strongly consistent.
-  expect(firstStep).toBeLessThan(size + 200);
-  expect(Math.max(...excesses.slice(1))).toBeLessThan(200);
+  expect(Math.max(...excesses)).toBeLessThan(200);
 
   await fleet.wait(120_000);
   const reader = new OverviewReader(cloud.client);
@@ -64,6 +62,47 @@ test("plans, waits, rollouts and the console read only the devices that they con
   await submit(scene, { type: "set", device: "gw-1", properties: { note: "moved" } });
   await fleet.tick();
   expect((await reader.read(false)).devices.find(({ name }) => name === "gw-1").properties.note).toBe("moved");
+});
+
+test("a rollout knows every device if the reconcile that seeds its board is paged, dies, or never runs", async () => {
+  const scene = await startScene(4000);
+  const { cloud } = scene;
+  const { reconcile: services, rollouts } = cloud.services;
+  await submit(scene, applying(base("registry.example/app:2", { rollout: { waves: [1], soak: "1h" } })));
+  const cursorOf = (shard) => services.store.table.get(keys.cursor(shard));
+  for (const shard of shards.slice(1)) {
+    const before = await cursorOf(shard);
+    await reconcile(services, shard, () => false);
+    expect((await cursorOf(shard)).body.partial).toBeDefined();
+    if (shard === 1) await services.store.table.put(keys.cursor(shard), before.body);
+    if (shard !== 2) await reconcile(services, shard, () => true);
+  }
+  const read = async () => (await cloud.client.call("query/rollouts", { names: ["base"] })).items[0];
+  await advanceRollouts(rollouts);
+  expect((await read()).admitted).toBe(0);
+  cloud.now += 120_000;
+  const { all } = await cloud.meter(() => cloud.invoke("rollouts", () => advanceRollouts(rollouts)));
+  expect(await read()).toMatchObject({ admitted: 1, devices: { waiting: 4000 } });
+  // Only one shard and the rest of another had to be scanned.
+  expect(all.readUnits).toBeLessThan(4000 / 8 + 200);
+});
+
+test("a reader of activity gets the targets that a change has written, page by page, and a rollout does not", async () => {
+  const scene = await startScene(300);
+  const { cloud, fleet } = scene;
+  const since = cloud.now;
+  await submit(scene, applying(base("registry.example/app:2")));
+  await fleet.settle();
+  const { items } = await cloud.client.all("query/activity", { since });
+  expect(items.filter(({ part }) => part === "target")).toHaveLength(300);
+  const read = (query) => readShardActivity(cloud.services.api.store, 0, { since, limit: 1000, ...query });
+  const paged = [];
+  for (let page = await read({ withChanges: true, limit: 7 }); page.length > 0; ) {
+    paged.push(...page);
+    page = await read({ withChanges: true, limit: 7, after: page.at(-1) });
+  }
+  expect(paged).toEqual(await read({ withChanges: true }));
+  expect(await read()).toEqual(paged.filter(({ part }) => part !== "target"));
 });
 
 test("a plan reads adjacent devices together, and finds each one however many others lie between them", async () => {

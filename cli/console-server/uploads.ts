@@ -1,4 +1,4 @@
-import { dirname, resolve } from "node:path";
+import { dirname, relative, resolve } from "node:path";
 import type { ApplyOptions, Upload } from "../../console/protocol.ts";
 import { ValidationError } from "../../core/util/errors.ts";
 import { inputLimit, limits } from "../../core/util/limits.ts";
@@ -7,8 +7,6 @@ import { compose } from "../formats/compose/reader.ts";
 import { parseYaml } from "../input/parse-yaml.ts";
 import { type Converted, convert } from "../input/read-documents.ts";
 import { type Disk, decodeText, isCsvFile, isQuadletFile, type TextFile } from "../input/read-files.ts";
-
-const missingFile = /: \/([^:\n]+) does not exist; it is read on this machine.*/g;
 
 /** Returns an in-memory file system with only these files. */
 function inMemoryDisk(files: ReadonlyMap<string, Buffer>): Disk {
@@ -26,7 +24,9 @@ function inMemoryDisk(files: ReadonlyMap<string, Buffer>): Disk {
     const isFolder = readdirSync(path).length > 0;
     return { size: isFolder ? 0 : readFileSync(path).length, isFile: () => !isFolder, isDirectory: () => isFolder };
   };
-  return { statSync, readdirSync, readFileSync };
+  const describeMissing = (path: string): string =>
+    `${relative("/", path)} is not among the chosen files; choose a folder that has it`;
+  return { statSync, readdirSync, readFileSync, describeMissing };
 }
 
 /** Compose names a project after its folder, so files that are uploaded without a folder need an explicit name. */
@@ -57,10 +57,7 @@ export async function readUploads(
 
   const disk = inMemoryDisk(new Map(files.map(({ name, bytes }) => [name, bytes])));
   // The files were placed under a virtual root, which is removed from the paths in messages.
-  const asUploaded = (message: string): string =>
-    message
-      .replace(/^\//gm, "")
-      .replace(missingFile, ": $1 is not among the chosen files; choose a folder that has it");
+  const asUploaded = (message: string): string => message.replace(/^\//gm, "");
   try {
     const texts = files.flatMap(({ name, bytes, document }) =>
       document ? { name, text: decodeText(name, bytes) } : [],

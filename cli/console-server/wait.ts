@@ -9,7 +9,7 @@ import type { Replies, RequestBody, Route } from "../../functions/api/routes.ts"
 import { Client } from "../client/client.ts";
 import type { Transport } from "../client/transport.ts";
 import { describeStages, failureLines } from "../output/rollout-output.ts";
-import { byUrgency, describeCounts } from "../output/wait-display.ts";
+import { byUrgency } from "../output/wait-display.ts";
 import { waitDefaults } from "../program/options.ts";
 import { describeOperation, listRemainder } from "../wait/follow-operation.ts";
 import { awaitOutcome, describeResult } from "../wait/wait-and-report.ts";
@@ -64,12 +64,9 @@ export function followChange(proposal: ChangeRequest, committed: WaitTarget): Fo
       proposal.type === "rollout" && steered ? await client.call("query/change", { change: steered.id }) : committed;
     const show = (tracker: WaitTracker): void => update(summarizeProgress(tracker));
     const result = await awaitOutcome(client, target, waitOptions, { show, end: show });
-    const [{ summary, warnings }, counts] = [describeResult(result), result.tracker.counts()];
-    // The page shows the counts as badges.
-    const rest = Object.values(counts).some(Boolean)
-      ? summary.replace(new RegExp(`^${describeCounts(counts)}(; )?`), "")
-      : summary;
-    update({ outcome: result.outcome, rollouts: result.rollouts, summary: rest, warnings });
+    // The page shows the counts as badges, if there are any.
+    const described = describeResult(result, !Object.values(result.tracker.counts()).some(Boolean));
+    update({ outcome: result.outcome, rollouts: result.rollouts, ...described });
   };
 }
 

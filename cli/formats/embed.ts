@@ -46,6 +46,7 @@ export function embed(disk: Disk, path: string, target: string, location: Source
     return embedded;
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT" && disk.describeMissing) return location.refuse(disk.describeMissing(path));
     return location.refuse(
       `${path} ${code === "ENOENT" ? "does not exist" : `cannot be read (${code})`}; it is read on this machine, and copied to the devices`,
     );

@@ -10,6 +10,8 @@ export type Disk = {
   statSync(path: string): { size: number; isFile(): boolean; isDirectory(): boolean };
   readdirSync(path: string): string[];
   readFileSync(path: string): Buffer;
+  /** Says what to do about a missing file, if the files are not those of this machine. */
+  describeMissing?(path: string): string;
 };
 
 export type TextFile = { name: string; text: string };

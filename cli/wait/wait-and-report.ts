@@ -63,17 +63,18 @@ export async function awaitOutcome(
 const mainRollout = (rollouts: readonly FollowedRollout[]): FollowedRollout | undefined =>
   rollouts.find(({ state }) => state !== "completed") ?? rollouts[0];
 
-function summarize({ tracker, rollouts, rollback }: WaitResult): string {
-  const counts = describeCounts(tracker.counts());
+/** `counts` is empty if the reader shows them in another way. */
+function summarize({ rollouts, rollback }: WaitResult, counts: string): string {
   const rollout = mainRollout(rollouts);
-  if (rollout?.scheduled) return `${counts}; the ${rolloutTitle(rollout)} goes on by itself, and ${rollout.reason}`;
+  if (rollout?.scheduled)
+    return `${counts && `${counts}; `}the ${rolloutTitle(rollout)} goes on by itself, and ${rollout.reason}`;
   if (!rollout || rollout.state === "completed") return counts;
   const ending = rollout.state === "rolled-back" ? "was rolled back" : `is ${rollout.state}`;
   return `the ${rolloutTitle(rollout)} ${ending}${rollback ? `; ${describeRecovery(rollback)}` : ""}`;
 }
 
 /** Returns what the CLI and the console say about a wait that has ended. */
-export function describeResult(result: WaitResult): { summary: string; warnings: string[] } {
+export function describeResult(result: WaitResult, withCounts = true): { summary: string; warnings: string[] } {
   const { tracker } = result;
   const away = tracker.devices().flatMap(({ device, offline }) => (offline ? device : []));
   const draining = sortedUnique(
@@ -83,7 +84,7 @@ export function describeResult(result: WaitResult): { summary: string; warnings:
     ...(away.length > 0 ? [`offline, and will catch up when they reconnect: ${summarizeNames(away, 10)}`] : []),
     ...(draining.length > 0 ? [`draining, and will catch up when undrained: ${summarizeNames(draining, 10)}`] : []),
   ];
-  return { summary: summarize(result), warnings };
+  return { summary: summarize(result, withCounts ? describeCounts(tracker.counts()) : ""), warnings };
 }
 
 /** Waits for a change, prints the outcome, and returns the exit code. */

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useMemo, useRef } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { type Constraint, compileExpression } from "../../core/constraint/compile.ts";
 import { parseConstraint } from "../../core/constraint/parse.ts";
 import { TermChecker, termWarnings } from "../../core/constraint/term-check.ts";
@@ -19,6 +19,7 @@ import { Versions } from "./versions.tsx";
 
 /** With more devices than `named`, cells show no names. Groups beyond `groups` are merged into one. */
 const limits = { named: 150, groups: 200 };
+const typingPauseMs = 400;
 
 const severityRank = (device: DeviceSummary | undefined): number =>
   device ? conditions.indexOf(deviceCondition(device)) : 0;
@@ -36,10 +37,19 @@ function useConstraint(text: string): { matches: Constraint; error?: string } {
   }, [text]);
 }
 
-function findMistakes(where: string, devices: DeviceSummary[]): string[] {
-  const checker = new TermChecker([where]);
-  for (const { name, properties } of devices) checker.observe(name, properties);
-  return termWarnings(checker.results());
+/** Looks for likely mistakes once the typing has paused, because that takes another pass over all devices. */
+function useMistakes(where: string, devices: DeviceSummary[]): string[] {
+  const [checked, setChecked] = useState("");
+  useEffect(() => {
+    const timer = setTimeout(() => setChecked(where), typingPauseMs);
+    return () => clearTimeout(timer);
+  }, [where]);
+  return useMemo(() => {
+    if (!where || where !== checked) return [];
+    const checker = new TermChecker([where]);
+    for (const { name, properties } of devices) checker.observe(name, properties);
+    return termWarnings(checker.results());
+  }, [where, checked, devices]);
 }
 
 /**
@@ -80,7 +90,7 @@ export function FleetPage({ devices, query, staleAt }: Props): JSX.Element {
     (name) => query.get(name) ?? "",
   );
   const { matches, error } = useConstraint(where);
-  const mistakes = useMemo(() => (error || !where.trim() ? [] : findMistakes(where, devices)), [where, devices]);
+  const mistakes = useMistakes(error ? "" : where.trim(), devices);
   const sorted = useMemo(() => devices.toSorted((a, b) => severityRank(a) - severityRank(b)), [devices]);
   const keys = useMemo(() => sortedUnique(devices.flatMap(({ properties }) => Object.keys(properties))), [devices]);
   const isShown = useMemo(() => {

@@ -12,8 +12,8 @@ import { OperatorOverride } from "../../core/protocol/overrides.ts";
 import type { WorkloadReport } from "../../core/protocol/status.ts";
 import { nextCronTime } from "../../core/util/cron.ts";
 import { clockToleranceMs } from "../host/trusted-clock.ts";
-import { isInspected } from "../windows/rows.ts";
 import type { Container } from "../workloads/container.ts";
+import { isInspected } from "../workloads/run-details.ts";
 
 const CurrentRun = JobRun.extend({
   hash: z.string(),

@@ -27,6 +27,7 @@ import { asSupported, parseDesired, type WorkloadSpec } from "../workloads/desir
 import type { Engine, Usage } from "../workloads/engine.ts";
 import { waitingStatus } from "../workloads/planner/statuses.ts";
 import type { Blocker } from "../workloads/planner/types.ts";
+import { isInspected } from "../workloads/run-details.ts";
 import { Downloads } from "./downloads.ts";
 import {
   findWire,
@@ -38,7 +39,7 @@ import {
   withoutHold,
   withoutUnwindowed,
 } from "./held-workloads.ts";
-import { describeHeld, isInspected, isInUse } from "./rows.ts";
+import { describeHeld, isInUse } from "./rows.ts";
 
 export type WindowsDeps = {
   device: string;

@@ -3,11 +3,7 @@ import type { WorkloadReport } from "../../core/protocol/status.ts";
 import type { Container } from "../workloads/container.ts";
 import type { WorkloadSpec } from "../workloads/desired.ts";
 import type { WorkerStatus } from "../workloads/planner/types.ts";
-
-/** Until podman has answered, a worker cannot tell a missing container from one that is running. */
-export function isInspected({ state, runningImage }: WorkloadReport): boolean {
-  return state !== "pending" && runningImage !== undefined;
-}
+import { isInspected } from "../workloads/run-details.ts";
 
 /** A job that has ended or is between two runs needs no window, and nor does a workload that cannot be created. */
 export function isInUse({ state, reasonCode }: WorkloadReport, container: Container | undefined): boolean {

@@ -4,6 +4,11 @@ import type { WorkerStatus } from "./planner/types.ts";
 
 export type RunDetails = Pick<WorkerStatus, "runningImage" | "startedAt" | "exitedAt">;
 
+/** Until podman has answered, a worker cannot tell a missing container from one that is running. */
+export function isInspected({ state, runningImage }: WorkerStatus): boolean {
+  return state !== "pending" && runningImage !== undefined;
+}
+
 /**
  * Returns the fields of a status that say what is running, whatever the planner is doing about it. `containers` has the
  * workload's current container first. If it `hasCrashed`, its run has ended since the inspection.

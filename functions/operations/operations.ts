@@ -56,11 +56,15 @@ export async function describeOperation(services: Services, { change }: { change
 
 type Preview = { statuses: OperationStatus[]; enrolled: number; overlap?: string; next?: string };
 
+const listRunningReboots = ({ catalog }: Fleet): Operation[] =>
+  (catalog.operations ?? []).filter(({ kind, state }) => kind === "reboot" && state === "running");
+
 /** Returns a function that says which running reboot a device has yet to finish. A second one would be another outage. */
-function overlapFinder(services: Services, { catalog }: Fleet): (record: DeviceRecord) => string | undefined {
-  const reboots = (catalog.operations ?? [])
-    .filter(({ kind, state }) => kind === "reboot" && state === "running")
-    .map((reboot) => ({ change: reboot.spec.id, ...operationStepper(services, reboot, noUptime) }));
+function overlapFinder(services: Services, fleet: Fleet): (record: DeviceRecord) => string | undefined {
+  const reboots = listRunningReboots(fleet).map((reboot) => ({
+    change: reboot.spec.id,
+    ...operationStepper(services, reboot, noUptime),
+  }));
   return (record) => {
     const { change } =
       reboots.find(({ statusOf }) => statusOf(record).some(({ stage }) => stage !== "healthy" && stage !== "away")) ??
@@ -91,6 +95,9 @@ async function preview(services: Services, fleet: Fleet, operation: Operation, p
     found.statuses.push(...items);
     found.next = next;
   }
+  const other = findOverlap && found.next !== undefined ? listRunningReboots(fleet)[0]?.spec.id : undefined;
+  if (other !== undefined)
+    found.overlap ??= `change ${other} is rebooting devices, and this selection is too large to check that it has none of them; wait for that reboot, or select fewer devices`;
   return found;
 }
 
@@ -154,9 +161,10 @@ export async function startOperation(
     by,
     note: { message },
     devices: [],
-    prepare(snapshot) {
+    async prepare(snapshot, latest) {
       // A repeated request overlaps with itself, and does not get this far.
-      checkNoOverlap(found);
+      const isOutdated = kind === "reboot" && latest.head.change.number !== fleet.head.change.number;
+      checkNoOverlap(isOutdated ? await preview(services, latest, operation) : found);
       return prepareOperationStart(snapshot, { ...operation, spec: { ...spec, id: snapshot.head + 1, key } });
     },
   });

@@ -107,6 +107,20 @@ test("while a device drains for a reboot, a second reboot and a start are refuse
   expect((await world.call("operations", { ...request, id: "87654321" })).change).toBeGreaterThan(change);
 });
 
+test("of two reboots of a device that are requested at the same moment, one is refused", async () => {
+  const world = await makeWorld();
+  await world.online("a", "b");
+  for (const name of ["a", "b"]) {
+    await world.connect(name, { capabilities: ["workloads", "reboot"], specMs: 0, will: true });
+    await world.acknowledge(name);
+  }
+  const requests = ["a", "a", "b"].map((name, i) => ({ kind: "reboot", id: `1234567${i}`, devices: [name] }));
+  const results = await Promise.allSettled(requests.map((request) => world.call("operations", request)));
+  expect(results.flatMap(({ reason }) => reason?.message ?? [])).toEqual([
+    expect.stringContaining("is rebooting a already"),
+  ]);
+});
+
 test("an operation on named devices reaches no other, even one that changes while it runs", async () => {
   const world = await makeWorld();
   await world.online("named", "other");

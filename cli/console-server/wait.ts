@@ -2,16 +2,15 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { WaitProgress } from "../../console/protocol.ts";
 import type { WaitTarget } from "../../core/api/schemas.ts";
 import type { ChangeRequest } from "../../core/change/change-request.ts";
-import type { OperationView } from "../../core/rollout/operation-view.ts";
 import { parseDuration } from "../../core/validation/units.ts";
 import type { WaitTracker } from "../../core/wait/tracker.ts";
 import type { Replies, RequestBody, Route } from "../../functions/api/routes.ts";
 import { Client } from "../client/client.ts";
 import type { Transport } from "../client/transport.ts";
-import { describeStages, failureLines } from "../output/rollout-output.ts";
+import { failureLines } from "../output/rollout-output.ts";
 import { byUrgency } from "../output/wait-display.ts";
 import { waitDefaults } from "../program/options.ts";
-import { describeOperation, listRemainder } from "../wait/follow-operation.ts";
+import { describeOperation, describeWave, listRemainder } from "../wait/follow-operation.ts";
 import { awaitOutcome, describeResult } from "../wait/wait-and-report.ts";
 
 const waitOptions = { timeout: parseDuration(waitDefaults.timeout), settle: parseDuration(waitDefaults.settle) };
@@ -70,17 +69,11 @@ export function followChange(proposal: ChangeRequest, committed: WaitTarget): Fo
   };
 }
 
-/** The stages are named for a release, in which a device is updating and should not go offline. */
-function describeReboot({ wave, waves, devices: { updating = 0, unreachable = 0, ...others } }: OperationView): string {
-  const stages = { ...others, ...(updating + unreachable > 0 && { rebooting: updating + unreachable }) };
-  return `wave ${wave} of ${waves}; ${describeStages(stages)}`;
-}
-
 export function followReboot(change: number): Follow {
   return async (client, update) => {
     for (; ; await delay(1000)) {
       const view = await client.call("query/operation", { change });
-      update(view.state === "running" ? { summary: describeReboot(view) } : describeOperation(view));
+      update(view.state === "running" ? { summary: describeWave(view) } : describeOperation(view));
       if (view.state !== "running") return update({ warnings: [...failureLines(view), ...listRemainder(view)] });
     }
   };

@@ -30,8 +30,16 @@ export function warnOfRemainder(view: OperationView): void {
   for (const warning of listRemainder(view)) warn(warning);
 }
 
-export function describeProgress({ kind, wave, waves, devices }: OperationView): string {
-  return `${operationTitles[kind]}: wave ${wave} of ${waves}; ${describeStages(devices)}`;
+/** The stages are named for a release, in which a device should not go offline. In an operation, that is part of the work. */
+export function describeWave({ kind, wave, waves, devices }: OperationView): string {
+  const { updating = 0, unreachable = 0, ...others } = devices;
+  const busy = kind === "reboot" ? { rebooting: updating + unreachable } : { updating, reconnecting: unreachable };
+  const stages = { ...others, ...Object.fromEntries(Object.entries(busy).filter(([, count]) => count > 0)) };
+  return `wave ${wave} of ${waves}; ${describeStages(stages)}`;
+}
+
+export function describeProgress(view: OperationView): string {
+  return `${operationTitles[view.kind]}: ${describeWave(view)}`;
 }
 
 export function describeOperation({ change, kind, state, done, reason }: OperationView): {

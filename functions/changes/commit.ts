@@ -85,6 +85,7 @@ function commitWithRetries({ store, now }: Services, request: CommitRequest): Pr
     const change = { number, id: request.id, at: now(), by: request.by, ...request.note, index, ...edits, within };
     if (number === 1) await store.table.putIfMatch(keys.settings, { retentionMs: defaultRetentionMs }, undefined);
     if (await advanceHead(store, head, change)) return { change, stored: true };
+    await store.catalogs.nominateUnused(index, head.change.index, number);
     throw new WriteConflictError(keys.head);
   };
   const retryIf = (error: Error): boolean => error instanceof WriteConflictError;

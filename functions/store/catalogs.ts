@@ -98,6 +98,13 @@ export class Catalogs {
     return digest;
   }
 
+  /** Nominates for garbage collection what `store` wrote for a change that was then not committed. */
+  async nominateUnused(index: string, previousIndex: string, change: number): Promise<void> {
+    const [written, known] = await Promise.all([this.listBlobs(index), this.listBlobs(previousIndex)]);
+    const unused = [...written].filter((digest) => !known.has(digest));
+    await pLimit(16).map(unused, (digest) => this.table.put(keys.garbage(`blob#${digest}`), null, change));
+  }
+
   #readPart<T>(key: TypedKey<T>): Promise<T> {
     return readThrough(this.#parts, key.pk, async () => {
       const item = await this.table.get(key);

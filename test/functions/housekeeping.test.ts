@@ -62,6 +62,21 @@ test("old history and what only it refers to are deleted, and what a device runs
   expect(world.targetOf("gw-1").workloads[0].inputs.image).toBe("app:59");
 });
 
+test("the catalog of a commit that lost a race is collected, and the revision that its retry used stays", async () => {
+  const blobsAfter = async (applyAll) => {
+    const world = await makeWorld();
+    await applyAll(world, [app("a", 1), app("b", 1), app("c", 1)]);
+    await tidy(world);
+    world.clock += 366 * day;
+    await world.apply(app("d", 1));
+    await tidy(world);
+    return listItems(world).filter((key) => key.startsWith("blob#"));
+  };
+  const raced = await blobsAfter((world, documents) => Promise.all(documents.map((one) => world.apply(one))));
+  const calm = await blobsAfter((world, documents) => world.apply(...documents));
+  expect(raced.sort()).toEqual(calm.sort());
+});
+
 test("a table of release 0.1.0 is indexed while in use, and keeps its history until a retention is set", async () => {
   const world = await makeWorld();
   await world.online("gw-1", "gw-2");

@@ -137,7 +137,8 @@ export class Board {
     for (const { entries } of this.shards)
       for (const { device, dueAt } of entries.values())
         if (dueAt !== undefined && isDue(dueAt)) this.#markStale(device);
-    this.#markNextInTurn();
+    // A new board has nothing to make up for.
+    if (this.stored?.body) this.#markNextInTurn();
     do await this.#scan();
     while (!this.isScanned && hasTime());
     // Each round takes from every shard, so that none is always last.

@@ -81,6 +81,12 @@ export class Catalogs {
       if (!known.has(digest)) writes.push(() => this.table.put(toKey(digest), body, change));
       return digest;
     };
+    // The writer reads the catalog next, and a large wave has many lists.
+    const addNames = (names: string[]): string => {
+      const digest = add(keys.names, names);
+      this.#parts.set(keys.names(digest).pk, Promise.resolve(names));
+      return digest;
+    };
     const pinned = Object.values(catalog.pins).flatMap(({ revisionDigest }) => catalog.baselines[revisionDigest] ?? []);
     for (const { deployment, revisionDigest } of [...catalog.revisions, ...pinned])
       add(keys.deployment, deployment, revisionDigest);
@@ -91,7 +97,7 @@ export class Catalogs {
       const { parts, admitted } = splitCatalog(index);
       digest = add(keys.splitCatalog, {
         parts: parts.map((part) => add(keys.catalog, part)),
-        admitted: mapValues(admitted, (lists) => lists.map((names) => add(keys.names, names))),
+        admitted: mapValues(admitted, (lists) => lists.map(addNames)),
       });
     }
     await pLimit(16).map(writes, (write) => write());

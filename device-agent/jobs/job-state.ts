@@ -159,7 +159,9 @@ function followRun(state: JobState, known: CurrentRun, input: JobInput): JobStat
   if (isAtRest(input.row)) return endRun(state, current, input);
   const isOverdue = uptimeMs - current.uptimeMs >= (schedule.timeoutMs ?? Number.POSITIVE_INFINITY);
   // Until podman has answered, a restarted agent does not know whether the run began later than it was recorded.
-  const hasTimedOut = isOverdue && input.row !== undefined && isInspected(input.row);
+  const isKnown = input.row !== undefined && isInspected(input.row);
+  // A run that is starting only now, as after the agent was down, is about to get its whole timeout.
+  const hasTimedOut = isOverdue && isKnown && (current.hasStarted || input.row?.state !== "starting");
   return { ...state, current: hasTimedOut && !current.ending ? { ...current, ending: "timeout" } : current };
 }
 

@@ -76,6 +76,26 @@ test("a run that started late, while the agent was down, gets its whole timeout"
   expect(gw.row().state).toBe("running");
 });
 
+test("a run that was recorded but not started before the agent went down gets its whole timeout", async () => {
+  let isDown = true;
+  const gw = steppedAgent((engine) => ({
+    async perform(name, operation) {
+      if (operation.type === "start") await new Promise((resolve) => setTimeout(resolve, 2000));
+      return operation.type === "start" && isDown ? undefined : engine.perform(name, operation);
+    },
+  }));
+  vi.setSystemTime("2027-01-10T00:59:00Z");
+  await gw.apply([job({ timeoutMs: 30_000 })]);
+  await gw.pass(minute);
+  const restarted = gw.restart(async () => {
+    await new Promise((resolve) => setTimeout(resolve, 35_000));
+    isDown = false;
+  });
+  await gw.pass(50_000);
+  await restarted;
+  expect(gw.row().state).toBe("running");
+});
+
 test("after downtime one missed run is made up, and a reboot between runs starts none", async () => {
   const gw = await device();
   await gw.cutPower(minute);

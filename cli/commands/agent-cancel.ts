@@ -11,6 +11,9 @@ export async function run(options: CommonOptions, text: string): Promise<number>
   const view = await (await Client.open(options)).call("operations/cancel", { change });
   const title = `the ${operationTitles[view.kind]} of change ${change}`;
   if (view.state !== "canceled") throw new ValidationError(`${title} has already ${view.state}`);
-  printValue(options.output, view, () => [`${title} is canceled; it was done on ${plural(view.done, "device")}`]);
+  const begun = view.kind === "reboot" && view.admitted > view.done ? "; a device that has begun it still reboots" : "";
+  printValue(options.output, view, () => [
+    `${title} is canceled; it was done on ${plural(view.done, "device")}${begun}`,
+  ]);
   return exitCodes.done;
 }

@@ -21,7 +21,7 @@ function parseRetention(text: string): number | null {
   if (retentionMs >= limits.minRetentionMs) return retentionMs;
   const rule = `the history must be kept for at least ${limits.minRetentionMs / dayMs} days`;
   throw new ValidationError(
-    /\d$/.test(text)
+    Number(text) * dayMs >= limits.minRetentionMs
       ? `${text} is read as seconds, and ${rule}; for days, write ${text}d`
       : `${text} is too short: ${rule}`,
   );

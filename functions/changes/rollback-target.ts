@@ -49,6 +49,9 @@ export async function findRollback(
       `the secret ${rolloutSubject(key).secret} has no earlier value to go back to; --to CHANGE restores an earlier revision, and ${historyHint(name)}`,
     );
   const digest = await findLastGoodRevision(store, head, name);
-  if (!digest) throw new NotFoundError(`${name} has no earlier revision to go back to; ${historyHint(name)}`);
+  if (!digest) {
+    const subject = findRevision(catalog, name) ? `${name} has` : `there is no deployment ${name}, and`;
+    throw new NotFoundError(`${subject} no earlier revision to go back to; ${historyHint(name)}`);
+  }
   return { key, to: await store.catalogs.revision(digest) };
 }

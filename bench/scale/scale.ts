@@ -47,6 +47,8 @@ async function measurePlans(scene: Scene): Promise<void> {
   const { api } = await cloud.meter(async () => (wait.polls = await awaitWorkloads(scene, target)));
   show(`wait, k = ${count(k)}`, api, `${wait.polls} polls`);
   await fleet.wait(10_000);
+  // The garbage of the model is not the plan's.
+  globalThis.gc?.();
   let ms = 0;
   const wide = await cloud.meter(
     async () => (ms = await timed(() => readPlan(cloud.client, applying(base("registry.example/app:2"))))),

@@ -8,5 +8,5 @@ export function describeCommit({ commit, dirty }: GitCommit): string {
 export const stageWords: Record<string, string> = {
   away: "offline, draining or blocked",
   unreachable: "offline since its update",
-  silent: "not counted (draining, stopped or excused)",
+  silent: "not counted (draining, stopped, moved or excused)",
 };

@@ -58,11 +58,19 @@ export function withUnappliedChanges(
     const planned = changes.find((change) => change.workload === workload);
     const deployment = (findPlacement(after, workload) ?? lastChangeTo(after, workload))?.deployment ?? "";
     const isReverted = reverted.includes(deployment);
+    const placement = findPlacement(after, workload);
+    const owesRestart = isUndrained && lastStatus(record, workload)?.owesRestart && !placement?.override?.stopped;
+    if (owesRestart && placement && !planned && !isReverted)
+      return {
+        workload,
+        deployment,
+        action: "restart",
+        fields: [],
+        changes: [],
+        cause: "the drain has held back its restart",
+      };
     const wasHeldBack =
-      isUndrained &&
-      findPlacement(after, workload) &&
-      lastStatus(record, workload)?.outdated &&
-      !lastStatus(record, workload)?.deferral;
+      isUndrained && placement && lastStatus(record, workload)?.outdated && !lastStatus(record, workload)?.deferral;
     if (!isReverted && (!wasHeldBack || planned?.action === "replace")) return planned ?? [];
     const action = actionFromReport(record, after, workload);
     if (!action) return planned && !["create", "replace", "remove"].includes(planned.action) ? planned : [];

@@ -69,6 +69,8 @@ export const WorkloadReport = z.object({
   hash: ShortText,
   /** The state is that of a container with older inputs, which a draining device does not replace. */
   outdated: z.boolean().optional(),
+  /** A draining device has yet to carry out a `drover restart --pull`. */
+  owesRestart: z.boolean().optional(),
   state: WorkloadState.catch("pending"),
   /** A message for people. `reasonCode` says the same for programs, if the state is waiting, retrying or failed. */
   reason: z.string().optional(),

@@ -57,6 +57,25 @@ function withinMaxUnavailable(
   return chosen;
 }
 
+/**
+ * A device that only loses workloads cannot vouch for those that get new ones. It counts as proof only if the change is a
+ * removal on every device. `needsCanary` says that there is no proof yet, and that some device could still give it.
+ */
+function weighEvidence(statuses: readonly DeviceRolloutStatus[]): { isProven: boolean; needsCanary: boolean } {
+  const runners = statuses.filter(({ stage, provesNothing }) => !provesNothing && stage !== "skipped");
+  const isProven = (runners.length > 0 ? runners : statuses).some(({ stage }) => stage === "healthy");
+  return { isProven, needsCanary: !isProven && runners.some(({ stage }) => stage !== "silent" && stage !== "failed") };
+}
+
+/** The devices that can prove something go first, and among those the failing ones, which have the least to lose. */
+function byAdmissionOrder(a: DeviceRolloutStatus, b: DeviceRolloutStatus): number {
+  return (
+    Number(!b.provesNothing) - Number(!a.provesNothing) ||
+    Number(!a.failure) - Number(!b.failure) ||
+    compareText(a.device, b.device)
+  );
+}
+
 /** Decides a rollout's next step. It is a pure function, so it is safe to run again after a crash. */
 export function decide(
   { policy, wave: current, reached }: Pick<Rollout, "policy" | "wave" | "reached">,
@@ -77,11 +96,11 @@ export function decide(
   const skipped = at("skipped")
     .map(({ device }) => device)
     .sort();
-  const hasHealthyDevice = at("healthy").length > 0;
-  // Devices that are failing already go first, because they have the least to lose.
-  const waiting = at("waiting").sort(
-    (a, b) => Number(!a.failure) - Number(!b.failure) || compareText(a.device, b.device),
-  );
+  const { isProven, needsCanary } = weighEvidence(statuses);
+  const hasHealthyDevice = !needsCanary && at("healthy").length > 0;
+  const waiting = at("waiting")
+    .filter(({ provesNothing }) => !(provesNothing && needsCanary))
+    .sort(byAdmissionOrder);
   for (const [wave, size] of [...listWaves(policy).entries()].slice(current)) {
     const matches = isConstraint(size) ? compileConstraint(String(size)) : () => true;
     const wanted = waiting.filter(({ properties }) => matches(properties));
@@ -115,7 +134,7 @@ export function decide(
   }
   return {
     type: "complete",
-    unproven: !hasHealthyDevice && statuses.length > 0,
+    unproven: !isProven && statuses.length > 0,
     ...(skipped.length > 0 && { skipped }),
     ...listFailures(statuses),
   };

@@ -12,7 +12,7 @@
  * | `unreachable` | Yes      | It went offline while it was updating or soaking. It keeps its place in the wave. |
  * | `healthy`     | Yes      | It has reported that the changed workloads were `Ready` for the soak time.       |
  * | `failed`      | Yes      | A changed workload has failed, or the device reverted, was lost or took too long. |
- * | `silent`      | Yes      | It counts as neither, because a person drained it, stopped it or excused it.     |
+ * | `silent`      | Yes      | It counts as neither, because a person drained, stopped, moved or excused it.   |
  */
 
 import * as z from "zod";
@@ -41,10 +41,10 @@ import {
 import { deferredStatus, withKeptContainers } from "../status/deferral.ts";
 import { type DeviceRecord, isInSync, isOnline, lastStatus } from "../status/device-record.ts";
 import { type Proof, proofDueAt } from "../status/evidence.ts";
-import { diff } from "../target/diff.ts";
+import { diff, type WorkloadChange } from "../target/diff.ts";
 import { computeTarget } from "../target/sections.ts";
 import { type Block, findPlacement, type Target } from "../target/target.ts";
-import type { WorkloadChangeRecord } from "../target/target-state.ts";
+import { lastChangeTo, type WorkloadChangeRecord } from "../target/target-state.ts";
 import { sameValue } from "../util/digest.ts";
 import { memoize, omit, own, sortedUnique } from "../util/records.ts";
 import { type FailureView, failureView } from "../views/failure-view.ts";
@@ -76,6 +76,8 @@ export type DeviceRolloutStatus = {
   request?: Proof;
   /** Another rollout of the deployment is already failing on this device, which must not count against this one. */
   isExcused?: boolean;
+  /** The change only takes workloads of the deployment away from it, so its health says nothing about the new revision. */
+  provesNothing?: true;
   /** When to look at the device again if nothing is heard from it. */
   dueAt?: number;
 };
@@ -108,6 +110,22 @@ function listChanges({ device, target }: DeviceRecord, { key, rollout }: Rollout
   );
 }
 
+function provesNothing(target: Target, changes: readonly WorkloadChange[], deployment: string): true | undefined {
+  const placements =
+    changes.length > 0 ? changes.map(({ workload }) => findPlacement(target, workload)) : target.placements;
+  return placements.some((placement) => placement?.deployment === deployment) ? undefined : true;
+}
+
+/** Says whether a later change has taken the rollout's workloads from the device, as a new property or an override can. */
+function hasLeft(
+  { target }: DeviceRecord,
+  changes: readonly WorkloadChangeRecord[],
+  { key, rollout }: RolloutContext,
+): boolean {
+  const isMoved = ({ workload }: WorkloadChange): boolean => (lastChangeTo(target, workload)?.change ?? 0) > rollout.id;
+  return provesNothing(target, changes, rolloutDeployment(key)) === true && changes.some(isMoved);
+}
+
 /** Returns the stage that the device's last report shows, without regard to how old that report is. */
 function reportedStage(
   record: DeviceRecord,
@@ -130,7 +148,7 @@ function reportedStage(
 
 const excusedDevices = memoize(({ excused }: Rollout) => new Set(excused));
 
-function admittedStage(record: DeviceRecord, context: RolloutContext): Stage {
+function judgeAdmitted(record: DeviceRecord, changes: readonly WorkloadChangeRecord[], context: RolloutContext): Stage {
   const { device, target } = record;
   const { key, rollout, uptime, now } = context;
   const name = rolloutDeployment(key);
@@ -138,7 +156,7 @@ function admittedStage(record: DeviceRecord, context: RolloutContext): Stage {
   const blocker = deviceBlocker(record);
   if (blocker) return { stage: "failed", failure: `${name}: ${blocker.message}` };
 
-  const changes = listChanges(record, context);
+  if (hasLeft(record, changes, context)) return { stage: "silent" };
   const workloads = sortedUnique(changes.map(({ workload }) => workload)).filter((one) => findPlacement(target, one));
   const reverted = key === name && listReverted(record).find(({ deployment }) => deployment === name);
   if (reverted) return failed(record, `${name}: ${describeRevert(reverted)}`, workloads);
@@ -179,6 +197,13 @@ function admittedStage(record: DeviceRecord, context: RolloutContext): Stage {
   if (reported.stage === "healthy") return { ...reported, dueAt };
   if (!isOnline(record)) return { stage: "unreachable", dueAt };
   return { ...reported, dueAt, request: reportToRequest(timing, now) };
+}
+
+function admittedStage(record: DeviceRecord, context: RolloutContext): Stage {
+  const changes = listChanges(record, context);
+  const stage = judgeAdmitted(record, changes, context);
+  const isProof = stage.stage === "failed" || !provesNothing(record.target, changes, rolloutDeployment(context.key));
+  return isProof ? stage : { ...stage, provesNothing: true };
 }
 
 function editsWorkload({ catalog, key, rollout }: RolloutContext, workload: string): boolean {
@@ -231,7 +256,8 @@ function waitingStage(record: DeviceRecord, context: RolloutContext, afterRollou
     (reverted !== undefined || rolloutsOf(catalog.rollouts, name).some(isInOtherRollout));
   // A draining device takes no new inputs, but it does lose the workloads that are removed.
   const canTakeIt = !device.drain || (!blocked && changes.every(({ action }) => action === "remove"));
-  return { stage: isOnline(record) && canTakeIt ? "waiting" : "away", failure, isExcused };
+  const stage = isOnline(record) && canTakeIt ? "waiting" : "away";
+  return { stage, failure, isExcused, provesNothing: blocked ? undefined : provesNothing(next, changes, name) };
 }
 
 /** Returns a function that gives a device's status in this rollout, or an empty list if the rollout would not change it. */

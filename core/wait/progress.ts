@@ -191,7 +191,12 @@ function findSupersedingChange({ device, target }: DeviceRecord, workload: strin
   if (wait.subject?.type === "undrain" && target.drain) return "the device was drained again";
   if (wait.leaving.includes(device.name))
     return device.phase === "active" ? "the device's deletion was canceled" : undefined;
-  const later = target.workloadChanges.find((one) => one.workload === workload && (one.change ?? 0) > wait.change);
+  const records = target.workloadChanges.filter((one) => one.workload === workload);
+  // A device that joins a rollout is given the last good revision by a later change, and only then the awaited one.
+  const awaited = records.findLastIndex(({ change }) => change === wait.change);
+  const later = records.find(
+    ({ change = 0, action }, i) => change > wait.change && (action !== "create" || i > awaited),
+  );
   return later && `${pastTense[later.action]} by change ${later.change}`;
 }
 

@@ -20,6 +20,7 @@ import { KnownSecrets } from "./evidence/known-secrets.ts";
 import { getHealthcheck } from "./health/checks.ts";
 import { HealthMonitor } from "./health/monitor.ts";
 import { ImagePull } from "./image-pull.ts";
+import { stopsBeforePull } from "./planner/gates.ts";
 import { trackUpdate } from "./planner/interrupted-update.ts";
 import { plan } from "./planner/plan.ts";
 import { countFailure, retryIn, retryingStatus } from "./planner/retry.ts";
@@ -149,6 +150,8 @@ export class WorkloadWorker {
       this.#retries = {};
       this.#image.reset();
       this.#planned = { ...this.#planned, awaitsImage: after !== undefined && after.hash !== reserved?.hash };
+      // The workload is on its way down, so the pull should not wait until the step has ended.
+      if (after && this.#unfinishedUpdate && !stopsBeforePull(after.settings)) this.#image.start(after, false);
     }
     const hasNewLogin = this.#retries.pull !== undefined && !sameValue(before?.logins, after?.logins);
     if (hasNewLogin) delete this.#retries.pull;

@@ -230,7 +230,13 @@ export class Board {
       for (const name of event === "admitted" && change.scope !== "all" ? change.scope : []) {
         const entry = this.shards[shardFor(name)]?.entries.get(name);
         if (entry?.stage === "waiting")
-          this.#set(name, { device: name, properties: entry.properties, stage: "updating", dueAt });
+          this.#set(name, {
+            device: name,
+            properties: entry.properties,
+            provesNothing: entry.provesNothing,
+            stage: "updating",
+            dueAt,
+          });
         else this.#markStale(name);
       }
       if (event === "running")

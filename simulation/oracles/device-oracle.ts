@@ -32,8 +32,8 @@ export class DeviceOracle implements EngineWitness {
   readonly #lastEmpty = new Map<string, number>();
   readonly #everRan = new Set<string>();
   readonly #succeeded: FakeContainer[] = [];
-  /** For each workload whose last operation removed a running container, the targets that it may have been removed for. */
-  readonly #removedFor = new Map<string, DeviceSpec[]>();
+  /** For each workload whose last operation removed a running container, the targets and the images of that moment. */
+  readonly #removals = new Map<string, { targets: DeviceSpec[]; images: Set<string> }>();
   #lastWithoutJob = 0;
 
   constructor(
@@ -102,9 +102,9 @@ export class DeviceOracle implements EngineWitness {
     if ("spec" in operation) this.#checkStart(workload, operation, what);
     else if (operation.type !== "cleanup" && operation.type !== "rename")
       this.#checkStop(workload, operation.container.id, what);
-    if (operation.type !== "remove") this.#removedFor.delete(workload);
+    if (operation.type !== "remove") this.#removals.delete(workload);
     else if (this.podman.containers.get(operation.container.id)?.state === "running")
-      this.#removedFor.set(workload, this.#effectiveTargets());
+      this.#removals.set(workload, { targets: this.#effectiveTargets(), images: new Set(this.podman.images) });
     for (const listener of this.listeners) listener(workload, operation);
     const ended = this.stops.operationBegan(workload, operation.type);
     return () => {
@@ -131,11 +131,11 @@ export class DeviceOracle implements EngineWitness {
     const holds = ({ windows }: DeviceSpec): boolean =>
       windows?.some(({ workloads, now }) => !now && workloads.includes(workload)) === true &&
       this.#targets.some(({ target }) => asks(target));
-    // An update that has removed the old container is finished while a later target's image is not on the device.
+    // An update that has removed the old container may be finished if a later target's image had yet to be pulled.
     const finishes = (target: DeviceSpec): boolean => {
-      const later = findDesired(target, workload);
-      const lacksImage = later && !later.rollback && !this.podman.images.has(later.inputs.image);
-      return lacksImage === true && this.#removedFor.get(workload)?.some(asks) === true;
+      const [later, removal] = [findDesired(target, workload), this.#removals.get(workload)];
+      if (!later || !removal || later.rollback) return false;
+      return !removal.images.has(later.inputs.image) && removal.targets.some(asks);
     };
     const asking = targets.filter((target) => asks(target) || holds(target) || finishes(target));
     if (asking.length === 0 && "image" in inputs && this.reverts.mayRevertTo(inputs.image)) return;

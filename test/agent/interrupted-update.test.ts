@@ -36,6 +36,17 @@ test("an update is finished during a long download, and is replaced once that ha
   expect(device.podman.of("a")).toMatchObject([{ state: "running", inputs: { image: "r.test/service:3" } }]);
 });
 
+test("the newer image is pulled while the old container stops", async () => {
+  const pulls = [];
+  const device = steppedAgent(({ ensureImages }) => ({
+    ensureImages: (spec, ...rest) => pulls.push(spec.hash) && ensureImages(spec, ...rest),
+  }));
+  for (const next of [version("h1", "r.test/stubborn:1"), version("h2", "r.test/service:2"), missing()])
+    await device.apply([next]);
+  expect(device.podman.of("a")).toMatchObject([{ inputs: { image: "r.test/stubborn:1" } }]);
+  expect(pulls).toEqual(["h1", "h2", "h3"]);
+});
+
 test.each([
   ["has its image at once", [version("h3", "r.test/service:3")], ["r.test/service:3"]],
   ["deletes the workload", [], []],

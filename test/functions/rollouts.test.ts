@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { advanceRollouts } from "../../functions/rollouts/rollouts.ts";
-import { deviceDocument } from "../support/documents.ts";
+import { deployment, deviceDocument } from "../support/documents.ts";
+import { cliFor } from "./cli.ts";
 import { fleetOf, namesOf, release } from "./rollout-fleet.ts";
 import { makeWorld } from "./world.ts";
 
@@ -86,6 +87,46 @@ test("a new selector, a deletion and an edit of several devices go in waves too"
   expect([await world.state(), world.images()]).toEqual(["completed", "- - -"]);
 });
 
+test("a device that only loses the workload is no canary for a release that also narrows its selector", async () => {
+  const world = await fleetOf(4);
+  await world.apply(release("crash", { waves: [1], soak: "1m" }, { all: undefined, where: "drover.name != gw-000" }));
+  await world.minutes(3);
+  expect([await world.state(), world.images()]).toEqual(["paused", "v1 crash v1 v1"]);
+  await world.apply(release("v2", { waves: [1], soak: "1m" }, { all: undefined, where: "drover.name != gw-000" }));
+  await world.minutes(4);
+  expect([await world.state(), world.images()]).toEqual(["completed", "- v2 v2 v2"]);
+});
+
+test.each([
+  ["leaves the selector", (world) => world.change({ type: "set", device: "gw-000", properties: { out: true } }), "-"],
+  [
+    "is taken over by another deployment",
+    (world) => world.apply(deployment("other", { a: { image: "own" } }, { devices: ["gw-000"], priority: 5 })),
+    "own",
+  ],
+])("a canary that %s proves nothing, and another takes its place", async (_, move, image) => {
+  const selector = { all: undefined, where: "!(out == true)" };
+  const world = await fleetOf(4, release("v1", undefined, selector));
+  await world.apply(release("v2", { waves: [1], soak: "5m" }, selector));
+  await world.minutes(1);
+  await move(world);
+  await world.minutes(4);
+  expect(world.images()).toBe(`${image} v2 v1 v1`);
+  expect((await world.rollout()).devices).toEqual({ silent: 1, soaking: 1, waiting: 2 });
+});
+
+test("a device that joins a rollout and is admitted later does not supersede the wait for it", async () => {
+  const selector = { all: undefined, where: "!(out == true)" };
+  const world = await fleetOf(2, release("v1", undefined, selector));
+  await world.change({ type: "set", device: "gw-001", properties: { out: true } });
+  const { watch } = await world.apply(release("v2", { waves: [1], soak: "2m" }, selector));
+  await world.minutes(0);
+  await world.change({ type: "set", device: "gw-001", properties: { out: false } });
+  await world.minutes(6);
+  const { json } = await cliFor(world)("wait", String(watch.change), "--settle", "0s", "-o", "json");
+  expect(json.counts).toMatchObject({ done: 2, superseded: 0 });
+});
+
 test("whichever write a step dies at, and however many functions take it at once, each device moves once", async () => {
   const world = await fleetOf(4);
   await world.apply(release("v2", { waves: [1, 2, 3], soak: "0s" }));
@@ -101,6 +142,16 @@ test("whichever write a step dies at, and however many functions take it at once
   expect([await world.state(), world.images()]).toEqual(["completed", "v2 v2 v2 v2"]);
   const { items } = await world.call("query/history", { name: "d" });
   expect(items.filter(({ acts }) => acts[0].action === "rollout admitted")).toHaveLength(4);
+});
+
+test("the plan of an undrain lists a restart with --pull that the drain has held back", async () => {
+  const world = await fleetOf(1, release("v1", undefined, {}, { drain: "keep" }));
+  // The device gets both changes in one spec.
+  await cliFor(world)("restart", "gw-000", "a", "--pull", "--no-wait");
+  await world.change({ type: "drain", device: "gw-000" });
+  await world.converge();
+  const { items } = await world.call("query/plan", { proposal: { type: "undrain", device: "gw-000" } });
+  expect(items).toMatchObject([{ moves: [{ workload: "a", action: "restart" }], stops: ["a"] }]);
 });
 
 test("a commit that was checked against an older catalog is refused", async () => {

@@ -129,7 +129,7 @@ export class CheckpointStore {
   applyPendingAction({ hash, override }: WorkloadSpec, canPull: boolean, imageReady: boolean): boolean {
     const { action, handledActionId } = override;
     if (isNewAction(this.#state, action)) {
-      if (action.kind === "pull" && !(canPull && imageReady)) return canPull;
+      if (action.kind === "pull" && !(canPull && imageReady)) return true;
       this.#isActionUnsaved = true;
     }
     this.dispatch({ type: "ActionRequested", action, handledActionId, hash, now: this.deps.host.now() });

@@ -49,8 +49,10 @@ function planStartedContainer(input: PlanInput, drain: DrainState): Plan | undef
 
 /** A draining device creates and replaces nothing. It stops its services and lets its jobs finish. */
 export function planDuringDrain(hash: string, input: PlanInput, drain: DrainState): Plan {
-  const plan = planStartedContainer(input, drain) ?? { status: drainedStatus(hash) };
-  if (plan.status.hash === hash) return plan;
+  const started = planStartedContainer(input, drain);
+  const plan = started ?? { status: drainedStatus(hash) };
+  if (plan.status.hash === hash)
+    return started && input.mustPull ? { ...plan, status: { ...plan.status, owesRestart: true } } : plan;
   const reason = plan.status.reason ?? "keeps its old inputs until the device is undrained";
   return { ...plan, status: { ...plan.status, hash, outdated: true, reason } };
 }

@@ -49,6 +49,8 @@ export class StopOracle {
   readonly #pendingActions = new Set<string>();
   /** Workloads that the agent has not started since their last command. */
   readonly #awaitsStart = new Set<string>();
+  /** When a command that needed no start was reported as done. The agent may still have been writing it down. */
+  readonly #settledWithoutStartAt = new Map<string, number>();
   /** Workloads whose current container is due to be replaced. */
   readonly #outdated = new Set<string>();
   /** Workloads that a target has given the agent a reason to stop, since it last reported them as settled. */
@@ -112,7 +114,7 @@ export class StopOracle {
       if (this.#target?.drain || !(isDown || state === "running")) continue;
       // A restart that the agent has neither finished nor recorded is still to be executed by the next agent.
       if (canWrite || !this.#awaitsStart.has(name)) this.#pendingActions.delete(name);
-      if (canWrite) this.#awaitsStart.delete(name);
+      if (canWrite && this.#awaitsStart.delete(name)) this.#settledWithoutStartAt.set(name, now);
       if (isDown) continue;
       this.#hasStopReason.delete(name);
       if ((this.#busyUntil.get(name) ?? 0) < now) this.#agentMayStop.delete(name);
@@ -147,6 +149,11 @@ export class StopOracle {
 
   writeFailed(): void {
     this.#writeFailedAt = this.sim.scheduler.now;
+    for (const [name, at] of this.#settledWithoutStartAt) {
+      if (this.#writeFailedAt - at > raceMs) continue;
+      this.#pendingActions.add(name);
+      this.#awaitsStart.add(name);
+    }
     this.#durableFrom = Number.POSITIVE_INFINITY;
     this.agentInterrupted();
   }

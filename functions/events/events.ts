@@ -9,7 +9,7 @@ import { Fleet } from "../store/fleet.ts";
 import { keys, shards } from "../store/keys.ts";
 import { deliverEvents, discardOutbox, maxGroupingMs } from "./deliver.ts";
 import { expireEvents, storeNotices } from "./event-lists.ts";
-import { type Watched, watchShard } from "./watch-shard.ts";
+import { type Position, type Watched, watchShard } from "./watch-shard.ts";
 
 const changesPerRun = 500;
 /** Until it has moved this far, the cursor is not worth a write, as repeating a step costs little. */
@@ -61,6 +61,9 @@ export async function processEvents(services: Services, hasTime: () => boolean =
   const stored = (await store.table.get(keys.eventCursor))?.body;
   const cursor = stored ?? { change: fleet.head.change.number, since: shards.map(() => began) };
   const change = await followChanges(services, fleet, cursor.change);
+  const positions = shards.map(
+    (shard): Position => ({ since: cursor.since[shard] ?? began, after: stored?.after?.[shard] ?? undefined }),
+  );
   const results: (Watched | undefined)[] = shards.map(() => undefined);
   const hasTimeToWatch = (): boolean => hasTime() && now() - began < watchForMs;
   // Every shard gets one step. They share the rest of the time in rounds, so that none falls further behind than the others.
@@ -68,8 +71,8 @@ export async function processEvents(services: Services, hasTime: () => boolean =
     const again = await pLimit(4).map(due, async (shard) => {
       if (results[shard] && !hasTimeToWatch()) return [];
       try {
-        const watched = await watchShard(services, fleet, shard, results[shard]?.since ?? cursor.since[shard] ?? began);
-        results[shard] = watched;
+        const watched = await watchShard(services, fleet, shard, positions[shard] ?? { since: began });
+        [results[shard], positions[shard]] = [watched, watched.position];
         return watched.hasMore ? [shard] : [];
       } catch (error) {
         log.error("could not look for events in a shard", { shard, error });
@@ -78,9 +81,11 @@ export async function processEvents(services: Services, hasTime: () => boolean =
     });
     due = again.flat();
   }
-  const since = shards.map((shard) => results[shard]?.since ?? cursor.since[shard] ?? began);
+  const since = positions.map((position) => position.since);
+  const after = positions.map((position) => position.after ?? null);
   const hasMoved = since.some((time, shard) => time - (cursor.since[shard] ?? 0) >= cursorIntervalMs);
-  if (!stored || hasMoved || change !== cursor.change) await store.table.put(keys.eventCursor, { change, since });
+  if (!stored || hasMoved || change !== cursor.change || after.some(Boolean))
+    await store.table.put(keys.eventCursor, { change, since, after });
 
   const watched = results.filter((result) => result !== undefined);
   if (results.every((result) => result?.state.scanned === null)) recordMetrics(services, fleet, watched);

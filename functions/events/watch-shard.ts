@@ -10,7 +10,7 @@ import { sameValue } from "../../core/util/digest.ts";
 import { memoize, sortedUnique } from "../../core/util/records.ts";
 import type { Services } from "../services.ts";
 import { type DeviceActivity, readShardActivity } from "../store/activity.ts";
-import { stampTime } from "../store/attributes.ts";
+import { type Activity, stampTime } from "../store/attributes.ts";
 import { allDevices } from "../store/devices.ts";
 import type { ShardEpisodes } from "../store/event-items.ts";
 import { type Fleet, isolated } from "../store/fleet.ts";
@@ -21,8 +21,8 @@ import { storeNotices } from "./event-lists.ts";
 
 const overlapMs = 10_000;
 const devicesPerStep = 250;
-/** The overlap lists handled writes again, so a step reads far more entries than it has room for. */
-const maxActivityPerStep = 20 * devicesPerStep;
+/** Many entries have been handled already, so a step lists more of them than it has room for. */
+const maxActivityPerStep = 4 * devicesPerStep;
 /** Some problems end with time alone, and no write. Each device that has one is read again in one minute of this many. */
 const recheckMinutes = 30;
 
@@ -36,8 +36,11 @@ function isHandled(store: Store, { name, stamp }: DeviceActivity): boolean {
   return handled(store).has(name + stamp) || stampTime(stamp) + overlapMs < (lastRead(store).get(name) ?? 0);
 }
 
-/** `since` is where the next step continues. `hasMore` is set if it has work left. */
-export type Watched = { state: ShardEpisodes; since: number; hasMore: boolean };
+/** Where a step begins: a little before `since` or, in a backlog, right after the entry `after`. */
+export type Position = { since: number; after?: Activity };
+
+/** `hasMore` is set if the next step has work left. */
+export type Watched = { state: ShardEpisodes; position: Position; hasMore: boolean };
 
 type Work = { records: DeviceRecord[]; stamps: string[]; scanned: string | null } & Omit<Watched, "state">;
 
@@ -50,31 +53,47 @@ function listDue({ devices }: ShardEpisodes, alerts: readonly Alert[], now: numb
     .map(([name]) => name);
 }
 
+/** Returns the next entries that are to be handled, and the position after them. */
+function takeEntries(
+  store: Store,
+  activity: readonly DeviceActivity[],
+  from: Position,
+  at: number,
+): Omit<Watched, "state"> & { entries: DeviceActivity[] } {
+  const unhandled = activity.filter((entry) => !isHandled(store, entry));
+  const [entries, firstLeft] = [unhandled.slice(0, devicesPerStep), unhandled[devicesPerStep]];
+  if (!firstLeft && activity.length < maxActivityPerStep) return { entries, position: { since: at }, hasMore: false };
+  // Only an entry that is older than the overlap can no longer have others appear before it.
+  const passed = firstLeft ? activity.slice(0, activity.indexOf(firstLeft)) : activity;
+  const last = passed.findLast(({ stamp }) => stampTime(stamp) < at - overlapMs);
+  if (!last) return { entries, position: from, hasMore: firstLeft !== undefined };
+  const { pk, sk, stamp } = last;
+  return { entries, position: { since: stampTime(stamp), after: { pk, sk, stamp } }, hasMore: true };
+}
+
 async function readWork(
   { store, now }: Services,
   fleet: Fleet,
   shard: number,
   state: ShardEpisodes,
-  since: number,
+  from: Position,
 ): Promise<Work> {
   const at = now();
-  const query = { since: since - overlapMs, limit: maxActivityPerStep, withChanges: true };
+  const query = { since: from.since - overlapMs, after: from.after, limit: maxActivityPerStep, withChanges: true };
   const activity = await readShardActivity(store, shard, query);
-  const unhandled = activity?.filter((entry) => !isHandled(store, entry)) ?? [];
-  const entries = unhandled.slice(0, devicesPerStep);
+  const { entries, position, hasMore } = takeEntries(store, activity ?? [], from, at);
   const due = listDue(state, Object.values(fleet.catalog.alerts), at).slice(0, devicesPerStep);
   // A table without its index is scanned over and over.
   const after = state.scanned ?? (activity ? undefined : "");
   const page = after === undefined ? undefined : await fleet.shardPage(shard, allDevices, after);
   const scanned = new Set(page?.records.map(({ device }) => device.name));
   const names = sortedUnique([...entries.map(({ name }) => name), ...due]).filter((name) => !scanned.has(name));
-  const rest = unhandled[devicesPerStep] ?? activity?.[maxActivityPerStep - 1];
   return {
     records: [...(page?.records ?? []), ...(await fleet.devices(names))],
     stamps: entries.map(({ name, stamp }) => name + stamp),
     scanned: page?.next ?? null,
-    since: rest ? Math.max(stampTime(rest.stamp), since) : at,
-    hasMore: entries.length === devicesPerStep || due.length === devicesPerStep || page?.next !== undefined,
+    position,
+    hasMore: hasMore || due.length === devicesPerStep || page?.next !== undefined,
   };
 }
 
@@ -93,12 +112,12 @@ async function updateRoster(
   return roster.length;
 }
 
-export async function watchShard(services: Services, fleet: Fleet, shard: number, since: number): Promise<Watched> {
+export async function watchShard(services: Services, fleet: Fleet, shard: number, from: Position): Promise<Watched> {
   const { store } = services;
   const item = await store.table.get(keys.episodes(shard));
   const before = item?.body ?? { devices: [], inService: 0, scanned: "" };
   const readAt = services.now();
-  const work = await readWork(services, fleet, shard, before, since);
+  const work = await readWork(services, fleet, shard, before, from);
   const [alerts, now] = [Object.values(fleet.catalog.alerts), services.now()];
   const devices = new Map(before.devices);
   const notices: Notice[] = [];
@@ -132,5 +151,5 @@ export async function watchShard(services: Services, fleet: Fleet, shard: number
     throw new WriteConflictError(keys.episodes(shard));
   for (const stamp of work.stamps) handled(store).set(stamp, true);
   for (const { device } of work.records) lastRead(store).set(device.name, readAt);
-  return { state, since: work.since, hasMore: work.hasMore };
+  return { state, position: work.position, hasMore: work.hasMore };
 }

@@ -15,8 +15,12 @@ export type ShardEpisodes = {
   scanned: string | null;
 };
 
-/** The events include the changes up to `change`, and each shard's activity before its `since`. */
-const EventCursor = z.object({ change: z.int(), since: z.array(z.number()) });
+/** The events include the changes up to `change`, and each shard's activity before its `since`, or up to its `after`. */
+const EventCursor = z.object({
+  change: z.int(),
+  since: z.array(z.number()),
+  after: z.array(z.object({ pk: z.string(), sk: z.string(), stamp: z.string() }).nullable()).optional(),
+});
 export type EventCursor = z.infer<typeof EventCursor>;
 
 /** How the last attempts to reach a webhook went. */

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { processEvents } from "../../functions/events/events.ts";
+import { keys, shardFor } from "../../functions/store/keys.ts";
 import { deployment } from "../support/documents.ts";
 import { startWebhook } from "../support/webhook.ts";
 import { makeWorld } from "./world.ts";
@@ -27,6 +28,21 @@ async function withAlert(names, fields = {}) {
     },
   });
 }
+
+test("a burst of writes in one shard, however large, does not hide what happens after it", async () => {
+  const world = await withAlert(["gw"]);
+  const { table } = world.services.store;
+  for (let [i, written] = [0, 0]; written < 5100; i++)
+    if (shardFor(`d-${i}`) === shardFor("gw")) await table.put(keys.status(`d-${i}`), {}, written++);
+  world.clock += 1000;
+  await world.cut("gw");
+  // Each run has time for only one step, and a new process, which remembers nothing.
+  for (let minute = 0; minute < 22; minute++) {
+    world.clock += 60_000;
+    await processEvents({ ...world.services, store: { ...world.services.store } }, () => false);
+  }
+  expect(world.metrics.get("DevicesOffline")).toBe(1);
+});
 
 test("an outage of 200 devices is one message, and so is its end", async () => {
   const names = Array.from({ length: 200 }, (_, i) => `gw-${i}`);

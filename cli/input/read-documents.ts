@@ -88,7 +88,8 @@ function recordingReads(disk: Disk, paths: Set<string>): Disk {
     paths.add(resolve(path));
     return disk.readFileSync(path);
   };
-  return { statSync: (path) => disk.statSync(path), readdirSync: (path) => disk.readdirSync(path), readFileSync };
+  const { statSync, readdirSync, describeMissing } = disk;
+  return { statSync, readdirSync, readFileSync, describeMissing };
 }
 
 export type Converted = { documents: Document[]; warnings: string[]; notes: string[]; renames: Rename[] };

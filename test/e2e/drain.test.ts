@@ -40,9 +40,10 @@ test("a drain stops services in order, waits for jobs, takes nothing new, and is
   await expect.poll(fleet.states).toMatchObject({ "gw-1/off": "stopped" });
   const before = await fleet.runs();
 
+  await fleet.ok("drain", "gw-1", "--no-wait");
+  await expect.poll(() => drainOf(fleet)).toBe("draining db job late");
   const timedOut = await fleet.drover("drain", "gw-1", "--timeout", "2s");
   expect([timedOut.exitCode, timedOut.stderr]).toEqual([4, expect.stringMatching(/job: running: the drain waits/)]);
-  await expect.poll(() => drainOf(fleet)).toBe("draining db job late");
   const update = deployment("d", { ...workloads, kept: service({ drain: "keep", user: "1" }), added: service() });
   expect(await fleet.apply(update)).toMatchObject({ outcome: "done", counts: { draining: 8 } });
 

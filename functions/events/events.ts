@@ -44,8 +44,9 @@ function recordMetrics({ metrics }: Services, { catalog }: Fleet, watched: reado
 }
 
 /** The devices of one outage are found to be offline over a minute or two, and their alerts fall due as far apart. */
-function listExpected(watched: readonly Watched[], alerts: readonly Alert[], now: number): Set<string> {
-  if (watched.some(({ hasMore }) => hasMore)) return new Set(alerts.map(({ name }) => name));
+function listExpected(watched: readonly Watched[] | undefined, alerts: readonly Alert[], now: number): Set<string> {
+  // Without all of the shards, anything may be about to fall due.
+  if (!watched || watched.some(({ hasMore }) => hasMore)) return new Set(alerts.map(({ name }) => name));
   const episodes = watched.flatMap(({ state }) => state.devices.flatMap(([, ofDevice]) => ofDevice));
   const soon = episodes
     .flatMap((episode) => listAlertTimes(episode, alerts))
@@ -66,10 +67,13 @@ export async function processEvents(services: Services, hasTime: () => boolean =
   );
   const results: (Watched | undefined)[] = shards.map(() => undefined);
   const hasTimeToWatch = (): boolean => hasTime() && now() - began < watchForMs;
-  // Every shard gets one step. They share the rest of the time in rounds, so that none falls further behind than the others.
-  for (let due = [...shards]; due.length > 0; ) {
+  let isOutOfTime = false;
+  // The shards share the time in rounds. The one that is furthest behind goes first, and gets a step in any case.
+  const byLag = shards.toSorted((a, b) => (positions[a]?.since ?? 0) - (positions[b]?.since ?? 0));
+  for (let due = byLag; due.length > 0; ) {
     const again = await pLimit(4).map(due, async (shard) => {
-      if (results[shard] && !hasTimeToWatch()) return [];
+      isOutOfTime ||= !hasTimeToWatch();
+      if (isOutOfTime && (results[shard] || shard !== byLag[0])) return [];
       try {
         const watched = await watchShard(services, fleet, shard, positions[shard] ?? { since: began });
         [results[shard], positions[shard]] = [watched, watched.position];
@@ -92,7 +96,7 @@ export async function processEvents(services: Services, hasTime: () => boolean =
   await deliverEvents(
     services,
     fleet.catalog,
-    listExpected(watched, Object.values(fleet.catalog.alerts), now()),
+    listExpected(isOutOfTime ? undefined : watched, Object.values(fleet.catalog.alerts), now()),
     hasTime,
   );
   if (hasMoved) await Promise.all([expireEvents(services), expireSessions(services, hasTime)]);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { processEvents } from "../../functions/events/events.ts";
-import { keys, shardFor } from "../../functions/store/keys.ts";
+import { keys, shardFor, shards } from "../../functions/store/keys.ts";
 import { deployment } from "../support/documents.ts";
 import { startWebhook } from "../support/webhook.ts";
 import { makeWorld } from "./world.ts";
@@ -37,10 +37,12 @@ test("a burst of writes in one shard, however large, does not hide what happens 
   world.clock += 1000;
   await world.cut("gw");
   // Each run has time for only one step, and a new process, which remembers nothing.
-  for (let minute = 0; minute < 22; minute++) {
+  for (let minute = 0; minute < 25; minute++) {
     world.clock += 60_000;
     await processEvents({ ...world.services, store: { ...world.services.store } }, () => false);
   }
+  let steps = 0;
+  await processEvents(world.services, () => steps++ < shards.length);
   expect(world.metrics.get("DevicesOffline")).toBe(1);
 });
 

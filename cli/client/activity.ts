@@ -16,8 +16,8 @@ export class ActivityFollower {
 
   async poll(signal?: AbortSignal): Promise<News> {
     const { items, at, head, complete } = await this.client.all("query/activity", { since: this.since }, signal);
-    const unseen = items.filter((entry) => !this.#seen.has(entry.stamp) && this.isRelevant(entry));
-    [this.since, this.#seen] = [at, new Set(items.map(({ stamp }) => stamp))];
+    const unseen = items.filter((entry) => !this.#seen.has(entry.device + entry.stamp) && this.isRelevant(entry));
+    [this.since, this.#seen] = [at, new Set(items.map(({ device, stamp }) => device + stamp))];
     return { devices: complete ? new Set(unseen.map(({ device }) => device)) : undefined, head };
   }
 }

@@ -46,7 +46,10 @@ export class ProgressReader {
   }
 
   /** A device reports after its target is written, so that write alone is no news. Nor is the progress of a pull. */
-  #isNews({ device, part, inTransition }: Replies["query/activity"]["items"][number]): boolean {
+  #isNews({ device, part, at, inTransition }: Replies["query/activity"]["items"][number]): boolean {
+    const { watch } = this.target;
+    // The list reaches back a few seconds, to the answers to an earlier change.
+    if (watch.stored && at <= watch.at) return false;
     return part !== "target" && !this.tracker.waitsOnlyFor(device, inTransition);
   }
 

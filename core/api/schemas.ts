@@ -157,6 +157,7 @@ export const ActivityReply = pageSchema(
     device: z.string(),
     part: z.enum(["device", "failure", "status", "target"]),
     stamp: z.string().describe("Identifies one write of that part of the device's record."),
+    at: z.number().describe("When it was written."),
     inTransition: z
       .array(z.string())
       .describe("Some workloads that this status shows as pending, pulling, starting or stopping, with nothing wrong."),

@@ -4,7 +4,7 @@ import { ValidationError } from "../../core/util/errors.ts";
 import { decode } from "../../core/util/json.ts";
 import type { Services } from "../services.ts";
 import { readShardActivity } from "../store/activity.ts";
-import { hintsIn } from "../store/attributes.ts";
+import { hintsIn, stampTime } from "../store/attributes.ts";
 import { readPositions } from "../store/fleet.ts";
 import { shards } from "../store/keys.ts";
 
@@ -32,7 +32,13 @@ export async function listActivity({ store, now }: Services, { since, page }: Ac
   const rest = pages.map((entries) => entries?.[entriesPerShard - 1] ?? null);
   return {
     items: pages.flatMap((entries = []) =>
-      entries.map(({ name, part, stamp }) => ({ device: name, part, stamp, inTransition: hintsIn(stamp) })),
+      entries.map(({ name, part, stamp }) => ({
+        device: name,
+        part,
+        stamp,
+        at: stampTime(stamp),
+        inTransition: hintsIn(stamp),
+      })),
     ),
     next: rest.some(Boolean) ? JSON.stringify(PageToken.parse(rest)) : undefined,
     at,

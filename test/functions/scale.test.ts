@@ -64,6 +64,17 @@ test("plans, waits, rollouts and the console read only the devices that they con
   expect((await reader.read(false)).devices.find(({ name }) => name === "gw-1").properties.note).toBe("moved");
 });
 
+test("a wait does not read a device again for a report from before its change", async () => {
+  const scene = await startScene(100);
+  await submit(scene, applying(base("registry.example/app:2")));
+  await scene.fleet.settle();
+  const target = await submit(scene, applying(base("registry.example/app:3")));
+  const requests = vi.spyOn(scene.cloud.client, "all");
+  await awaitWorkloads(scene, target);
+  const [, second] = requests.mock.calls.filter(([route]) => route === "query/progress");
+  expect(second[1].devices).toHaveLength(10);
+});
+
 test("a rollout knows every device if the reconcile that seeds its board is paged, dies, or never runs", async () => {
   const scene = await startScene(4000);
   const { cloud } = scene;

@@ -4,7 +4,7 @@ import { ValidationError } from "../../core/util/errors.ts";
 import { decode } from "../../core/util/json.ts";
 import type { Services } from "../services.ts";
 import { readShardActivity } from "../store/activity.ts";
-import { hintsIn, stampTime } from "../store/attributes.ts";
+import { Activity, hintsIn, stampTime } from "../store/attributes.ts";
 import { readPositions } from "../store/fleet.ts";
 import { shards } from "../store/keys.ts";
 
@@ -12,9 +12,7 @@ const overlapMs = 10_000;
 const entriesPerShard = 1000;
 
 /** For each shard, the last entry that was returned, or null if the shard is finished. */
-const PageToken = z
-  .array(z.object({ pk: z.string(), sk: z.string(), stamp: z.string() }).nullable())
-  .length(shards.length);
+const PageToken = z.array(Activity.nullable()).length(shards.length);
 
 export async function listActivity({ store, now }: Services, { since, page }: ActivityRequest): Promise<ActivityReply> {
   const starts = page === undefined ? shards.map(() => undefined) : decode(PageToken, page);

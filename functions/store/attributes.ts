@@ -1,4 +1,5 @@
 import type { AttributeValue, DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import * as z from "zod";
 
 export type TableClient = Pick<DynamoDBClient, "send">;
 
@@ -14,7 +15,8 @@ export const toKey = ({ pk, sk }: Attributes = {}): Key => ({ pk: pk?.S ?? "", s
 export const activityIndex = { name: "activity", sortKey: "touched" };
 
 /** `stamp` is the time of the write, followed by the start of the item's etag and by the item's hints. */
-export type Activity = Key & { stamp: string };
+export const Activity = z.object({ pk: z.string(), sk: z.string(), stamp: z.string() });
+export type Activity = z.infer<typeof Activity>;
 
 /**
  * A change can write every target in the fleet within seconds. Those writes are stamped with this prefix, which sorts before

@@ -5,6 +5,7 @@ import { UserView } from "../../core/api/users.ts";
 import type { Episode } from "../../core/events/episodes.ts";
 import type { FleetEvent } from "../../core/events/event.ts";
 import { SessionEvent } from "../../core/explain/session-event.ts";
+import { Activity } from "./attributes.ts";
 import type { ItemKind } from "./item-kind.ts";
 import { packed } from "./packed.ts";
 
@@ -19,7 +20,7 @@ export type ShardEpisodes = {
 const EventCursor = z.object({
   change: z.int(),
   since: z.array(z.number()),
-  after: z.array(z.object({ pk: z.string(), sk: z.string(), stamp: z.string() }).nullable()).optional(),
+  after: z.array(Activity.nullable()).optional(),
 });
 export type EventCursor = z.infer<typeof EventCursor>;
 

@@ -107,13 +107,18 @@ test("while a device drains for a reboot, a second reboot and a start are refuse
   expect((await world.call("operations", { ...request, id: "87654321" })).change).toBeGreaterThan(change);
 });
 
-test("of two reboots of a device that are requested at the same moment, one is refused", async () => {
+async function withRebootableDevices(...names) {
   const world = await makeWorld();
-  await world.online("a", "b");
-  for (const name of ["a", "b"]) {
+  await world.online(...names);
+  for (const name of names) {
     await world.connect(name, { capabilities: ["workloads", "reboot"], specMs: 0, will: true });
     await world.acknowledge(name);
   }
+  return world;
+}
+
+test("of two reboots of a device that are requested at the same moment, one is refused", async () => {
+  const world = await withRebootableDevices("a", "b");
   const requests = ["a", "a", "b"].map((name, i) => ({ kind: "reboot", id: `1234567${i}`, devices: [name] }));
   const results = await Promise.allSettled(requests.map((request) => world.call("operations", request)));
   expect(results.flatMap(({ reason }) => reason?.message ?? [])).toEqual([
@@ -122,12 +127,7 @@ test("of two reboots of a device that are requested at the same moment, one is r
 });
 
 test("an operation on named devices reaches no other, even one that changes while it runs", async () => {
-  const world = await makeWorld();
-  await world.online("named", "other");
-  for (const name of ["named", "other"]) {
-    await world.connect(name, { capabilities: ["workloads", "reboot"], specMs: 0, will: true });
-    await world.acknowledge(name);
-  }
+  const world = await withRebootableDevices("named", "other");
   const { change } = await world.call("operations", { kind: "reboot", id: "12345678", devices: ["named"] });
   await world.change({ type: "set", device: "other", properties: { note: "edited" } });
   await world.drain();

@@ -54,37 +54,52 @@ function listExpected(watched: readonly Watched[] | undefined, alerts: readonly 
   return new Set(soon.map(([{ name }]) => name));
 }
 
-/** Finds what has happened since the last run, records it as events, and delivers those. One run is made at a time. */
-export async function processEvents(services: Services, hasTime: () => boolean = () => true): Promise<void> {
-  const { store, now, log } = services;
-  const began = now();
-  const fleet = await Fleet.read(store);
-  const stored = (await store.table.get(keys.eventCursor))?.body;
-  const cursor = stored ?? { change: fleet.head.change.number, since: shards.map(() => began) };
-  const change = await followChanges(services, fleet, cursor.change);
-  const positions = shards.map(
-    (shard): Position => ({ since: cursor.since[shard] ?? began, after: stored?.after?.[shard] ?? undefined }),
-  );
-  const results: (Watched | undefined)[] = shards.map(() => undefined);
-  const hasTimeToWatch = (): boolean => hasTime() && now() - began < watchForMs;
+/** A shard has no result if it failed, or if there was no time for it. */
+type Rounds = { results: (Watched | undefined)[]; isOutOfTime: boolean };
+
+/** The shards share the time in rounds. The one that is furthest behind goes first, and gets a step in any case. */
+async function watchShards(
+  services: Services,
+  fleet: Fleet,
+  starts: readonly Position[],
+  hasTime: () => boolean,
+): Promise<Rounds> {
+  const results: Rounds["results"] = starts.map(() => undefined);
   let isOutOfTime = false;
-  // The shards share the time in rounds. The one that is furthest behind goes first, and gets a step in any case.
-  const byLag = shards.toSorted((a, b) => (positions[a]?.since ?? 0) - (positions[b]?.since ?? 0));
+  const byLag = [...starts.entries()].sort(([, a], [, b]) => a.since - b.since);
   for (let due = byLag; due.length > 0; ) {
-    const again = await pLimit(4).map(due, async (shard) => {
-      isOutOfTime ||= !hasTimeToWatch();
-      if (isOutOfTime && (results[shard] || shard !== byLag[0])) return [];
+    const again = await pLimit(4).map(due, async (entry) => {
+      const [shard, start] = entry;
+      isOutOfTime ||= !hasTime();
+      if (isOutOfTime && (results[shard] || entry !== byLag[0])) return [];
       try {
-        const watched = await watchShard(services, fleet, shard, positions[shard] ?? { since: began });
-        [results[shard], positions[shard]] = [watched, watched.position];
-        return watched.hasMore ? [shard] : [];
+        const watched = await watchShard(services, fleet, shard, results[shard]?.position ?? start);
+        results[shard] = watched;
+        return watched.hasMore ? [entry] : [];
       } catch (error) {
-        log.error("could not look for events in a shard", { shard, error });
+        services.log.error("could not look for events in a shard", { shard, error });
         return [];
       }
     });
     due = again.flat();
   }
+  return { results, isOutOfTime };
+}
+
+/** Finds what has happened since the last run, records it as events, and delivers those. One run is made at a time. */
+export async function processEvents(services: Services, hasTime: () => boolean = () => true): Promise<void> {
+  const { store, now } = services;
+  const began = now();
+  const fleet = await Fleet.read(store);
+  const stored = (await store.table.get(keys.eventCursor))?.body;
+  const cursor = stored ?? { change: fleet.head.change.number, since: shards.map(() => began) };
+  const change = await followChanges(services, fleet, cursor.change);
+  const starts = shards.map(
+    (shard): Position => ({ since: cursor.since[shard] ?? began, after: stored?.after?.[shard] ?? undefined }),
+  );
+  const hasTimeToWatch = (): boolean => hasTime() && now() - began < watchForMs;
+  const { results, isOutOfTime } = await watchShards(services, fleet, starts, hasTimeToWatch);
+  const positions = starts.map((start, shard) => results[shard]?.position ?? start);
   const since = positions.map((position) => position.since);
   const after = positions.map((position) => position.after ?? null);
   const hasMoved = since.some((time, shard) => time - (cursor.since[shard] ?? 0) >= cursorIntervalMs);

@@ -36,8 +36,9 @@ test("a burst of writes in one shard, however large, does not hide what happens 
     if (shardFor(`d-${i}`) === shardFor("gw")) await table.put(keys.status(`d-${i}`), {}, written++);
   world.clock += 1000;
   await world.cut("gw");
-  // Each run has time for only one step, and a new process, which remembers nothing.
-  for (let minute = 0; minute < 25; minute++) {
+  // Each run has time for only one step in one shard, and a new process, which remembers nothing.
+  const stepsForBurst = 25;
+  for (let minute = 0; minute < stepsForBurst + shards.length - 1; minute++) {
     world.clock += 60_000;
     await processEvents({ ...world.services, store: { ...world.services.store } }, () => false);
   }

@@ -65,9 +65,8 @@ export async function deleteChange({ store }: Services, { head }: Positions, num
     throw error;
   });
   if (change?.number === number && next) {
-    const [before, after] = await Promise.all([catalogs.listBlobs(change.index), catalogs.listBlobs(next.index)]);
+    await catalogs.nominateUnused(change.index, next.index, number);
     const garbage = [
-      ...[...before].filter((digest) => !after.has(digest)).map((digest) => `blob#${digest}`),
       ...(change.secret ? [`secret#${change.secret.name}`] : []),
       ...(change.operation?.spec.release ? [`release#${change.operation.spec.release}`] : []),
     ];

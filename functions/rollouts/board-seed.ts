@@ -20,20 +20,21 @@ import { entryMaker, rolloutBoardId } from "./board-store.ts";
 /** The changes after `after`, up to and including `upTo`. `reach` is what `reconcile` reads for them. */
 type Batch = { after: number; upTo: number; catalog: Catalog; reach: Reach | undefined };
 
-type Growing = { id: string; seed: BoardSeed; entriesOf(record: DeviceRecord): BoardEntry[] };
+/** A seed that has not been saved yet. */
+type Draft = { id: string; seed: BoardSeed; entriesOf(record: DeviceRecord): BoardEntry[] };
 
 /** Collects one shard's seeds for the rollouts that a batch of changes starts. */
 export class SeedCollector {
   private constructor(
     private readonly services: Services,
     private readonly shard: number,
-    private readonly growing: readonly Growing[],
+    private readonly drafts: readonly Draft[],
   ) {}
 
   /** `from` is the last device that an earlier invocation has read. Call this before any device is read. */
   static async open(services: Services, shard: number, batch: Batch, from: string): Promise<SeedCollector> {
     const { catalog, upTo } = batch;
-    const [growing, now] = [[] as Growing[], services.now()];
+    const [drafts, now] = [[] as Draft[], services.now()];
     for (const [key, rollout] of Object.entries(catalog.rollouts)) {
       if (rollout.id <= batch.after || !isActive(rollout) || rollout.reached > 0) continue;
       const [id, reach] = [rolloutBoardId(key, rollout), reachOfDeployments([catalog], [rolloutDeployment(key)])];
@@ -48,14 +49,14 @@ export class SeedCollector {
       const toEntry = entryMaker(rollout.policy);
       const entriesOf = (record: DeviceRecord): BoardEntry[] =>
         isWithin(reach, record.device.name, allProperties(record.device)) ? statusOf(record).map(toEntry) : [];
-      growing.push({ id, seed, entriesOf });
+      drafts.push({ id, seed, entriesOf });
     }
-    return new SeedCollector(services, shard, growing);
+    return new SeedCollector(services, shard, drafts);
   }
 
   /** If the batch has changed the device, `stored` is out of date, and the rollout has to read it. */
   note(stored: DeviceRecord, isChanged: boolean): void {
-    for (const { seed, entriesOf } of this.growing) {
+    for (const { seed, entriesOf } of this.drafts) {
       const record = { ...stored, status: sinceEnrollment(stored.status, stored.device.enrollment) };
       const entries = isChanged ? undefined : isolated(record, entriesOf, () => undefined);
       if (entries) seed.entries.push(...entries);
@@ -66,7 +67,7 @@ export class SeedCollector {
   /** `scanned` is the last device that has been noted, or null at the end of the shard. */
   async save(scanned: string | null): Promise<void> {
     const { table } = this.services.store;
-    for (const { id, seed } of this.growing) {
+    for (const { id, seed } of this.drafts) {
       if (seed.entries.length + seed.stale.length === 0) continue;
       await table.put(keys.boardSeed(id, this.shard), { ...seed, scanned });
       // Boards are deleted by their heads, and this rollout may end before it has saved one.

@@ -107,7 +107,8 @@ export class Board {
     });
     const board = new Board(services, fleet, subject, stored, head, await Promise.all(loaded));
     for (const [shard, { stale }] of board.shards.entries()) if (stale.size > 0) board.#modified.add(shard);
-    if (!stored?.body && subject.seededBy !== undefined) await Promise.all(shards.map((shard) => board.#sow(shard)));
+    if (!stored?.body && subject.seededBy !== undefined)
+      await Promise.all(shards.map((shard) => board.#loadSeed(shard)));
     return board;
   }
 
@@ -168,7 +169,7 @@ export class Board {
     await store.table.putIfMatch(keys.board(this.subject.id), head, this.stored?.etag);
   }
 
-  async #sow(shard: number): Promise<void> {
+  async #loadSeed(shard: number): Promise<void> {
     const { head } = this;
     const seed = (await this.services.store.table.get(keys.boardSeed(this.subject.id, shard)))?.body;
     // A seed can be newer than this run's catalog.

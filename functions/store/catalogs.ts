@@ -104,10 +104,10 @@ export class Catalogs {
     return digest;
   }
 
-  /** Nominates for garbage collection what `store` wrote for a change that was then not committed. */
-  async nominateUnused(index: string, previousIndex: string, change: number): Promise<void> {
-    const [written, known] = await Promise.all([this.listBlobs(index), this.listBlobs(previousIndex)]);
-    const unused = [...written].filter((digest) => !known.has(digest));
+  /** Nominates for garbage collection the blobs of a catalog that is no longer needed, except those that `keptIndex` has too. */
+  async nominateUnused(index: string, keptIndex: string, change: number): Promise<void> {
+    const [blobs, kept] = await Promise.all([this.listBlobs(index), this.listBlobs(keptIndex)]);
+    const unused = [...blobs].filter((digest) => !kept.has(digest));
     await pLimit(16).map(unused, (digest) => this.table.put(keys.garbage(`blob#${digest}`), null, change));
   }
 

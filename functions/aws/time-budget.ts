@@ -1,7 +1,7 @@
 import type { Context } from "aws-lambda";
 
 /** Work that is paged stops after this much CPU time, so that the next change or report never waits long behind it. */
-const cpuBudgetMs = 2500;
+const cpuBudgetMs = 2000;
 /** This leaves enough time to finish a page of devices, and to save how far the work has come. */
 const reserveMs = 10_000;
 

@@ -261,6 +261,11 @@ export const itemKinds = {
     schema: z.object({ startedAt: z.number(), shard: z.int().min(0), after: z.string() }),
     fallback: { startedAt: 0, shard: 0, after: "" },
   }),
+  /** How far `sweep` has read a backlog of tasks in each shard, or null at its end, and how many it has seen. */
+  taskCursor: kind({
+    schema: z.object({ after: z.array(z.string().nullable()), counted: z.int() }),
+    fallback: { after: [], counted: 0 },
+  }),
   settings: kind({ schema: z.object({ retentionMs: z.number().nullable() }), fallback: { retentionMs: null } }),
   goodRevisions: kind({ schema: GoodRevisions.extend({ upTo: z.int() }), fallback: { good: [], upTo: 0 } }),
   catalog: translated(

@@ -48,6 +48,7 @@ export const keys = {
   settings: key(itemKinds.settings, "settings", "settings"),
   housekeeping: key(itemKinds.housekeeping, "housekeeping", "housekeeping"),
   connectionAudit: key(itemKinds.connectionAudit, "housekeeping", "connections"),
+  taskCursor: (task: string) => key(itemKinds.taskCursor, "housekeeping", `task#${task}`),
   garbage: (id: string) => key(itemKinds.row, "garbage", id),
   historyRow: (name: string, change: number) => key(itemKinds.row, `history#${name}`, padded(change)),
   goodRevisions: (deployment: string) => key(itemKinds.goodRevisions, "good-revisions", deployment),

@@ -98,6 +98,8 @@ test("a chosen file or folder is read again each time, and the draft outlives th
   await page.getByLabel("Paste").fill(shop().replace('"all":true', '"where":"site == north &&& a == b"'));
   await press("Plan");
   await expect.poll(() => page.locator(".fault").allTextContents()).toEqual(["&"]);
+  // The editor moves the caret to the fault a moment later, which would undo the selection that `fill` replaces.
+  await page.locator("textarea:focus").waitFor();
   await page.getByLabel("Paste").fill(device("pasted"));
   await page.getByLabel("Or choose a folder").setInputFiles(folder);
   await page.getByLabel(chosen, { exact: true }).waitFor();

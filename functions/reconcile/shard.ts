@@ -6,7 +6,7 @@
 import pLimit from "p-limit";
 import { type Change, reachOfChange } from "../../core/catalog/change.ts";
 import type { DeviceEdit } from "../../core/catalog/device-edit.ts";
-import { joinReaches, listSelectors, type Reach } from "../../core/catalog/reach.ts";
+import { joinReaches, type Reach } from "../../core/catalog/reach.ts";
 import { revokeFirstFew } from "../enrollment/revocations.ts";
 import { SeedCollector } from "../rollouts/board-seed.ts";
 import type { Services } from "../services.ts";
@@ -49,7 +49,7 @@ async function backfillIndex(
 ): Promise<Cursor> {
   const { store } = services;
   const catalog = await catalogAt(store, head, cursor.change);
-  const index = new IndexUpdate(store, shard, cursor.change, { before: catalog, after: catalog });
+  const index = new IndexUpdate(store, shard, cursor.change, [catalog]);
   let { indexed = "" } = cursor;
   while (indexed !== true) {
     const { records, next } = await readShardPage(store, shard, allDevices, indexed);
@@ -77,10 +77,10 @@ async function applyNextBatch(
     catalogAt(store, head, cursor.change),
   ]);
   const catalog = prepared.at(-1)?.catalog ?? before;
-  const index = new IndexUpdate(store, shard, upTo, { before, after: catalog });
+  const index = new IndexUpdate(store, shard, upTo, [before, ...prepared.map((change) => change.catalog)]);
   const batch = { head, after: cursor.change, upTo, changes: prepared, catalog, index };
   const { indexed } = cursor;
-  const reader = { selectors: indexed === true ? listSelectors(before) : undefined };
+  const reader = { selectors: indexed === true ? index.listed : undefined };
   const { reach, selection } = affectedDevices(changes);
   const seeds = await SeedCollector.open(services, shard, { ...batch, reach }, cursor.partial?.after ?? "");
   let isChanged = false;
@@ -109,7 +109,7 @@ async function serveRecomputeRequests(services: Services, shard: number, head: H
   const { items, last } = await store.table.page(ranges.recomputeRequests(shard), requestsPerPage);
   if (items.length === 0) return false;
   const catalog = await catalogAt(store, head, change);
-  const index = new IndexUpdate(store, shard, change, { before: catalog, after: catalog });
+  const index = new IndexUpdate(store, shard, change, [catalog]);
   const batch = { head, after: change, upTo: change, changes: [], catalog, index };
   await forAll(items, async ({ key, body }) =>
     reconcileDevice(services, await readDevice(store, deviceNameFromKey(key)), batch, body),

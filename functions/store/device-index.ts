@@ -67,23 +67,34 @@ export async function findMatches(
   return { names: matching.map(({ name }) => name), upTo };
 }
 
-/** Collects what a batch of changes does to a shard's indexes. `change` is its last, and `before` and `after` its catalogs. */
+/** Collects what a batch of changes does to a shard's indexes. */
 export class IndexUpdate {
+  /** The selectors whose lists are complete at the start of the batch. */
+  readonly listed: ReadonlySet<string>;
   /** For each selector, the devices that now match it and those that no longer do. */
   readonly #edits = new Map<string, Map<string, boolean>>();
   readonly #selectors: { all: ReadonlySet<string>; added: string[]; dropped: string[] };
 
+  /** `change` is the batch's last. `catalogs` are the one before the batch, and then that of each change. */
   constructor(
     private readonly store: Store,
     private readonly shard: number,
     private readonly change: number,
-    catalogs: { before: Catalog; after: Catalog },
+    catalogs: readonly [Catalog, ...Catalog[]],
   ) {
-    const [before, all] = [listSelectors(catalogs.before), listSelectors(catalogs.after)];
+    // A selector that leaves and returns counts as new, because an attempt with a shorter batch may have dropped its list.
+    const introduced = new Set<string>();
+    const before = listSelectors(catalogs[0]);
+    let all = before;
+    for (const next of catalogs.map(listSelectors)) {
+      for (const selector of next) if (!all.has(selector)) introduced.add(selector);
+      all = next;
+    }
+    this.listed = new Set([...before].filter((one) => !introduced.has(one)));
     this.#selectors = {
       all,
-      added: [...all].filter((one) => !before.has(one)),
-      dropped: [...before].filter((one) => !all.has(one)),
+      added: [...introduced].filter((one) => all.has(one)),
+      dropped: [...this.listed, ...introduced].filter((one) => !all.has(one)),
     };
   }
 
@@ -119,7 +130,9 @@ export class IndexUpdate {
         const { upTo = 0, names = [] } = list ?? {};
         const kept = upTo > this.change ? names : names.filter((name) => matches.get(name) !== false);
         const next = sortedUnique([...kept, ...[...matches].flatMap(([name, isMatch]) => (isMatch ? name : []))]);
-        return sameValue(next, names) ? list : { upTo: Math.max(upTo, this.change), names: next };
+        // A worker that has fallen behind would drop the list of a selector that has returned, unless `upTo` is newer.
+        const isReturned = upTo < this.change && this.#selectors.added.includes(selector);
+        return sameValue(next, names) && !isReturned ? list : { upTo: Math.max(upTo, this.change), names: next };
       }),
     );
   }

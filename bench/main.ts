@@ -29,7 +29,7 @@ const parts: Record<string, [title: string, file: string, name: string]> = {
 const lambdaYoungGeneration = `--max-semi-space-size=${Math.floor(stackDefaults.memorySize / 20)}`;
 
 /** The model of a fleet collects its own garbage, between the invocations that it times. */
-const modelHeap = ["--initial-old-space-size=9000", "--max-old-space-size=10000", "--expose-gc"];
+const modelHeap = ["--initial-old-space-size=9000", "--max-old-space-size=10000", "--no-memory-reducer", "--expose-gc"];
 
 const built = "node_modules/.cache/drover/bench";
 

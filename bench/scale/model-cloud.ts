@@ -4,7 +4,6 @@
  */
 
 import { randomBytes } from "node:crypto";
-import { getHeapStatistics } from "node:v8";
 import type { Hono } from "hono";
 import { Client } from "../../cli/client/client.ts";
 import { requestTypes } from "../../core/protocol/messages.ts";
@@ -22,15 +21,13 @@ import { sweep } from "../../functions/sweep/sweep.ts";
 import { stackDefaults } from "../../infra/defaults.ts";
 import { FakeDynamoDB } from "../../simulation/cloud/fake-dynamodb.ts";
 import { stack } from "../fleet/names.ts";
+import { collectGarbageIfDue } from "./model-heap.ts";
 import { assumed, lambdaSlowdown } from "./prices.ts";
 import { addUsage, countRequest, noUsage, type Usage } from "./usage.ts";
 
 const functionNames = ["api", "reconcile", "ingest", "requests", "rollouts", "sweep", "events"] as const;
 export type FunctionName = (typeof functionNames)[number];
 export type Usages = Record<FunctionName | "all", Usage>;
-
-/** `bench/main.ts` gives the heap so much room that V8 starts no full collection below this size. */
-const collectAboveBytes = 6e9;
 
 const unused = (): never => {
   throw new Error("the benchmark issues no certificates");
@@ -106,8 +103,7 @@ export class ModelCloud {
   /** Invocations run one at a time, so that the process's CPU time is theirs. */
   invoke<T>(name: FunctionName, task: (hasTime: () => boolean) => Promise<T>): Promise<T> {
     const run = async (): Promise<T> => {
-      // The table and the devices are in this heap too. On Lambda they are not, so no invocation should pay for marking them.
-      if (globalThis.gc && getHeapStatistics().used_heap_size > collectAboveBytes) globalThis.gc();
+      await collectGarbageIfDue();
       const began = process.cpuUsage();
       this.#running = { ...noUsage, invocations: 1 };
       const result = await task(timeBudget({ getRemainingTimeInMillis: () => 30_000 }));

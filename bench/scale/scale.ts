@@ -4,6 +4,7 @@ import type { WaitTarget } from "../../core/api/schemas.ts";
 import { print, timed } from "../measure.ts";
 import { ModelCloud, type Usages } from "./model-cloud.ts";
 import { ModelFleet } from "./model-fleet.ts";
+import { collectGarbage } from "./model-heap.ts";
 import { computeBill, computeCost } from "./prices.ts";
 import {
   applying,
@@ -48,7 +49,7 @@ async function measurePlans(scene: Scene): Promise<void> {
   show(`wait, k = ${count(k)}`, api, `${wait.polls} polls`);
   await fleet.wait(10_000);
   // The garbage of the model is not the plan's.
-  globalThis.gc?.();
+  await collectGarbage();
   let ms = 0;
   const wide = await cloud.meter(
     async () => (ms = await timed(() => readPlan(cloud.client, applying(base("registry.example/app:2"))))),

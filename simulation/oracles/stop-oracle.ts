@@ -59,6 +59,8 @@ export class StopOracle {
   readonly #agentMayStop = new Set<string>();
   /** Containers whose last run was ended by `podman stop`, from anyone. Podman itself may have forgotten. */
   readonly #stoppedContainers = new WeakSet<FakeContainer>();
+  /** Completed jobs that a person has started again, each with the time from which the agent has that run on record. */
+  readonly #rerunRecordedAt = new Map<string, number>();
   #target: DeviceSpec | undefined;
   #writeFailedAt = Number.NEGATIVE_INFINITY;
   /** From this time on, the agent has had the chance to store what it knows. */
@@ -72,7 +74,7 @@ export class StopOracle {
       const { workload, stoppedByUser, policy } = container;
       if (stoppedByUser) this.#stoppedContainers.add(container);
       else this.#stoppedContainers.delete(container);
-      if (event === "start") this.#stops.delete(workload);
+      if (event === "start") this.#started(workload);
       if (event === "create") {
         this.#outdated.delete(workload);
         Object.assign(this.#stops.get(workload) ?? {}, { restartsAtBoot: policy.name === "always" });
@@ -111,6 +113,8 @@ export class StopOracle {
       const isDown = downStates.includes(state);
       const stop = this.#stops.get(name);
       if (stop && isDown) stop.isReported = true;
+      const recordedAt = this.#rerunRecordedAt.get(name);
+      if (recordedAt && canWrite && !isDown) this.#rerunRecordedAt.set(name, Math.min(recordedAt, now + raceMs));
       if (this.#target?.drain || !(isDown || state === "running")) continue;
       // A restart that the agent has neither finished nor recorded is still to be executed by the next agent.
       if (canWrite || !this.#awaitsStart.has(name)) this.#pendingActions.delete(name);
@@ -138,6 +142,8 @@ export class StopOracle {
    */
   agentInterrupted(): void {
     const { now } = this.sim.scheduler;
+    for (const [workload, at] of this.#rerunRecordedAt)
+      if (at > now) this.#rerunRecordedAt.set(workload, Number.POSITIVE_INFINITY);
     for (const { workload, inputs, restartCount } of this.podman.containers.values()) {
       const hasReason = this.#hasStopReason.has(workload) || programOf(inputs.image).sick;
       if (hasReason) this.#agentMayStop.add(workload);
@@ -169,10 +175,14 @@ export class StopOracle {
     if (!stop.isCertain) this.sim.count(manualStopCounters.uncertain);
   }
 
-  /** `podman rm` first stops the container, which can look like a job that completed. */
+  /**
+   * `podman rm` first stops the container, which can look like a job that completed. It also removes the only trace of a
+   * run that the agent has not recorded, so that the job's earlier result stands.
+   */
   removedByHand(container: FakeContainer): void {
     const { workload } = container;
-    if (!restartsByPolicy(container) && !this.#stops.has(workload))
+    const isUnrecorded = (this.#rerunRecordedAt.get(workload) ?? 0) > this.sim.scheduler.now;
+    if ((isUnrecorded || !restartsByPolicy(container)) && !this.#stops.has(workload))
       this.#record(container, "completed", "had completed");
     this.#lift(workload);
   }
@@ -215,6 +225,14 @@ export class StopOracle {
         this.#hasStopReason.add(name);
       if (hasAction || (isChanged && this.#stops.get(name)?.kind === "completed")) this.#lift(name);
     }
+  }
+
+  #started(workload: string): void {
+    const isByPerson = (this.#busyUntil.get(workload) ?? 0) < this.sim.scheduler.now;
+    if (isByPerson && this.#stops.get(workload)?.kind === "completed")
+      this.#rerunRecordedAt.set(workload, Number.POSITIVE_INFINITY);
+    else this.#rerunRecordedAt.delete(workload);
+    this.#stops.delete(workload);
   }
 
   /** Podman 5 remembers an exit across a reboot, but 5.5 forgets who caused it and whether a restart was due. */

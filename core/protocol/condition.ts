@@ -60,6 +60,8 @@ export function classifyWorkload(row: Row, countRestarts = false): Classificatio
   if (state === "failed" || keepsFailing(row)) return { type: "Failed", reason };
   if (countRestarts && row.exitReason === "HealthCheckFailed") return { type: "Failed", reason: "Unhealthy" };
   if (countRestarts && (row.restarts ?? 0) >= failureThreshold) return { type: "Failed", reason: "CrashLoopBackOff" };
+  // A stop does not clear a release that was crashing. Some podmans also show a crash before a power cut as a stop.
+  if (countRestarts && state === "stopped" && row.failures) return { type: "Failed", reason: "CrashLoopBackOff" };
   switch (state) {
     case "running":
       return health === "starting"

@@ -93,7 +93,9 @@ export function deviceConditions(record: DeviceRecord, now: number): Condition[]
 }
 
 export function reportedCondition(row: WorkloadStatus, countRestarts?: boolean): Condition {
-  return { ...classifyWorkload(row, countRestarts), message: row.reason ?? row.exit ?? row.state, since: row.since };
+  const classified = classifyWorkload(row, countRestarts);
+  const cause = classified.type === "Failed" && row.state === "stopped" ? " while it was crashing" : "";
+  return { ...classified, message: (row.reason ?? row.exit ?? row.state) + cause, since: row.since };
 }
 
 /** Returns the updates in the device's target that the device has reverted by itself, each with its reason. */

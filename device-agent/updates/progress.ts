@@ -27,7 +27,8 @@ export function hasCrashed({ hash, containerHash, row }: ChangedWorkload): boole
 function readiness({ hash, row }: ChangedWorkload): "ready" | "stopped" | "unready" {
   if (!row || row.hash !== hash) return row || hash ? "unready" : "ready";
   const { type, reason } = classifyWorkload(row);
-  if (reason === "Stopped" || row.outdated) return "stopped";
+  // A release that was crashing when it was stopped is reverted like any other that fails.
+  if ((reason === "Stopped" && !row.failures) || row.outdated) return "stopped";
   return type === "Ready" ? "ready" : "unready";
 }
 

@@ -1,6 +1,9 @@
 import { expect, test } from "vitest";
+import { classifyWorkload } from "../../core/protocol/condition.ts";
+import { updateReadiness } from "../../device-agent/updates/progress.ts";
 import { reduce } from "../../device-agent/workloads/checkpoint/reduce.ts";
-import { afterInspection, checkpoint, container, now } from "./builders.ts";
+import { plan } from "../../device-agent/workloads/planner/plan.ts";
+import { afterInspection, checkpoint, container, now, planInput } from "./builders.ts";
 
 const exited = (fields) => container({ state: "exited", finishedAt: now - 10, exitCode: 1, ...fields });
 const policy = (name, limit) => ({ policy: { name, limit } });
@@ -199,4 +202,27 @@ test("restarts are counted across podman's resets, and a long run ends the loop 
   const looping = inspections.reduce((before, seen) => afterInspection(before, seen), checkpoint());
   expect(looping).toMatchObject({ crashes: 6, restarts: 6 });
   expect(afterInspection(looping, inspections[2], { now: now + 10_000 })).toMatchObject({ crashes: 0, restarts: 6 });
+});
+
+test("a restart whose start was never recorded is not made again, but a stop goes on through a crash", () => {
+  const restarting = checkpoint({ phase: "stopping", next: "pendingStart", startedAt: now - 60_000 });
+  expect(afterInspection(restarting, container()).phase).toBe("running");
+  expect(afterInspection(restarting, container({ restartCount: 1 })).phase).toBe("stopping");
+  expect(afterInspection(restarting, container({ state: "stopping" })).phase).toBe("stopping");
+  expect(afterInspection({ ...restarting, next: "completed" }, container()).phase).toBe("stopping");
+});
+
+test.each([
+  ["in a crash loop", { crashes: 2, restarts: 2 }, "Failed"],
+  ["in a crash loop, before a reboot", { crashes: 2, restarts: 2, ...earlierBoot }, "Failed"],
+  ["after it has recovered from a crash", { restarts: 1 }, "Blocked"],
+])("a container that is stopped %s is judged accordingly by its rollout and by confirmWithin", (_, before, type) => {
+  const stopped = exited({ stoppedByUser: true });
+  const { status, step } = plan(
+    planInput({ container: stopped, checkpoint: afterInspection(checkpoint(before), stopped) }),
+  );
+  expect([status.state, step]).toEqual(["stopped", undefined]);
+  expect([classifyWorkload(status, true).type, classifyWorkload(status).type]).toEqual([type, "Blocked"]);
+  const changed = { name: "a", previousHash: "h0", hash: "h1", containerHash: "h1", row: status };
+  expect(updateReadiness([changed])).toBe(type === "Failed" ? "unready" : "stopped");
 });

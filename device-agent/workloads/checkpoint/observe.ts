@@ -19,8 +19,8 @@
  * If the device has rebooted, the result then becomes `pendingStart`, unless it is `completed`, or is `stopped` under a
  * policy other than `always`.
  *
- * If the container is running, the phase becomes `running`. The exceptions are `stopping`, and `enteringBackoff` until
- * the run is stable.
+ * If the container is running, the phase becomes `running`. The exceptions are `stopping` until the container has been
+ * started again, and `enteringBackoff` until the run is stable.
  *
  * If the container is gone, `completed` becomes `completedAndRemoved`, as does a job that a drain is waiting for.
  * `removing` becomes `replacingStopped` if the container was stopped. The other phases of a container end with it.
@@ -100,6 +100,16 @@ function streakAfterExits(
   return extendStreak(streak, count, phase === "running" ? (finishedAt - startedAt) / count : 0);
 }
 
+/**
+ * Says whether a new run is the end of a restart, the rest of which the journal has missed, as on a full disk. A run that
+ * podman's policy began is not, because the agent's stop may still be under way.
+ */
+function endsRestart(checkpoint: TrackedCheckpoint, { state, restartCount }: Container): boolean {
+  return (
+    checkpoint.phase === "stopping" && checkpoint.next === "pendingStart" && state === "running" && restartCount === 0
+  );
+}
+
 /** Counts the starts since the last inspection. */
 function countRuns(
   checkpoint: TrackedCheckpoint,
@@ -107,7 +117,7 @@ function countRuns(
   { now, lastExitCode }: ObservationContext,
 ): TrackedCheckpoint {
   const { startedAt, restartCount } = container;
-  if (startedAt === checkpoint.startedAt || checkpoint.phase === "stopping")
+  if (startedAt === checkpoint.startedAt || (checkpoint.phase === "stopping" && !endsRestart(checkpoint, container)))
     return { ...checkpoint, startedAt, restartCount };
   const byUser = checkpoint.phase === "stopped" || checkpoint.phase === "completed";
   const base = byUser ? resetCounters(checkpoint) : checkpoint;
@@ -156,8 +166,9 @@ function applyExit(
 }
 
 function applyReboot(checkpoint: TrackedCheckpoint, { policy }: Container, now: number): TrackedCheckpoint {
-  const staysDown = checkpoint.phase === "completed" || (checkpoint.phase === "stopped" && policy.name !== "always");
-  return endCrashLoop(staysDown ? checkpoint : enterPhase(checkpoint, "pendingStart", now));
+  // A stopped container keeps its crashes, which a rollout holds against its release.
+  if (checkpoint.phase === "stopped" && policy.name !== "always") return checkpoint;
+  return endCrashLoop(checkpoint.phase === "completed" ? checkpoint : enterPhase(checkpoint, "pendingStart", now));
 }
 
 function observeRunning(

@@ -109,8 +109,10 @@ export function planExisting(
   switch (checkpoint.phase) {
     case "running":
       return planRunning(container, checkpoint, input);
-    case "stopped":
-      return { status: { hash, digest, state: "stopped", reason: stopReasons.user } };
+    case "stopped": {
+      const failures = countFailures(checkpoint) || undefined;
+      return { status: { hash, digest, state: "stopped", reason: stopReasons.user, failures } };
+    }
     case "completed":
       return { status: exitedStatus(container, checkpoint) };
     case "backoff":

@@ -8,7 +8,7 @@ import type { Channel } from "../../session/multiplex.ts";
 import { commandLine, withoutServiceVariables } from "../podman/cli.ts";
 import { CommandProcesses } from "./command-processes.ts";
 import { findRunningContainer, type SessionContext, type SessionHandler } from "./context.ts";
-import { inTerminal, resizeTerminal } from "./terminal.ts";
+import { inTerminal, TerminalResizer } from "./terminal.ts";
 
 type CommandAction = Extract<SessionAction, { type: "exec" | "shell" }>;
 
@@ -18,6 +18,7 @@ export function commandHandler(action: CommandAction, offer: SessionOffer, conte
   const stderr = new PassThrough();
   const processes = new CommandProcesses(context.directory.path);
   let running: { child: ChildProcessWithoutNullStreams; exited: Promise<object> } | undefined;
+  let resizer: TerminalResizer | undefined;
 
   function buildCommand(): string[] {
     if (action.type === "shell") return command.length > 0 ? command : [process.env.SHELL ?? "/bin/sh", "-l"];
@@ -47,6 +48,7 @@ export function commandHandler(action: CommandAction, offer: SessionOffer, conte
       ),
     );
     running = { child, exited };
+    if (terminal) resizer = new TerminalResizer(child, action.type === "exec");
     await once(child, "spawn").catch((error) => Promise.reject(new Error(`${file} cannot be run: ${error.code}`)));
     void processes.remember(child.pid ?? 0);
     const stream = channel.accept(exited);
@@ -64,7 +66,7 @@ export function commandHandler(action: CommandAction, offer: SessionOffer, conte
       if (name === "run") return run(channel);
       if (name === "stderr") return void stderr.pipe(channel.accept());
       const size = TerminalSize.parse({ rows: Number(rows), columns: Number(columns) });
-      if (terminal && running?.child.pid) await resizeTerminal(running.child.pid, size);
+      await resizer?.resize(size);
       channel.accept().resume().end();
     },
     async close() {

@@ -91,6 +91,31 @@ test.for(["exec -it gw-1 app -- sh", "shell -it gw-1 -- busybox sh"])(
   },
 );
 
+slowTest("a container's terminal gets the last of several sizes that its monitor reads at once", async () => {
+  const fleet = await withApp();
+  const pty = droverInPty(fleet, "exec -it gw-1 app -- sh");
+  await pty.sees("# ");
+  pty.type("echo waiting$((1+1)); until stty size | grep 133; do sleep 0.1; done\r");
+  await pty.sees("waiting2");
+  const { id } = (await fleet.containers())["gw-1/app"];
+  const find = async (pattern) => Number((await execa("pgrep", ["-nf", pattern])).stdout);
+  const [monitor, podman] = [await find(`^[^ ]*conmon .*${id}`), await find(`^[^ ]*podman .*exec --detach.*${id}`)];
+  process.kill(monitor, "SIGSTOP");
+  try {
+    for (const [rows, columns] of [
+      [35, 90],
+      [41, 133],
+    ]) {
+      await pty.resize(rows, columns);
+      const sizeOnHost = async () => (await execa("stty", ["-F", `/proc/${podman}/fd/0`, "size"])).stdout;
+      await expect.poll(sizeOnHost, { interval: 50 }).toBe(`${rows} ${columns}`);
+    }
+  } finally {
+    process.kill(monitor, "SIGCONT");
+  }
+  await pty.sees("41 133");
+});
+
 slowTest("a command ends when the operator goes away, and a session ends when the agent stops", async () => {
   const fleet = await withApp();
   for (const target of [
@@ -237,7 +262,7 @@ test("each role gets as far as it may, and a refusal names the role that is need
   expect(await fleet.ok("user", "list")).toMatchObject([{ name: "viewer-1", role: "viewer" }]);
 });
 
-test("a session's rights open no other session or device", async () => {
+slowTest("a session's rights open no other session or device", async () => {
   const fleet = await startFleet(["gw-1", "gw-2"]);
   await fleet.inSync();
   const client = await fleet.client();

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { execa } from "execa";
+import { expect } from "vitest";
 import { condaPodmanSettings, mergeSettings, toToml } from "../../../scripts/machine/podman-settings.ts";
 import { isAll } from "../../support/tiers.ts";
 
@@ -127,13 +128,21 @@ export function podmanSandbox(folder, machineSettings, registryPort, { prefix, b
     if (ours.length > 0) await execa("umount", ["--lazy", ...ours], { reject: false });
   }
 
+  /** Podman's monitors, and the cleanup commands that they start, name the store on their command lines. */
+  async function helpers(program) {
+    const pattern = `^[^ ]*${program} .*${storage.runroot}`;
+    return (await execa("pgrep", ["-f", pattern], { reject: false, lines: true })).stdout.map(Number);
+  }
+
   /** Kills the containers, their monitors first so that nothing notices, and clears what lives in memory. */
   async function powerOff() {
     const ids = (await podman("ps", "--all", "--quiet", "--no-trunc")).split("\n");
     const inspected = JSON.parse(await podman("container", "inspect", ...ids));
-    for (const pid of ["ConmonPid", "Pid"].flatMap((key) => inspected.map(({ State }) => State[key]))) {
-      if (pid && existsSync(`/proc/${pid}`)) process.kill(pid, "SIGKILL");
-    }
+    const pids = [...(await helpers("conmon")), ...inspected.flatMap(({ State }) => State.Pid || [])];
+    // Some may have ended by themselves.
+    await execa("kill", ["-KILL", ...pids.map(String)], { reject: false });
+    // The cleanup of a container that has just stopped would write into the folder that is removed below.
+    await expect.poll(() => helpers("podman"), { interval: 50 }).toEqual([]);
     await Promise.all(
       inspected.map(({ Id, OCIRuntime }) => execa(OCIRuntime, ["delete", "--force", Id], { env, reject: false })),
     );

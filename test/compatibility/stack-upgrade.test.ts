@@ -6,13 +6,16 @@ import { service, startFleet } from "../e2e/support/fleet.ts";
 import { startEmulator } from "../localstack/emulator.ts";
 import { builtProgram } from "../support/cli.ts";
 import { deployment } from "../support/documents.ts";
+import { isAll } from "../support/tiers.ts";
 import { release, releasedProgram } from "./release.ts";
 
 /** Another one of these would lose data or messages, or shut out devices, tokens or people. */
 const stateful =
   /AWS::(DynamoDB::Table|KMS::Key|SQS::Queue|IoT::Policy|ApiGatewayV2::Api|IAM::ManagedPolicy|Logs::LogGroup)\b/;
 
-test.skipIf(!release)("the released stack is upgraded in place under its gateway", { timeout: 900_000 }, async () => {
+const isSkipped = !release || !isAll;
+
+test.skipIf(isSkipped)("the released stack is upgraded in place under its gateway", { timeout: 900_000 }, async () => {
   const emulator = await startEmulator({ strict: true });
   const fleet = await startFleet([], { emulator, programs: releasedProgram });
   const outputsFile = join(fleet.folder, "outputs.json");

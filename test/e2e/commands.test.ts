@@ -65,7 +65,7 @@ slowTest("restart --pull fetches a tag that has moved, which restart alone does 
   expect(await lastLine()).toBe("two");
 });
 
-test("logs arrive whole, and a follower's stream ends on the device when the reader goes", async () => {
+slowTest("logs arrive whole, and a follower's stream ends on the device when the reader goes", async () => {
   const fleet = await startFleet();
   const talker = probe(
     fleet,

@@ -69,7 +69,10 @@ export async function findMatches(
 
 /** Collects what a batch of changes does to a shard's indexes. */
 export class IndexUpdate {
-  /** The selectors whose lists are complete at the start of the batch. */
+  /**
+   * The selectors whose lists are complete at the start of the batch. Unlike other readers, `reconcile` still trusts the
+   * list of a selector that the batch only drops, because it deletes that list after its last use.
+   */
   readonly listed: ReadonlySet<string>;
   /** For each selector, the devices that now match it and those that no longer do. */
   readonly #edits = new Map<string, Map<string, boolean>>();

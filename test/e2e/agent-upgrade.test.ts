@@ -105,6 +105,9 @@ slowTest(
       expect(fleet.slots("gw-1").length).toBeLessThanOrEqual(2);
     }
 
+    // The agent of the last round would die at its next write.
+    await fleet.kill("gw-1", "SIGTERM");
+    await fleet.startAgent("gw-1");
     const upgrading = fleet.upgrade(nextRelease(fleet.folder, "2.0.0"));
     await fleet.nextLog(/trying release/).then(() => fleet.nextLog(/connected to/));
     await fleet.kill("gw-1");

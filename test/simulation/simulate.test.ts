@@ -60,7 +60,10 @@ const minimumPerSeed = {
   },
 };
 
-test(`${seeds} seeds keep every promise, and together cover every fault`, { timeout: 1_200_000 }, async () => {
+/** Beside the end-to-end tests, the simulation may get less than a third of a core. */
+const timeout = 600_000 + seeds * 5000;
+
+test(`${seeds} seeds keep every promise, and together cover every fault`, { timeout }, async () => {
   const { stdout, exitCode } = await simulate("--seeds", `${seeds}`);
   expect(stdout).toMatch(new RegExp(`^${seeds} seeds, .* 0 failed$`, "m"));
   expect(exitCode).toBe(0);

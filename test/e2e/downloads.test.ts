@@ -77,7 +77,9 @@ slowTest("a download survives an outage of the registry, and goes when its workl
   await fleet.applyNoWait(app);
   await failed;
   await fleet.nextLog(/will resume: .* HTTP 503/);
-  expect(storedBytes()).toBe(6 * MB);
+  // The cut ends one layer's connection, and the other layer may still be arriving.
+  expect(link.blobBytes).toBeGreaterThanOrEqual(6 * MB);
+  expect(storedBytes()).toBe(link.blobBytes);
   await fleet.ok("delete", "deployment", "d");
   await expect.poll(listFolders).toEqual([]);
 });

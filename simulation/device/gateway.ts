@@ -106,7 +106,11 @@ export class Gateway {
     if (!running || boot.isEnding) return;
     boot.isEnding = true;
     this.oracle.isShuttingDown = true;
-    await Promise.race([scheduler.call(running.process, 1, () => running.agent.close()), scheduler.sleep(90_000)]);
+    const stop = (): Promise<void> => {
+      running.uplink?.close();
+      return running.agent.close();
+    };
+    await Promise.race([scheduler.call(running.process, 1, stop), scheduler.sleep(90_000)]);
     if (!boot.alive) return;
     this.killAgent(0);
     await scheduler.call(boot, 1, () => Promise.all([...podman.containers.keys()].map((id) => podman.stop(id, 2000))));
@@ -206,7 +210,7 @@ export class Gateway {
       if (target.value) await Promise.race([agent.resume(target.value), scheduler.sleep(5000)]);
       // If the clock is wrong by years, the broker's certificate appears invalid.
       const canConnect = (): boolean =>
-        !this.isCutOff && scheduler.now >= this.offlineUntil && Math.abs(this.clockErrorMs) < 1e11;
+        !boot.isEnding && !this.isCutOff && scheduler.now >= this.offlineUntil && Math.abs(this.clockErrorMs) < 1e11;
       const onSend = (payload: string, isCarried: boolean): void => {
         oracle.sent(JSON.parse(payload));
         if (isCarried) for (const listener of this.heardListeners) listener();

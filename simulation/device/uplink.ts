@@ -32,6 +32,12 @@ export class Uplink {
     scheduler.after(random.spread(1, keepAliveTimeoutMs), () => this.#closed(open.session), this.owner);
   }
 
+  /** The agent destroys its socket before it stops anything, so that only the broker may be slow to notice. */
+  close(): void {
+    this.cut();
+    this.#closed(this.#open?.session);
+  }
+
   get isConnected(): boolean {
     return this.#open?.isCut === false;
   }

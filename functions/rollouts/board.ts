@@ -223,7 +223,9 @@ export class Board {
   async #followChanges(now: number): Promise<void> {
     const { head, fleet, subject } = this;
     const changes = await readRetainedChanges(this.services.store, fleet.head, head.change, fleet.head.change.number);
-    head.change = Math.max(head.change, fleet.head.change.number);
+    // This goes back if a later run has saved the board. This run judges devices by an older catalog, in which an admitted
+    // one can seem to be outside the rollout, so the next run has to follow the changes since then again.
+    head.change = fleet.head.change.number;
     const dueAt = now + rolloutTimes(subject.policy).lostAfterMs;
     for (const change of changes) {
       const event = subject.eventIn(change);

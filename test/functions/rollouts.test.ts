@@ -1,5 +1,8 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { withResolvers } from "../../core/util/promises.ts";
+import { reconcile } from "../../functions/reconcile/shard.ts";
 import { advanceRollouts } from "../../functions/rollouts/rollouts.ts";
+import { keys, shards } from "../../functions/store/keys.ts";
 import { deployment, deviceDocument } from "../support/documents.ts";
 import { cliFor } from "./cli.ts";
 import { fleetOf, namesOf, release } from "./rollout-fleet.ts";
@@ -22,6 +25,34 @@ test("of 200 devices, a release that crashes reaches only its first wave, and is
   await expect(world.apply(bad)).rejects.toThrow("--retry");
   await world.change({ type: "apply", documents: [bad], retry: true });
   expect(await world.state()).toBe("running");
+});
+
+test("a run that stalls with an old catalog does not make the board forget the canary", async () => {
+  const world = await fleetOf(2);
+  const { services } = world;
+  await world.apply(release("v2", policy));
+  for (const shard of shards) await reconcile(services, shard, () => true);
+
+  const { table } = services.store;
+  const [get, stall, resume] = [table.get.bind(table), withResolvers(), withResolvers()];
+  const spy = vi.spyOn(table, "get").mockImplementation(async (key, ...rest) => {
+    if (key.pk === keys.board("").pk) {
+      spy.mockRestore();
+      stall.resolve();
+      await resume.promise;
+    }
+    return get(key, ...rest);
+  });
+  const stalled = advanceRollouts(services);
+  await stall.promise;
+  await world.minutes(1);
+  expect(world.images()).toBe("v2 v1");
+
+  resume.resolve();
+  await stalled;
+  await advanceRollouts(services);
+  await world.converge();
+  expect(world.images()).toBe("v2 v1");
 });
 
 test("waves follow their soak time; an overtaking apply moves no one out of turn; who was away gets only the last", async () => {

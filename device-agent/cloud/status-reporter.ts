@@ -34,8 +34,9 @@ const resendDelaysMs = {
 export class StatusReporter {
   #epoch: number | undefined;
   #seq = 0;
-  /** The sequence number of the first report with the latest status. It is cleared when that status is acknowledged. */
-  #unacknowledgedSince: number | undefined;
+  /** The sequence number of the first report with the latest status. Those after it are repeats. */
+  #statusSeq = 0;
+  #isUnacknowledged = false;
   #unanswered = 0;
   /** The control plane has confirmed on this connection that the device has the latest spec. */
   #synced = false;
@@ -59,14 +60,14 @@ export class StatusReporter {
     if (twin) return "clone";
     if (epoch !== this.#epoch) {
       // The control plane stored none of the reports that were sent under another epoch.
-      [this.#epoch, this.#synced, this.#unanswered, this.#unacknowledgedSince] = [epoch, false, 0, undefined];
+      [this.#epoch, this.#synced, this.#unanswered, this.#isUnacknowledged] = [epoch, false, 0, false];
       this.#report();
       return undefined;
     }
     this.#synced ||= current;
     // The control plane of release 0.1.0 sends no `seq`. It does answer a repeated report, because that sets `sync`.
-    if (seq === undefined ? current : seq >= (this.#unacknowledgedSince ?? 0)) {
-      this.#unacknowledgedSince = undefined;
+    if (seq === undefined ? current : !this.#isUnacknowledged || seq >= this.#statusSeq) {
+      this.#isUnacknowledged = false;
       this.hooks.onAcknowledged?.(this.#sent);
     }
     if (!this.#awaitsAnswer()) {
@@ -97,7 +98,9 @@ export class StatusReporter {
   /** Reports in `dueInMs`, after `refresh`, unless another report goes out first. */
   probed({ epoch, seq }: Pick<ProbeMessage, "epoch" | "seq">, dueInMs: number, refresh: () => Promise<void>): void {
     const at = performance.now() + dueInMs;
-    if (epoch !== this.#epoch || seq !== this.#seq || (this.#probe && this.#probe.at <= at)) return;
+    // A repeat may have been lost, and none follows once an earlier one has been acknowledged.
+    const namesLatest = seq === this.#seq || (seq >= this.#statusSeq && !this.#awaitsAnswer());
+    if (epoch !== this.#epoch || !namesLatest || (this.#probe && this.#probe.at <= at)) return;
     clearTimeout(this.#probe?.timer);
     const report = async (): Promise<void> => {
       await refresh();
@@ -121,7 +124,7 @@ export class StatusReporter {
   }
 
   #awaitsAnswer(): boolean {
-    return !this.#synced || this.#unacknowledgedSince !== undefined;
+    return !this.#synced || this.#isUnacknowledged;
   }
 
   #delay(): number | undefined {
@@ -154,9 +157,8 @@ export class StatusReporter {
     this.end();
     const reportedState = this.reportedState();
     const seq = ++this.#seq;
-    const isRepeat =
-      this.#unacknowledgedSince !== undefined && !this.#ackPending && sameValue(reportedState, this.#sent);
-    if (!isRepeat) this.#unacknowledgedSince = seq;
+    const isRepeat = this.#isUnacknowledged && !this.#ackPending && sameValue(reportedState, this.#sent);
+    if (!isRepeat) [this.#statusSeq, this.#isUnacknowledged] = [seq, true];
     const syncRequest = this.#synced && !isRepeat ? {} : { sync: true, ...this.deviceInfo };
     const envelope = {
       v: protocolVersion,

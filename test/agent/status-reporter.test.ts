@@ -27,7 +27,7 @@ function established() {
     reporter.changed();
     vi.advanceTimersByTime(1000);
   };
-  return { sent, answer, change };
+  return { sent, answer, change, reporter };
 }
 
 test("an idle device whose status was acknowledged sends nothing", () => {
@@ -46,6 +46,25 @@ test("a status is repeated, ever more slowly, until it is acknowledged", () => {
   // The answer to any of the repeats will do, however late it is.
   answer(sent.splice(0)[1].seq);
   vi.advanceTimersByTime(hour);
+  expect(sent).toEqual([]);
+});
+
+test("a probe is answered although a repeat of the report that it names was lost, but not if the status has changed", async () => {
+  const { sent, answer, change, reporter } = established();
+  const probe = async ({ seq }) => {
+    reporter.probed({ epoch: 1, seq }, 0, async () => {});
+    await vi.advanceTimersByTimeAsync(1000);
+  };
+  change("failed");
+  vi.advanceTimersByTime(20_000);
+  const [stored, lost] = sent.splice(0);
+  answer(stored.seq);
+  await probe(stored);
+  expect(sent).toMatchObject([{ seq: lost.seq + 1 }]);
+
+  change("running");
+  answer(sent.splice(0).at(-1).seq);
+  await probe(stored);
   expect(sent).toEqual([]);
 });
 

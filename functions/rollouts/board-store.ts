@@ -4,7 +4,7 @@ import { listProperties } from "../../core/constraint/term-check.ts";
 import { isConstraint, type RolloutPolicy } from "../../core/documents/deployment/rollout-policy.ts";
 import type { OperationStatus } from "../../core/rollout/operation-stage.ts";
 import { memoize, own } from "../../core/util/records.ts";
-import type { BoardEntry, StoredBoardShard } from "../store/items.ts";
+import type { BoardEntry, BoardProgress, StoredBoardShard } from "../store/items.ts";
 import { keys, ranges } from "../store/keys.ts";
 import type { Store } from "../store/store.ts";
 
@@ -36,17 +36,23 @@ export function toBoardShard({ entries, stale }: Omit<StoredBoardShard, "seen">,
 
 export const emptyShard = (): BoardShard => ({ entries: new Map(), stale: new Set(), seen: [] });
 
-/** Returns undefined if the item is missing or damaged. It may be newer than `etag`, if a run died before it saved its head. */
+/**
+ * Returns undefined if the item is missing or damaged. `replaced` is set if the item is no longer the one with `etag`,
+ * because a run has written it and then died, or lost the race to save the head. That run may have been ahead or behind.
+ */
 export async function readBoardShard(
   store: Store,
   id: string,
   shard: number,
   etag: string,
-): Promise<BoardShard | undefined> {
+): Promise<{ board: BoardShard; replaced?: BoardProgress & { etag: string } } | undefined> {
   const item = cache(store).has(etag) ? undefined : await store.table.get(keys.boardShard(id, shard));
   if (item?.body) cache(store).set(item.etag, item.body);
   const stored = item ? item.body : cache(store).get(etag);
-  return stored ? toBoardShard(stored, stored.seen) : undefined;
+  if (!stored) return undefined;
+  const board = toBoardShard(stored, stored.seen);
+  if (!item || item.etag === etag) return { board };
+  return stored.progress && { board, replaced: { ...stored.progress, etag: item.etag } };
 }
 
 /** Returns the item's etag. */
@@ -55,8 +61,9 @@ export async function writeBoardShard(
   id: string,
   shard: number,
   { entries, stale, seen }: BoardShard,
+  progress: BoardProgress,
 ): Promise<string> {
-  const stored = { entries: [...entries.values()], stale: [...stale], seen };
+  const stored = { entries: [...entries.values()], stale: [...stale], seen, progress };
   const etag = await store.table.put(keys.boardShard(id, shard), stored);
   cache(store).set(etag, stored);
   return etag;

@@ -27,7 +27,7 @@ import { readRetainedChanges } from "../store/changes.ts";
 import { selectReach } from "../store/devices.ts";
 import { type Fleet, isolated } from "../store/fleet.ts";
 import type { Item } from "../store/item-kind.ts";
-import type { BoardEntry, BoardHead } from "../store/items.ts";
+import type { BoardEntry, BoardHead, BoardProgress } from "../store/items.ts";
 import { keys, shardFor, shards } from "../store/keys.ts";
 import {
   type BoardShard,
@@ -64,6 +64,13 @@ const devicesPerRead = 400;
 const isBusy = ({ stage }: BoardEntry): boolean =>
   stage === "updating" || stage === "soaking" || stage === "unreachable";
 
+/** Makes the head agree with entries that were written without it, so that whatever they lack is followed again. */
+function adoptProgress(head: BoardHead, shard: number, progress: BoardProgress & { etag?: string }): void {
+  head.shards[shard] = { scanned: progress.scanned, etag: progress.etag };
+  head.since = Math.min(head.since, progress.since);
+  head.change = Math.min(head.change, progress.change);
+}
+
 export class Board {
   /** The reports that the devices which were just read still owe. */
   readonly requests: ReportRequest[] = [];
@@ -99,11 +106,11 @@ export class Board {
       size: 0,
     };
     const loaded = head.shards.map(async (position, shard) => {
-      const found = position.etag
-        ? await readBoardShard(services.store, subject.id, shard, position.etag)
-        : emptyShard();
+      if (!position.etag) return emptyShard();
+      const found = await readBoardShard(services.store, subject.id, shard, position.etag);
       if (!found) position.scanned = "";
-      return found ?? emptyShard();
+      if (found?.replaced) adoptProgress(head, shard, found.replaced);
+      return found?.board ?? emptyShard();
     });
     const board = new Board(services, fleet, subject, stored, head, await Promise.all(loaded));
     for (const [shard, { stale }] of board.shards.entries()) if (stale.size > 0) board.#modified.add(shard);
@@ -160,8 +167,15 @@ export class Board {
     for (const [shard, { stale }] of this.shards.entries()) if (stale.size > 0) this.#modified.add(shard);
     const writes = [...this.#modified].map(async (shard) => {
       const position = this.head.shards[shard];
-      if (position)
-        position.etag = await writeBoardShard(store, this.subject.id, shard, this.shards[shard] ?? emptyShard());
+      if (!position) return;
+      const progress = { scanned: position.scanned, change: this.head.change, since: this.head.since };
+      position.etag = await writeBoardShard(
+        store,
+        this.subject.id,
+        shard,
+        this.shards[shard] ?? emptyShard(),
+        progress,
+      );
     });
     await Promise.all(writes);
     const size = this.#size();
@@ -170,14 +184,11 @@ export class Board {
   }
 
   async #loadSeed(shard: number): Promise<void> {
-    const { head } = this;
     const seed = (await this.services.store.table.get(keys.boardSeed(this.subject.id, shard)))?.body;
     // A seed can be newer than this run's catalog.
     if (!seed || seed.change > this.fleet.head.change.number) return;
     this.shards[shard] = toBoardShard(seed);
-    head.shards[shard] = { scanned: seed.scanned };
-    head.since = Math.min(head.since, seed.since);
-    head.change = Math.min(head.change, seed.change);
+    adoptProgress(this.head, shard, seed);
     this.#modified.add(shard);
   }
 

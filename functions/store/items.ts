@@ -211,10 +211,13 @@ export type BoardHead = z.infer<typeof BoardHead>;
 /** A device's last known status in a rollout, without its evidence and with only the properties that the policy uses. */
 export type BoardEntry = Omit<OperationStatus, "request" | "lastFailure">;
 
-export type StoredBoardShard = { entries: BoardEntry[]; stale: string[]; seen: string[] };
+/** A shard's entries reach up to the device `scanned`. They are as of `change`, and were read at `since` or later. */
+export type BoardProgress = { scanned: string | null; change: number; since: number };
 
-/** A shard's first entries, up to the device `scanned`. They are as of `change`, and were read at `since` or later. */
-export type BoardSeed = Omit<StoredBoardShard, "seen"> & { scanned: string | null; change: number; since: number };
+export type StoredBoardShard = { entries: BoardEntry[]; stale: string[]; seen: string[]; progress?: BoardProgress };
+
+/** A shard's first entries. */
+export type BoardSeed = Pick<StoredBoardShard, "entries" | "stale"> & BoardProgress;
 
 /** How far the background work on the history has come. */
 const Housekeeping = z.object({

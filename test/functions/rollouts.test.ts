@@ -27,33 +27,38 @@ test("of 200 devices, a release that crashes reaches only its first wave, and is
   expect(await world.state()).toBe("running");
 });
 
-test("a run that stalls with an old catalog does not make the board forget the canary", async () => {
-  const world = await fleetOf(2);
-  const { services } = world;
-  await world.apply(release("v2", policy));
-  for (const shard of shards) await reconcile(services, shard, () => true);
+// Stalled before it reads the board, the run saves all of it. Stalled afterward, it saves a shard but not the head.
+test.for(["before", "after"])(
+  "a run that stalls %s reading the board does not make it forget the canary",
+  async (when) => {
+    const world = await fleetOf(2);
+    const { services } = world;
+    await world.apply(release("v2", policy));
+    for (const shard of shards) await reconcile(services, shard, () => true);
 
-  const { table } = services.store;
-  const [get, stall, resume] = [table.get.bind(table), withResolvers(), withResolvers()];
-  const spy = vi.spyOn(table, "get").mockImplementation(async (key, ...rest) => {
-    if (key.pk === keys.board("").pk) {
+    const { table } = services.store;
+    const [get, stall, resume] = [table.get.bind(table), withResolvers(), withResolvers()];
+    const spy = vi.spyOn(table, "get").mockImplementation(async (key, ...rest) => {
+      if (key.pk !== keys.board("").pk) return get(key, ...rest);
       spy.mockRestore();
+      const early = await get(key, ...rest);
       stall.resolve();
       await resume.promise;
-    }
-    return get(key, ...rest);
-  });
-  const stalled = advanceRollouts(services);
-  await stall.promise;
-  await world.minutes(1);
-  expect(world.images()).toBe("v2 v1");
+      return when === "after" ? early : get(key, ...rest);
+    });
+    const stalled = advanceRollouts(services);
+    await stall.promise;
+    await world.minutes(1);
+    expect(world.images()).toBe("v2 v1");
 
-  resume.resolve();
-  await stalled;
-  await advanceRollouts(services);
-  await world.converge();
-  expect(world.images()).toBe("v2 v1");
-});
+    resume.resolve();
+    await stalled;
+    // Another instance has nothing of the board in its cache.
+    await advanceRollouts({ ...services, store: { ...services.store } });
+    await world.converge();
+    expect(world.images()).toBe("v2 v1");
+  },
+);
 
 test("waves follow their soak time; an overtaking apply moves no one out of turn; who was away gets only the last", async () => {
   const world = await fleetOf(5);

@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { reconcile } from "../../functions/reconcile/shard.ts";
-import { shardFor } from "../../functions/store/keys.ts";
+import { keys, shardFor } from "../../functions/store/keys.ts";
 import { deployment } from "../support/documents.ts";
 import { makeWorld } from "./world.ts";
 
@@ -51,4 +51,20 @@ test("a worker that has fallen behind does not drop the list of a selector that 
   await expect(reconcile(world.services, shardFor("gw"), () => true)).rejects.toThrow("changed by another writer");
   expect(overtake.mock.calls[0][0].key.sk).toMatch(/^selector#/);
   await expectToReachDevice(world, 3);
+});
+
+test("a worker that has fallen behind does not undo the facts that were indexed after its change", async () => {
+  const world = await makeWorld();
+  await world.online("gw");
+  await world.change({ type: "set", device: "gw", properties: { site: "north" } });
+  const { table } = world.services.store;
+  const [put, work] = [table.putUnlessNewer.bind(table), () => reconcile(world.services, shardFor("gw"), () => true)];
+  vi.spyOn(table, "putUnlessNewer").mockImplementationOnce(async (...row) => {
+    await table.put(keys.recomputeRequest("gw"), { facts: { "drover.agent": "9.0" } });
+    await work();
+    await put(...row);
+  });
+  await expect(work()).rejects.toThrow("changed by another writer");
+  await world.drain();
+  expect((await table.get(keys.properties("gw"))).body).toMatchObject({ site: "north", "drover.agent": "9.0" });
 });

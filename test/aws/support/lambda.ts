@@ -43,7 +43,9 @@ export function lambdaFunction({ Metadata }, { Handler, Timeout, Environment }, 
       return new Promise((resolve, reject) => {
         const timedOut = () => reject(new Error("Task timed out"));
         worker.once("exit", timedOut).once("message", ({ result, error }) => {
-          idle.push(worker.off("exit", timedOut));
+          worker.off("exit", timedOut);
+          // The reply of an instance can arrive while it is being killed.
+          if (all.has(worker)) idle.push(worker);
           if (error) reject(new Error(error));
           else resolve(result);
         });

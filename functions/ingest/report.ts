@@ -1,3 +1,4 @@
+import type { Properties } from "../../core/constraint/values.ts";
 import { mergeFacts, withReported } from "../../core/documents/properties.ts";
 import { timezoneFact } from "../../core/documents/workload/schedule.ts";
 import { protocolVersion } from "../../core/protocol/envelope.ts";
@@ -18,7 +19,7 @@ import { type Recipient, resendSpec, sendMessage } from "../messaging/send.ts";
 import { isEmptied } from "../reconcile/device-deletion.ts";
 import type { Services } from "../services.ts";
 import type { StoredRecord } from "../store/device-record.ts";
-import { updateStatus } from "../store/devices.ts";
+import { readDevice, updateStatus } from "../store/devices.ts";
 import type { RecomputeRequest } from "../store/items.ts";
 import { keys, shardFor } from "../store/keys.ts";
 
@@ -33,22 +34,26 @@ async function requestRecompute(services: Services, record: StoredRecord, report
   const mayTakeBack = target.placements.some(({ resolved }) => resolved.settings.api?.includes("properties"));
   if (divergedRevision === undefined && !emptied && !report.facts && !hasReported && !mayTakeBack) return;
 
-  const merge = (request: RecomputeRequest = {}): RecomputeRequest => {
-    const known = request.facts ?? device.facts;
+  const key = keys.recomputeRequest(device.name);
+  const pending = await table.get(key);
+  const withReport = (known: Properties): Properties => {
     // A fact that is left out keeps its value, but this one also says that the agent supports windows.
     const isDowngraded = report.facts !== undefined && !report.capabilities?.includes("windows");
-    const facts = withReported(
-      mergeFacts(isDowngraded ? omit(known, [timezoneFact]) : known, report.facts ?? {}),
-      report.reported,
-    );
-    return {
-      facts: sameValue(facts, known) ? request.facts : facts,
-      divergedRevision: divergedRevision ?? request.divergedRevision,
-      emptied: emptied ?? request.emptied,
-    };
+    const facts = mergeFacts(isDowngraded ? omit(known, [timezoneFact]) : known, report.facts ?? {});
+    return withReported(facts, report.reported);
   };
-  const key = keys.recomputeRequest(device.name);
-  if (!(await table.get(key)) && sameValue(merge(), {})) return;
+  // Since the record was read, `reconcile` may have stored the facts of an earlier report, and deleted their request.
+  const mayBeOutdated = !pending?.body.facts && (mayTakeBack || !sameValue(withReport(device.facts), device.facts));
+  const stored = mayBeOutdated ? await readDevice(services.store, device.name) : record;
+  const { facts: known = stored.device.facts, factsVersion = stored.factsVersion ?? 0 } = pending?.body ?? {};
+  const facts = withReport(known);
+  const merge = (request: RecomputeRequest = {}): RecomputeRequest => ({
+    ...request,
+    ...(sameValue(facts, known) ? {} : { facts, factsVersion: factsVersion + 1 }),
+    divergedRevision: divergedRevision ?? request.divergedRevision,
+    emptied: emptied ?? request.emptied,
+  });
+  if (!pending && sameValue(merge(), {})) return;
   await table.update(key, merge);
   await services.queue.enqueue([shardFor(device.name)]);
 }

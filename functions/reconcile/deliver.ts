@@ -24,6 +24,8 @@ export function newDelivery({ now }: Services, { revision }: TargetState): Pendi
 export type Delivery = {
   stored: StoredRecord;
   next: DeviceState;
+  /** The version of the facts in `next`, if a recompute request has set them. */
+  factsVersion?: number;
   /** The enrollments that ended on the way to `next`, because the device was deleted or replaced. */
   endedEnrollments: readonly Enrollment[];
   /** An earlier attempt may have stored this target and died before it published the spec. */
@@ -44,7 +46,7 @@ export type Delivery = {
  */
 export async function deliver(
   services: Services,
-  { stored, next, endedEnrollments, mayBeRetry, isByChange }: Delivery,
+  { stored, next, factsVersion = stored.factsVersion, endedEnrollments, mayBeRetry, isByChange }: Delivery,
 ): Promise<DeviceError | undefined> {
   const { table } = services.store;
   const { device, target } = next;
@@ -65,7 +67,10 @@ export async function deliver(
   if (isRevised && device.enrollment)
     await table.put(keys.pendingDelivery(device.name), newDelivery(services, target), target.revision);
   const targetKey = { ...keys.target(device.name), stampPrefix: isByChange ? byChangePrefix : undefined };
-  if (target !== stored.target) await write(targetKey, toStoredTarget(target, next.targetAt), stored.etags.target);
+  // A new version of the facts changes both etags, so that a worker with an earlier version can write neither item.
+  const hasNewFacts = factsVersion !== stored.factsVersion;
+  if (target !== stored.target || hasNewFacts)
+    await write(targetKey, { ...toStoredTarget(target, next.targetAt), factsVersion }, stored.etags.target);
   let sendError: DeviceError | undefined;
   if (device.enrollment && (isRevised || (mayBeRetry && !isInSync({ status: stored.status, target })))) {
     await sendSpec(services, toRecipient({ device, status: stored.status }), target).catch((error) => {
@@ -73,7 +78,7 @@ export async function deliver(
       sendError = error;
     });
   }
-  if (device !== stored.device)
-    await write(keys.device(device.name), { ...device, change: next.deviceAt }, stored.etags.device);
+  if (device !== stored.device || hasNewFacts)
+    await write(keys.device(device.name), { ...device, change: next.deviceAt, factsVersion }, stored.etags.device);
   return sendError;
 }

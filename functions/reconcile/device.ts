@@ -113,15 +113,19 @@ async function update(
   const isAtBatch = Math.max(next.deviceAt, next.targetAt) <= batch.upTo;
   const needsRecompute =
     stored.failure !== undefined || (request !== undefined && next.device.enrollment !== undefined);
-  if (needsRecompute && isAtBatch) next = recompute(next, batch, request ?? {}, compute, now());
-  const mayBeRetry = (needsRecompute && isAtBatch) || (!request && stored.targetAt > batch.after);
+  const recomputes = needsRecompute && isAtBatch;
+  if (recomputes) next = recompute(next, batch, request ?? {}, compute, now());
+  const factsVersion = (recomputes ? request?.factsVersion : undefined) ?? stored.factsVersion;
+  const mayBeRetry = recomputes || (!request && stored.targetAt > batch.after);
   // An earlier attempt may have written the device, and died before the indexes were flushed.
   const mayBeUnflushed = stored.failure !== undefined || request !== undefined || stored.deviceAt > batch.after;
   // Or it had a shorter batch, and indexed an edit that a later one takes back.
   const isUncertain = mayBeUnflushed || batch.changes.filter(({ edits }) => edits.has(stored.device.name)).length > 1;
-  if (next.deviceAt <= batch.upTo) await batch.index.note(stored.device, next.device, isUncertain);
+  if (next.deviceAt <= batch.upTo)
+    await batch.index.note(stored.device, next.device, isUncertain, request && factsVersion);
   const isByChange = batch.changes.length > 0;
-  const error = (await deliver(services, { stored, next, endedEnrollments, mayBeRetry, isByChange })) ?? computeError;
+  const delivery = { stored, next, factsVersion, endedEnrollments, mayBeRetry, isByChange };
+  const error = (await deliver(services, delivery)) ?? computeError;
   return { isChanged: Math.max(next.deviceAt, next.targetAt) > batch.after, error };
 }
 
@@ -155,7 +159,8 @@ export async function reconcileDevice(
 ): Promise<boolean> {
   const { failure, error: damage } = stored;
   const reached = failure?.body.after ?? batch.after;
-  if (reached > batch.upTo) return true;
+  const hasLaterFacts = request?.factsVersion !== undefined && request.factsVersion < (stored.factsVersion ?? 0);
+  if (reached > batch.upTo || hasLaterFacts) return true;
   try {
     if (damage && isDamaged(stored)) {
       if (!(await deleteDamaged(services, stored, batch)))

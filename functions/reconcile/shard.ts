@@ -109,8 +109,7 @@ async function serveRecomputeRequests(services: Services, shard: number, head: H
   const { items, last } = await store.table.page(ranges.recomputeRequests(shard), requestsPerPage);
   if (items.length === 0) return false;
   const catalog = await catalogAt(store, head, change);
-  // New facts rank between two changes, so that a worker that is still applying the earlier one cannot undo them.
-  const index = new IndexUpdate(store, shard, change + 0.5, [catalog]);
+  const index = new IndexUpdate(store, shard, change, [catalog]);
   const batch = { head, after: change, upTo: change, changes: [], catalog, index };
   await forAll(items, async ({ key, body }) =>
     reconcileDevice(services, await readDevice(store, deviceNameFromKey(key)), batch, body),

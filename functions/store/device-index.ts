@@ -67,6 +67,14 @@ export async function findMatches(
   return { names: matching.map(({ name }) => name), upTo };
 }
 
+/**
+ * Orders the writes to an index, so that a worker that has fallen behind cannot undo a later one's work. Each version of
+ * a device's facts ranks between the change at which it was indexed and the next.
+ */
+const rankOf = (change: number, factsVersion: number): number => change + factsVersion / (factsVersion + 1);
+
+type ListEdit = { name: string; isMatch: boolean; rank: number };
+
 /** Collects what a batch of changes does to a shard's indexes. */
 export class IndexUpdate {
   /**
@@ -75,7 +83,7 @@ export class IndexUpdate {
    */
   readonly listed: ReadonlySet<string>;
   /** For each selector, the devices that now match it and those that no longer do. */
-  readonly #edits = new Map<string, Map<string, boolean>>();
+  readonly #edits = new Map<string, Map<string, ListEdit>>();
   readonly #selectors: { all: ReadonlySet<string>; added: string[]; dropped: string[] };
 
   /** `change` is the batch's last. `catalogs` are the one before the batch, and then that of each change. */
@@ -101,8 +109,11 @@ export class IndexUpdate {
     };
   }
 
-  /** Call this before the device is written. `isUncertain` says that the indexes may not match `before`, as on a retry. */
-  async note(before: Device, after: Device, isUncertain: boolean): Promise<void> {
+  /**
+   * Call this before the device is written. `isUncertain` says that the indexes may not match `before`, as on a retry.
+   * `factsVersion` is given for a recompute request.
+   */
+  async note(before: Device, after: Device, isUncertain: boolean, factsVersion = 0): Promise<void> {
     const { table } = this.store;
     const { all, added } = this.#selectors;
     const isSame = before === after && !isUncertain;
@@ -115,27 +126,31 @@ export class IndexUpdate {
     const joined = matching.filter(
       (selector) => isUncertain || !matched.includes(selector) || added.includes(selector),
     );
-    for (const selector of [...joined, ...matched.filter((one) => !matching.includes(one))])
-      this.#edits.set(selector, (this.#edits.get(selector) ?? new Map()).set(after.name, matching.includes(selector)));
+    const [name, rank] = [after.name, rankOf(this.change, factsVersion)];
+    for (const selector of [...joined, ...matched.filter((one) => !matching.includes(one))]) {
+      const edit = { name, isMatch: matching.includes(selector), rank };
+      this.#edits.set(selector, (this.#edits.get(selector) ?? new Map()).set(name, edit));
+    }
     if (isSame || (sameValue(old, next) && !isUncertain)) return;
-    // The rank keeps a worker that has fallen behind from undoing a later one's work.
-    const key = keys.properties(after.name);
-    await (next ? table.putUnlessNewer(key, next, this.change) : table.deleteUpTo(key, this.change));
+    const key = keys.properties(name);
+    await (next ? table.putUnlessNewer(key, next, rank) : table.deleteUpTo(key, rank));
   }
 
   /** Writes each list that has changed, once. A damaged list stays as it is, and the property rows take its place. */
   async flush(): Promise<void> {
     const edits = [...this.#edits];
     this.#edits.clear();
-    await pLimit(8).map(edits, ([selector, matches]) =>
+    await pLimit(8).map(edits, ([selector, byName]) =>
       this.store.table.update(keys.members(this.shard, selector), (list) => {
         if (list === null) return list;
         const { upTo = 0, names = [] } = list ?? {};
-        const kept = upTo > this.change ? names : names.filter((name) => matches.get(name) !== false);
-        const next = sortedUnique([...kept, ...[...matches].flatMap(([name, isMatch]) => (isMatch ? name : []))]);
-        // A worker that has fallen behind would drop the list of a selector that has returned, unless `upTo` is newer.
-        const isReturned = upTo < this.change && this.#selectors.added.includes(selector);
-        return sameValue(next, names) && !isReturned ? list : { upTo: Math.max(upTo, this.change), names: next };
+        const leaves = (edit: ListEdit | undefined): boolean => edit?.isMatch === false && edit.rank >= upTo;
+        const joins = [...byName.values()].filter(({ isMatch }) => isMatch);
+        const kept = names.filter((name) => !leaves(byName.get(name)));
+        const next = sortedUnique([...kept, ...joins.map(({ name }) => name)]);
+        // A device that is listed already still raises the rank, or a worker that has fallen behind could remove it.
+        const rank = joins.reduce((highest, join) => Math.max(highest, join.rank), upTo);
+        return sameValue(next, names) && rank === upTo ? list : { upTo: Math.max(rank, this.change), names: next };
       }),
     );
   }

@@ -11,6 +11,8 @@ import { fromStoredTarget } from "./stored-target.ts";
 /** A device's record with the etags that a write must match. A device without items reads as `deleted`. */
 export type StoredRecord = DeviceRecord & {
   etags: Partial<Record<DevicePart, string>>;
+  /** The version of the last recompute request whose facts the device has taken. */
+  factsVersion?: number;
   /** Set if `reconcile` has failed on this device, and has gone on without it. */
   failure?: Item<DeviceFailureItem>;
   newerStatus?: NewerFormatError;
@@ -43,12 +45,14 @@ export async function parseRecord({ catalogs }: Store, name: string, items: read
   }
   try {
     if (device) {
-      const { change, ...fields } = parseItem(itemKinds.device, device).body;
+      const { change, factsVersion: _, ...fields } = parseItem(itemKinds.device, device).body;
       [record.device, record.deviceAt] = [fields, change];
     }
     if (target) {
       const { body } = parseItem(itemKinds.target, target);
       [record.target, record.targetAt] = [await fromStoredTarget(catalogs, body), body.change];
+      // The target is written first, so its version is never behind the device's.
+      record.factsVersion = body.factsVersion;
     }
     // Whether a record is damaged is known from this read. A stored verdict on that may be out of date.
     if (record.failure) record.error = isDamaged({ error: record.failure.body }) ? catchingUp : record.failure.body;

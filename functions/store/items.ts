@@ -30,7 +30,7 @@ import type { ItemKind } from "./item-kind.ts";
 import { packed } from "./packed.ts";
 import { each, fields, type Translation, translated, unchanged, values } from "./stored-names.ts";
 
-const StoredDevice = Device.extend({ change: z.int() });
+const StoredDevice = Device.extend({ change: z.int(), factsVersion: z.int().optional() });
 
 /** A placement is stored as the inputs from which it is resolved again, which are far smaller than the result. */
 const StoredPlacement = z.object({
@@ -47,6 +47,7 @@ const StoredPlacement = z.object({
 
 const StoredTarget = z.object({
   change: z.int(),
+  factsVersion: z.int().optional(),
   revision: z.int(),
   revisedAt: z.number().optional(),
   digest: z.string(),
@@ -112,6 +113,8 @@ export type PendingDelivery = z.infer<typeof PendingDelivery>;
 const RecomputeRequest = z.object({
   /** The device has reported these new facts. */
   facts: Properties.optional(),
+  /** Increases with each set of new facts, so that a worker that has fallen behind cannot bring back an earlier one. */
+  factsVersion: z.int().optional(),
   /** The device has diverged at this revision, so the next one must be higher. */
   divergedRevision: z.int().optional(),
   /** The device is being deleted, and has reported that its last container is gone. */
@@ -256,7 +259,7 @@ export const itemKinds = {
   board: kind<BoardHead | null>({ schema: BoardHead.nullable(), fallback: null }),
   boardSeed: kind({ ...packed<BoardSeed | null>(), fallback: null }),
   boardShard: kind({ ...packed<StoredBoardShard | null>(), fallback: null }),
-  /** The devices of a shard that match one selector, as of the change `upTo`. Null stands for a damaged list. */
+  /** The devices of a shard that match one selector, as of the rank `upTo`. Null stands for a damaged list. */
   members: kind({ ...packed<{ upTo: number; names: string[] } | null>(), fallback: null }),
   housekeeping: kind<Housekeeping | null>({ schema: Housekeeping, fallback: null }),
   /** When the latest check of every connection began, and how far it has come. */

@@ -60,11 +60,67 @@ test("a worker that has fallen behind does not undo the facts that were indexed 
   const { table } = world.services.store;
   const [put, work] = [table.putUnlessNewer.bind(table), () => reconcile(world.services, shardFor("gw"), () => true)];
   vi.spyOn(table, "putUnlessNewer").mockImplementationOnce(async (...row) => {
-    await table.put(keys.recomputeRequest("gw"), { facts: { "drover.agent": "9.0" } });
+    await table.put(keys.recomputeRequest("gw"), { facts: { "drover.agent": "9.0" }, factsVersion: 1 });
     await work();
     await put(...row);
   });
   await expect(work()).rejects.toThrow("changed by another writer");
   await world.drain();
   expect((await table.get(keys.properties("gw"))).body).toMatchObject({ site: "north", "drover.agent": "9.0" });
+});
+
+/** Runs `overtake` at a worker's first call of `method`: after it if that is a read, and otherwise before it. */
+function overtakeAt(world, method, overtake) {
+  const { table } = world.services.store;
+  const call = table[method].bind(table);
+  vi.spyOn(table, method).mockImplementationOnce(async (...args) => {
+    const read = method === "page" ? await call(...args) : undefined;
+    await overtake();
+    return read ?? call(...args);
+  });
+  return reconcile(world.services, shardFor("gw"), () => true).catch((error) => {
+    expect(error.name).toBe("WriteConflictError");
+  });
+}
+
+test("a worker that has fallen behind does not take a device off a list that it has joined again", async () => {
+  const world = await makeWorld();
+  await world.online("gw");
+  await world.change({ type: "set", device: "gw", properties: { site: "north" } });
+  await world.apply(shop(1));
+  await world.drain();
+  await world.change({ type: "set", device: "gw", properties: { site: "south" } });
+  await overtakeAt(world, "update", async () => {
+    await world.change({ type: "set", device: "gw", properties: { site: "north" } });
+    await reconcile(world.services, shardFor("gw"), () => true);
+  });
+  await expectToReachDevice(world, 2);
+});
+
+const sites = [
+  ["north", "south", "north"],
+  ["south", "north", "south"],
+  ["west", "north", "south"],
+];
+const stalls = ["page", "putUnlessNewer", "update"].flatMap((method) => sites.map((three) => [method, ...three]));
+
+test.each(stalls)("a worker that stalls at %s does not undo facts that go %s, %s, %s", async (method, ...three) => {
+  const world = await makeWorld();
+  const { table } = world.services.store;
+  const report = (factsVersion) =>
+    table.put(keys.recomputeRequest("gw"), { facts: { site: three[factsVersion - 1] }, factsVersion });
+  await world.online("gw");
+  await world.apply(shop(1));
+  await world.drain();
+  const serve = async (version) => {
+    await report(version);
+    await reconcile(world.services, shardFor("gw"), () => true);
+  };
+  await serve(1);
+  await report(2);
+  await overtakeAt(world, method, () => serve(3));
+  await world.drain();
+  expect((await table.get(keys.properties("gw"))).body).toMatchObject({ site: three[2] });
+  if (three[2] === "north") await expectToReachDevice(world, 2);
+  else expect(world.targetOf("gw").workloads).toEqual([]);
 });

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { initialTargetState } from "../../core/target/target-state.ts";
 import { keys } from "../../functions/store/keys.ts";
 import { deployment } from "../support/documents.ts";
@@ -95,6 +95,18 @@ test("a reported property that is taken back before reconcile has stored it plac
   const withCamera = { reported: { camera: true } };
   expect(await placedAfter(withCamera, {})).toEqual(["probe"]);
   expect(await placedAfter(withCamera)).toEqual(["probe", "vision"]);
+  expect(await placedAfter({})).toEqual(["probe"]);
+
+  // The first report is reconciled after the second has read the device, and before it looks for a request.
+  await world.report("gw-1", withCamera);
+  const { table } = world.services.store;
+  const get = table.get.bind(table);
+  const spy = vi.spyOn(table, "get").mockImplementation(async (key) => {
+    if (!key.sk.startsWith("mark#")) return get(key);
+    spy.mockRestore();
+    await world.drain();
+    return get(key);
+  });
   expect(await placedAfter({})).toEqual(["probe"]);
 });
 

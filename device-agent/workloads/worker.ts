@@ -257,6 +257,11 @@ export class WorkloadWorker {
   async #advance(): Promise<void> {
     const input = this.#preparePlanInput();
     const next = plan(input);
+    // A restarted agent would apply an unrecorded action again, so one that needs no step is not done until it is saved.
+    if (input.desired && !next?.step && this.#store.hasUnsavedAction) {
+      await this.#store.saveOrThrow();
+      return this.wake("inspect");
+    }
     this.#adoptPlan(next, input);
     const hasSlot = this.#executor.claimSlot(next?.step);
     if (hasSlot) this.#unfinishedUpdate = trackUpdate(next, input);

@@ -1,9 +1,10 @@
 import { onTestFinished, vi } from "vitest";
 import { StatusReporter } from "../../device-agent/cloud/status-reporter.ts";
 import { StoredJournal, toStoredJournal } from "../../device-agent/state/journal.ts";
+import { Stored } from "../../device-agent/state/stored.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman } from "../../simulation/device/fake-podman.ts";
-import { agentWith, inMemory, timingInMemory } from "../support/simulated-device.ts";
+import { agentWith, timingInMemory } from "../support/simulated-device.ts";
 
 export const workload = (name, { inputs, ...fields } = {}) => ({
   name,
@@ -23,7 +24,12 @@ export function steppedAgent(override = (_engine) => ({})) {
   const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
   const podman = new FakePodman({ now: () => now(), pause }, 5.8);
   const reports = [];
-  let [agent, reporter, spec, journal] = [undefined, undefined, { revision: 0 }, inMemory({})];
+  let isJournalWritable = true;
+  const openJournal = (entries) =>
+    new Stored(entries, async () => {
+      if (!isJournalWritable) throw Object.assign(new Error("no space left on device"), { code: "ENOSPC" });
+    });
+  let [agent, reporter, spec, journal] = [undefined, undefined, { revision: 0 }, openJournal({})];
   let [boot, clockErrorMs] = [1, 0];
   let storing = async () => {};
   const timing = timingInMemory();
@@ -49,7 +55,7 @@ export function steppedAgent(override = (_engine) => ({})) {
     await agent.close();
     reporter.end();
     await meanwhile?.();
-    journal = inMemory(StoredJournal.parse(JSON.parse(JSON.stringify(toStoredJournal(journal.value)))));
+    journal = openJournal(StoredJournal.parse(JSON.parse(JSON.stringify(toStoredJournal(journal.value)))));
     start();
     await agent.resume(spec);
     await pass(1000);
@@ -84,6 +90,7 @@ export function steppedAgent(override = (_engine) => ({})) {
     },
     /** Makes storing a spec take as long as `task`. */
     whileStoring: (task) => (storing = task),
+    setJournalWritable: (isWritable) => (isJournalWritable = isWritable),
     restart,
     async cutPower(downMs = 0) {
       await restart(async () => {

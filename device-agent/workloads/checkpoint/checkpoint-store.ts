@@ -59,6 +59,11 @@ export class CheckpointStore {
     return own(this.deps.journal.value, this.name)?.departed === true;
   }
 
+  /** True from when an operator's action is applied until that is on disk. */
+  get hasUnsavedAction(): boolean {
+    return this.#isActionUnsaved;
+  }
+
   measureAges(): Ages {
     return this.#ages.measure(this.containers[0], this.checkpoint);
   }
@@ -151,6 +156,13 @@ export class CheckpointStore {
     if (!journal.failure && lastActionId === this.#state.lastActionId) this.#isActionUnsaved = false;
   }
 
+  /** Like `save`, but throws if the entry cannot be written. */
+  async saveOrThrow(): Promise<void> {
+    await this.save();
+    await this.deps.journal.ensureWritten();
+    this.#isActionUnsaved = false;
+  }
+
   /**
    * Saves a step's intent before its operation runs. Throws if that fails and the operation must not run unrecorded,
    * because a restarted agent would repeat an action or mistake its own stop for a user's. A start needs no record. A
@@ -160,11 +172,9 @@ export class CheckpointStore {
     const before = this.checkpoint;
     const stopsContainer = intent !== undefined && intent.phase !== before?.phase && type !== "start";
     this.dispatch({ type: "OperationStarted", operation: type, intent });
-    await this.save();
-    if (!isDesired || !(stopsContainer || this.#isActionUnsaved)) return;
+    if (!isDesired || !(stopsContainer || this.#isActionUnsaved)) return this.save();
     try {
-      await this.deps.journal.ensureWritten();
-      this.#isActionUnsaved = false;
+      await this.saveOrThrow();
     } catch (error) {
       if (intent) this.dispatch({ type: "OperationAborted", intent, before });
       void this.save();

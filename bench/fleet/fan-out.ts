@@ -5,7 +5,7 @@ import type { DeviceView } from "../../core/views/device-view.ts";
 import type { Replies } from "../../functions/api/routes.ts";
 import { tableName } from "../../local/emulators/dynamodb.ts";
 import { interleaved, print, report, timed } from "../measure.ts";
-import type { Usage } from "./meter.ts";
+import { noUsage, type Usage } from "./meter.ts";
 import { stack } from "./names.ts";
 import { Testbed } from "./testbed.ts";
 
@@ -105,10 +105,11 @@ async function connected(count: number): Promise<Testbed> {
 
 export async function fanOut(): Promise<void> {
   const [small, large] = [await connected(1000), await connected(10_000)];
+  const changedOfMany = { ...noUsage };
   const { bare, thousand, tenThousand } = await interleaved(3, {
     bare: () => timed(() => bareChange(large)),
     thousand: () => timed(() => change(small)),
-    tenThousand: () => timed(() => change(large)),
+    tenThousand: () => timed(async () => Object.assign(changedOfMany, await large.metered(() => change(large)))),
   });
   report("bare writes and publishes for 10,000 devices", bare, "ms");
   report("one change to 1,000 devices", thousand, "ms");
@@ -116,6 +117,7 @@ export async function fanOut(): Promise<void> {
 
   const changed = await small.metered(() => change(small));
   print("per changed device, of 1,000", perDevice(changed, 1000));
+  print("per changed device, of 10,000", perDevice(changedOfMany, 10_000));
   const [few, fewOfMany] = [
     await small.metered(() => change(small, ["gw-1"])),
     await large.metered(() => change(large, ["gw-1"])),

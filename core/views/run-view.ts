@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { quietPeriodMs } from "../protocol/jobs.ts";
 import { type DeviceRecord, isOnline } from "../status/device-record.ts";
 import { findPlacement } from "../target/target.ts";
 import { nextCronTime } from "../util/cron.ts";
@@ -41,7 +42,9 @@ export function mayHaveUnreportedRuns(record: DeviceRecord, upTo: number): boole
     if (!schedule) return false;
     const last = job.runs.at(-1);
     const hasOpenRun = last?.quiet === true && last.ended === undefined;
-    return hasOpenRun || (nextCronTime(schedule.cron, schedule.timezone, report.at) ?? upTo) < upTo;
+    // A report can be stored after a scheduled time without having that run, if either the report or the run is late.
+    const knownUpTo = Math.min(Math.max(last?.ended ?? report.at, report.at - quietPeriodMs), report.at);
+    return hasOpenRun || (nextCronTime(schedule.cron, schedule.timezone, knownUpTo) ?? upTo) < upTo;
   });
 }
 

@@ -12,10 +12,11 @@ async function worldWithJob() {
   await world.drain();
   const runs = [];
   /** Reports one more run, as an agent does between two runs. */
-  async function reportRun(exitCode) {
+  async function reportRun(exitCode, delayMs = 0) {
     world.clock += 10_000;
     const failure = exitCode === 0 ? undefined : `exited with code ${exitCode}`;
     runs.push({ started: world.clock - 1000, ended: world.clock, exitCode, failure });
+    world.clock += delayMs;
     const { revision, digest, workloads } = world.targetOf("gw-1");
     const row = { name: "a", hash: workloads[0].hash, state: "waiting", reasonCode: "Scheduled", readyMs: 10_000 };
     await world.report("gw-1", {
@@ -76,6 +77,13 @@ test("listing runs asks a device for a report only if its schedule has come roun
   const { at, behind } = await world.call("query/runs");
   await world.call("query/runs", { devices: behind, upTo: at });
   expect(world.sent.at(-1)).toMatchObject({ device: "gw-1", type: "probe" });
+});
+
+test("listing runs asks a device whose last report was stored after a scheduled time, but lacks that run", async () => {
+  const world = await worldWithJob();
+  await world.reportRun(0, 10_100);
+  world.clock += 5000;
+  expect(await world.call("query/runs")).toMatchObject({ behind: ["gw-1"] });
 });
 
 test("why gives the time at which a run failed, and not that of a report that came late", async () => {

@@ -1,9 +1,11 @@
 import type { Change } from "../../core/catalog/change.ts";
 import type { Deployment } from "../../core/documents/deployment/deployment.ts";
+import type { DeviceSpec } from "../../core/protocol/spec.ts";
 import type { WorkloadProgress } from "../../core/wait/progress.ts";
 import type { Command } from "../actions/operator.ts";
 import type { Gateway } from "../device/gateway.ts";
 import type { Simulation } from "../simulation.ts";
+import { findDesired } from "./desired.ts";
 
 type Result = { change: number; outcome: string; workloads?: (WorkloadProgress & { device: string })[] };
 
@@ -19,6 +21,18 @@ function canSpare(later: Change, deployment: string, device: string): boolean {
       ({ name, event }) => name === deployment && (event === "aborted" || event === "rolled-back"),
     )
   );
+}
+
+/** With `--now`, a pinned device switches to the revision of its pin, if that was still waiting for a window. */
+function pinnedImage(
+  applied: string,
+  { workload, action, changes }: { workload: string; action: string; changes: readonly string[] },
+  target: DeviceSpec | undefined,
+): string {
+  // The plan names no image for a new workload. The timing scenario checks the spec against the pin.
+  if (action === "create") return findDesired(target, workload)?.inputs.image ?? applied;
+  const [, pinnedTag] = /^image .* → (\w+)$/m.exec(changes.join("\n")) ?? [];
+  return pinnedTag ? applied.replace(/\w+$/, pinnedTag) : applied;
 }
 
 /** Checks the result of a finished wait against what really happened on the devices. `changes` is the change log. */
@@ -48,9 +62,7 @@ export function checkOutcome(
       if (action === "remove" && !isSpared && !oracle.wasEmptySince(workload, began))
         sim.fail("waits", `change ${change} reported ${workload} as removed from ${name}, but it was never gone`);
       const applied = request.type === "apply" && (request.documents[0] as Deployment).workloads[workload]?.image;
-      // With `--now`, a pinned device switches to the revision of its pin, if that was still waiting for a window.
-      const [, pinnedTag] = /^image .* → (\w+)$/m.exec(planned.changes.join("\n")) ?? [];
-      const image = isPinned && applied && pinnedTag ? applied.replace(/\w+$/, pinnedTag) : applied;
+      const image = isPinned && applied ? pinnedImage(applied, planned, oracle.target) : applied;
       if (image && state === "running" && plan?.staged.length === 0 && !oracle.hasRun(workload, image))
         sim.fail("waits", `change ${change} reported ${workload} as running on ${name}, where ${image} has never run`);
     }

@@ -12,7 +12,7 @@ import { OperatorOverride } from "../../core/protocol/overrides.ts";
 import type { WorkloadReport } from "../../core/protocol/status.ts";
 import { nextCronTime } from "../../core/util/cron.ts";
 import { clockToleranceMs } from "../host/trusted-clock.ts";
-import type { Container } from "../workloads/container.ts";
+import { type Container, isAlive } from "../workloads/container.ts";
 import { isInspected } from "../workloads/run-details.ts";
 
 const CurrentRun = JobRun.extend({
@@ -184,6 +184,14 @@ function withCurrentSchedule(state: JobState, { schedule: { cron, timezone }, no
   return isKnown ? state : { ...state, schedule, handledUpTo: now };
 }
 
+/** Skips the times that a run has covered although `endRun` cannot tell: it began late, or its container is replaced. */
+function withoutCoveredTimes(state: JobState, { container, hash, now }: JobInput): JobState {
+  const { current, runs, handledUpTo = 0 } = state;
+  const isBeingReplaced = current?.hasStarted && current.hash !== hash && container?.hash === current.hash;
+  const coveredUpTo = isBeingReplaced && isAlive(container) ? now : (runs.at(-1)?.started ?? 0);
+  return coveredUpTo > handledUpTo && coveredUpTo <= now ? { ...state, handledUpTo: coveredUpTo } : state;
+}
+
 /** Returns when the next run is due, which is in the past after downtime. */
 export function nextRunAt({ handledUpTo }: JobState, { cron, timezone }: ScheduleSpec): number {
   return (
@@ -193,7 +201,7 @@ export function nextRunAt({ handledUpTo }: JobState, { cron, timezone }: Schedul
 
 export function advanceJob(known: JobState, input: JobInput): JobState {
   const { row, container, override, isDraining, isClockTrusted, schedule, now } = input;
-  let state = isClockTrusted ? withCurrentSchedule(known, input) : known;
+  let state = isClockTrusted ? withoutCoveredTimes(withCurrentSchedule(known, input), input) : known;
   if (state.current) state = followRun(state, state.current, input);
   else if (state.isSuspended && !input.isStoppedByUser && row && row.state !== "pending") {
     // The person has started the container again, which is a run like any other.

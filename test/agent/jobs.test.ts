@@ -172,6 +172,28 @@ test("an update ends the run, and does not start the new container", async () =>
   ]);
 });
 
+test("a time that passes during a run is skipped even if an update ends that run", async () => {
+  const gw = await device();
+  await gw.pass(100 * minute);
+  await gw.apply([job({}, { hash: "h2" })]);
+  await gw.pass(minute);
+  expect([gw.starts(), gw.row()]).toMatchObject([1, { ...scheduled, hash: "h2" }]);
+});
+
+test("a run that starts late, on a clock that is not trusted yet, makes up for the times before it", async () => {
+  const gw = await device();
+  await gw.restart(() => {
+    const current = { hash: "h1", started: Date.now(), previousStart: 0, boot: "boot-0", uptimeMs: 0 };
+    gw.timing.jobs.value.a = { ...gw.timing.jobs.value.a, current, action: { id: 1, kind: "start" } };
+    gw.timing.clock.value = { at: Date.now(), boot: "boot-0", uptimeMs: 0, wasWrong: true };
+    return gw.pass(2 * hour);
+  });
+  await gw.finish(0);
+  gw.tellTime();
+  await gw.pass(minute);
+  expect([gw.starts(), gw.row()]).toMatchObject([1, scheduled]);
+});
+
 test("a frequent job that succeeds is not reported run by run, but its failure is at once", async () => {
   const gw = await device(job({ cron: "*/10 * * * * *" }));
   let code = 0;

@@ -25,9 +25,11 @@ export function steppedAgent(override = (_engine) => ({})) {
   const podman = new FakePodman({ now: () => now(), pause }, 5.8);
   const reports = [];
   let isJournalWritable = true;
+  let journalOnDisk = {};
   const openJournal = (entries) =>
-    new Stored(entries, async () => {
+    new Stored(entries, async (value) => {
       if (!isJournalWritable) throw Object.assign(new Error("no space left on device"), { code: "ENOSPC" });
+      journalOnDisk = value;
     });
   let [agent, reporter, spec, journal] = [undefined, undefined, { revision: 0 }, openJournal({})];
   let [boot, clockErrorMs] = [1, 0];
@@ -55,7 +57,8 @@ export function steppedAgent(override = (_engine) => ({})) {
     await agent.close();
     reporter.end();
     await meanwhile?.();
-    journal = openJournal(StoredJournal.parse(JSON.parse(JSON.stringify(toStoredJournal(journal.value)))));
+    const entries = isJournalWritable ? journal.value : journalOnDisk;
+    journal = openJournal(StoredJournal.parse(JSON.parse(JSON.stringify(toStoredJournal(entries)))));
     start();
     await agent.resume(spec);
     await pass(1000);

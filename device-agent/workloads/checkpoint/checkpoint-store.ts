@@ -97,6 +97,7 @@ export class CheckpointStore {
 
     const knownId = this.checkpoint && "container" in this.checkpoint ? this.checkpoint.container : undefined;
     this.containers = rankContainers(found, getDesired()?.hash, knownId);
+    const isRestored = !this.hasInspected;
     this.hasInspected = true;
     const [container] = this.containers;
     const { runMs, phaseMs } = this.measureAges();
@@ -109,6 +110,7 @@ export class CheckpointStore {
       phaseAgeMs: phaseMs,
       hasHealthcheck: getHealthcheck(getDesired(), container) !== undefined,
       isDrainingJob: getDrain() !== undefined && isJob(this.settings.drain),
+      isRestored,
     });
     if (this.#uninspectedExit === exitBefore) this.#uninspectedExit = undefined;
   }

@@ -57,6 +57,8 @@ export type ObservationContext = ExitEvidence & {
   hasHealthcheck?: boolean;
   /** The workload is a job, and the device is draining. */
   isDrainingJob?: boolean;
+  /** The checkpoint is the one that an earlier agent left in the journal. */
+  isRestored?: boolean;
 };
 
 function observeRemoval(
@@ -104,21 +106,28 @@ function streakAfterExits(
  * Says whether a new run is the end of a restart, the rest of which the journal has missed, as on a full disk. A run that
  * podman's policy began is not, because the agent's stop may still be under way.
  */
-function endsRestart(checkpoint: TrackedCheckpoint, { state, restartCount }: Container): boolean {
-  return (
-    checkpoint.phase === "stopping" && checkpoint.next === "pendingStart" && state === "running" && restartCount === 0
-  );
+function endsRestart(
+  checkpoint: TrackedCheckpoint,
+  { state, restartCount }: Container,
+  { boot, isRestored }: ObservationContext,
+): boolean {
+  if (checkpoint.phase !== "stopping" || checkpoint.next !== "pendingStart" || restartCount > 0) return false;
+  if (state === "running") return true;
+  // A run that is over counts only if an earlier agent may have started it. Otherwise this agent's own stop has ended it.
+  // A reboot and an initialization both reset podman's count, which then says nothing about who began the run.
+  return isRestored === true && checkpoint.boot === boot && state !== "ready";
 }
 
 /** Counts the starts since the last inspection. */
 function countRuns(
   checkpoint: TrackedCheckpoint,
   container: Container,
-  { now, lastExitCode }: ObservationContext,
+  context: ObservationContext,
 ): TrackedCheckpoint {
+  const { now, lastExitCode } = context;
   const { startedAt, restartCount } = container;
-  if (startedAt === checkpoint.startedAt || (checkpoint.phase === "stopping" && !endsRestart(checkpoint, container)))
-    return { ...checkpoint, startedAt, restartCount };
+  const isStillStopping = checkpoint.phase === "stopping" && !endsRestart(checkpoint, container, context);
+  if (startedAt === checkpoint.startedAt || isStillStopping) return { ...checkpoint, startedAt, restartCount };
   const byUser = checkpoint.phase === "stopped" || checkpoint.phase === "completed";
   const base = byUser ? resetCounters(checkpoint) : checkpoint;
   const added = restartCount - (byUser || restartCount < checkpoint.restartCount ? 0 : checkpoint.restartCount);

@@ -86,7 +86,7 @@ export const sabotages = {
     scenario: "workloads",
     what: "a status that was lost is not sent again",
     file: "device-agent/cloud/status-reporter.ts",
-    from: "!this.#synced || this.#unacknowledgedSince !== undefined",
+    from: "!this.#synced || this.#isUnacknowledged",
     to: "!this.#synced",
   },
   will: {

@@ -85,6 +85,12 @@ test("the oracles import nothing from the code that they judge", () => {
     expect(read(file), file).not.toMatch(/\/rollouts?[/-]|status\/evidence|device-agent\/updates/);
 });
 
+// The rare bugs are planted only by `test:all`, so an edit that outdates one would otherwise go unnoticed until then.
+test("every planted bug edits code that still exists", () => {
+  const outdated = Object.entries(sabotages).filter(([, { file, from }]) => !readFileSync(file, "utf8").includes(from));
+  expect(outdated).toEqual([]);
+});
+
 /** It can take dozens of seeds to reveal one of these. */
 const rareBugs = [
   "drains",

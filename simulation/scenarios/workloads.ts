@@ -36,6 +36,9 @@ async function playEpilogue(world: World): Promise<void> {
   const { sim, cloud } = world;
   const gateway = sim.random.pick(world.gateways);
   if (!cloud.broker.isConnected(gateway.name) || !gateway.running?.uplink?.isConnected) return;
+  // If the revocation of a deleted gateway was throttled, it stays connected until the next sweep.
+  const lastEdit = world.changes.flatMap(({ devices }) => devices).findLast(({ name }) => name === gateway.name);
+  if (lastEdit?.type === "forget") return;
   const [name, epilogue] = sim.random.pick(Object.entries(epilogues));
   sim.count(`action ${name}`);
   sim.trace?.(`${gateway.name}: ${name}`);

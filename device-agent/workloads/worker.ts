@@ -258,7 +258,8 @@ export class WorkloadWorker {
     const input = this.#preparePlanInput();
     const next = plan(input);
     // A restarted agent would apply an unrecorded action again, so one that needs no step is not done until it is saved.
-    if (input.desired && !next?.step && this.#store.hasUnsavedAction) {
+    // A drain does not wait for that, because nothing starts during it.
+    if (input.desired && !input.drain && !next?.step && this.#store.hasUnsavedAction) {
       await this.#store.saveOrThrow();
       return this.wake("inspect");
     }

@@ -52,3 +52,16 @@ test("a restarted job does not run again, although the end of its restart was ne
   expect(device.podman.of("a")).toMatchObject([{ state: "exited", runs: 2 }]);
   expect(device.row().state).toBe("succeeded");
 });
+
+test("a start that cannot be recorded does not hold up a drain", async () => {
+  const device = steppedAgent();
+  const kept = (fields) => [workload("a", { settings: { drain: "keep" }, ...fields })];
+  const order = { action: { id: 1, kind: "start" } };
+  await device.apply(kept());
+  device.setJournalWritable(false);
+  await device.receive(kept({ order }));
+  await device.receive(kept({ order }), { drain: {} });
+  await device.pass(60_000);
+  expect(device.row()).toMatchObject({ state: "running" });
+  expect(device.row().drain).not.toBe("waiting");
+});

@@ -1,6 +1,3 @@
-import type { Properties } from "../../core/constraint/values.ts";
-import { mergeFacts, withReported } from "../../core/documents/properties.ts";
-import { timezoneFact } from "../../core/documents/workload/schedule.ts";
 import { protocolVersion } from "../../core/protocol/envelope.ts";
 import { isTransitional, type ReportMessage } from "../../core/protocol/status.ts";
 import { isClone } from "../../core/status/clone-detection.ts";
@@ -13,50 +10,12 @@ import {
   syncState,
   withReport,
 } from "../../core/status/device-status.ts";
-import { sameValue } from "../../core/util/digest.ts";
-import { omit } from "../../core/util/records.ts";
 import { type Recipient, resendSpec, sendMessage } from "../messaging/send.ts";
-import { isEmptied } from "../reconcile/device-deletion.ts";
 import type { Services } from "../services.ts";
 import type { StoredRecord } from "../store/device-record.ts";
-import { readDevice, updateStatus } from "../store/devices.ts";
-import type { RecomputeRequest } from "../store/items.ts";
-import { keys, shardFor } from "../store/keys.ts";
-
-/** Only `reconcile` writes targets, so whatever in a report affects the target is passed on to it. */
-async function requestRecompute(services: Services, record: StoredRecord, report: ReportMessage): Promise<void> {
-  const { device, target } = record;
-  const { table } = services.store;
-  const divergedRevision = syncState(report, target) === "diverged" ? report.revision : undefined;
-  const emptied = isEmptied(record) || undefined;
-  const hasReported = report.reported !== undefined || !sameValue(withReported(device.facts), device.facts);
-  // An earlier report's properties may still be waiting for `reconcile`, and this one may take them back.
-  const mayTakeBack = target.placements.some(({ resolved }) => resolved.settings.api?.includes("properties"));
-  if (divergedRevision === undefined && !emptied && !report.facts && !hasReported && !mayTakeBack) return;
-
-  const key = keys.recomputeRequest(device.name);
-  const pending = await table.get(key);
-  const withReport = (known: Properties): Properties => {
-    // A fact that is left out keeps its value, but this one also says that the agent supports windows.
-    const isDowngraded = report.facts !== undefined && !report.capabilities?.includes("windows");
-    const facts = mergeFacts(isDowngraded ? omit(known, [timezoneFact]) : known, report.facts ?? {});
-    return withReported(facts, report.reported);
-  };
-  // Since the record was read, `reconcile` may have stored the facts of an earlier report, and deleted their request.
-  const mayBeOutdated = !pending?.body.facts && (mayTakeBack || !sameValue(withReport(device.facts), device.facts));
-  const stored = mayBeOutdated ? await readDevice(services.store, device.name) : record;
-  const { facts: known = stored.device.facts, factsVersion = stored.factsVersion ?? 0 } = pending?.body ?? {};
-  const facts = withReport(known);
-  const merge = (request: RecomputeRequest = {}): RecomputeRequest => ({
-    ...request,
-    ...(sameValue(facts, known) ? {} : { facts, factsVersion: factsVersion + 1 }),
-    divergedRevision: divergedRevision ?? request.divergedRevision,
-    emptied: emptied ?? request.emptied,
-  });
-  if (!pending && sameValue(merge(), {})) return;
-  await table.update(key, merge);
-  await services.queue.enqueue([shardFor(device.name)]);
-}
+import { updateStatus } from "../store/devices.ts";
+import { keys } from "../store/keys.ts";
+import { requestRecompute } from "./recompute-request.ts";
 
 /** Stops the resends of a spec once the device has acted on it. `before` is the record from before this report. */
 async function completeDelivery(

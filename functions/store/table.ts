@@ -166,10 +166,10 @@ export class Table {
   }
 
   /** Reads, modifies and writes an item, and retries on a conflict. If `modify` returns its argument, nothing is written. */
-  update<T, R extends T | undefined>(key: TypedKey<T>, modify: (body: T | undefined) => R): Promise<R> {
+  update<T, R extends T | undefined>(key: TypedKey<T>, modify: (body: T | undefined) => R | Promise<R>): Promise<R> {
     const attempt = async (): Promise<R> => {
       const item = await this.get(key);
-      const body = modify(item?.body);
+      const body = await modify(item?.body);
       if (body === undefined || body === item?.body || (await this.putIfMatch<T>(key, body, item?.etag))) return body;
       throw new WriteConflictError(key);
     };

@@ -99,16 +99,54 @@ test("a reported property that is taken back before reconcile has stored it plac
 
   // The first report is reconciled after the second has read the device, and before it looks for a request.
   await world.report("gw-1", withCamera);
-  const { table } = world.services.store;
-  const get = table.get.bind(table);
-  const spy = vi.spyOn(table, "get").mockImplementation(async (key) => {
-    if (!key.sk.startsWith("mark#")) return get(key);
-    spy.mockRestore();
-    await world.drain();
-    return get(key);
-  });
+  stallRequest(world, "get", () => world.drain());
   expect(await placedAfter({})).toEqual(["probe"]);
 });
+
+/** Runs `meanwhile` just before the next call of this method for a recompute request. */
+function stallRequest(world, method, meanwhile) {
+  const { table } = world.services.store;
+  const call = table[method].bind(table);
+  const spy = vi.spyOn(table, method).mockImplementation(async (key, ...args) => {
+    if (key.sk.startsWith("mark#")) {
+      spy.mockRestore();
+      await meanwhile();
+    }
+    return call(key, ...args);
+  });
+}
+
+async function factsWorld() {
+  const world = await makeWorld();
+  await world.online("gw-1");
+  const reportCpus = (cpus) => world.report("gw-1", { facts: { "drover.cpus": cpus } });
+  async function storedCpus() {
+    await world.drain();
+    return (await world.call("query/device", { name: "gw-1" })).properties["drover.cpus"];
+  }
+  await reportCpus(1);
+  expect(await storedCpus()).toBe(1);
+  return { world, reportCpus, storedCpus };
+}
+
+test("a fact goes back to its earlier value, although the value in between is stored at that moment", async () => {
+  const { world, reportCpus, storedCpus } = await factsWorld();
+  await reportCpus(2);
+  stallRequest(world, "get", () => world.drain());
+  await reportCpus(1);
+  expect(await storedCpus()).toBe(1);
+});
+
+test.each(["get", "putIfMatch"])(
+  "a report that is overtaken before its %s passes on only its facts",
+  async (method) => {
+    const { world, storedCpus } = await factsWorld();
+    stallRequest(world, method, () => world.report("gw-1", { reported: { mode: "later" } }));
+    await world.report("gw-1", { facts: { "drover.cpus": 2 }, reported: { mode: "earlier" } });
+    expect(await storedCpus()).toBe(2);
+    expect((await world.call("query/device", { name: "gw-1" })).properties["reported.mode"]).toBe("later");
+  },
+);
 
 test("a workload is done only once the released agent has reported it again after the settle time", async () => {
   const world = await makeWorld();

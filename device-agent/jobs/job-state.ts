@@ -184,7 +184,10 @@ function withCurrentSchedule(state: JobState, { schedule: { cron, timezone }, no
   return isKnown ? state : { ...state, schedule, handledUpTo: now };
 }
 
-/** Skips the times that a run has covered although `endRun` cannot tell: it began late, or its container is replaced. */
+/**
+ * Skips the scheduled times that fell before or during a run. `endRun` misses those of a run that began late, and those of
+ * a run whose container an update replaces.
+ */
 function withoutCoveredTimes(state: JobState, { container, hash, now }: JobInput): JobState {
   const { current, runs, handledUpTo = 0 } = state;
   const isBeingReplaced = current?.hasStarted && current.hash !== hash && container?.hash === current.hash;

@@ -24,7 +24,7 @@ export function newDelivery({ now }: Services, { revision }: TargetState): Pendi
 export type Delivery = {
   stored: StoredRecord;
   next: DeviceState;
-  /** The version of the facts in `next`, if a recompute request has set them. */
+  /** The version of the facts in `next`. It is undefined until a device has reported any. */
   factsVersion?: number;
   /** The enrollments that ended on the way to `next`, because the device was deleted or replaced. */
   endedEnrollments: readonly Enrollment[];

@@ -259,7 +259,7 @@ export const itemKinds = {
   board: kind<BoardHead | null>({ schema: BoardHead.nullable(), fallback: null }),
   boardSeed: kind({ ...packed<BoardSeed | null>(), fallback: null }),
   boardShard: kind({ ...packed<StoredBoardShard | null>(), fallback: null }),
-  /** The devices of a shard that match one selector, as of the rank `upTo`. Null stands for a damaged list. */
+  /** The devices of a shard that may match one selector. `upTo` is its highest rank. Null stands for a damaged list. */
   members: kind({ ...packed<{ upTo: number; names: string[] } | null>(), fallback: null }),
   housekeeping: kind<Housekeeping | null>({ schema: Housekeeping, fallback: null }),
   /** When the latest check of every connection began, and how far it has come. */

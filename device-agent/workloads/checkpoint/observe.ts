@@ -114,7 +114,7 @@ function endsRestart(
   if (checkpoint.phase !== "stopping" || checkpoint.next !== "pendingStart" || restartCount > 0) return false;
   if (state === "running") return true;
   // A run that is over counts only if an earlier agent may have started it. Otherwise this agent's own stop has ended it.
-  // A reboot and an initialization both reset podman's count, which then says nothing about who began the run.
+  // A reboot and `podman init` both reset podman's count, which then says nothing about who began the run.
   return isRestored === true && checkpoint.boot === boot && state !== "ready";
 }
 

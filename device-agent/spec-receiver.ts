@@ -55,7 +55,6 @@ export class SpecReceiver {
   /** Returns what should replace the stored spec, or undefined if this one adds nothing. */
   #findUpdate(spec: RawSpec): RawSpec | undefined {
     const { accepted } = this;
-    if (spec.revision < (this.#unstored?.spec.revision ?? 0)) return undefined;
     if (spec.revision > (accepted?.revision ?? 0)) return spec;
     if (spec.revision !== accepted?.revision || spec.digest !== accepted.digest) return undefined;
     // The agent of release 0.1.0 dropped the fields that it did not know, so a repeat may have more than is stored.
@@ -65,6 +64,8 @@ export class SpecReceiver {
   }
 
   async #handle(received: RawSpec): Promise<void> {
+    // After a restore of the table, this may be the current spec. Each acknowledgment would then have it sent again.
+    if (received.revision < (this.#unstored?.spec.revision ?? 0)) return;
     const spec = this.#findUpdate(received);
     if (spec) {
       const isRetry = received === this.#unstored?.spec;

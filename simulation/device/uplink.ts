@@ -69,7 +69,7 @@ export class Uplink {
         this.device.onSend(payload, carries());
         if (carries()) session.send(payload);
       },
-      disconnect: (reason) => this.sim.fail("errors", `${this.device.name} was rejected as a clone: ${reason}`),
+      disconnect: (reason) => this.sim.fail("errors", `${this.device.name} gave up its connection: ${reason}`),
     });
   }
 

@@ -5,6 +5,7 @@ import { toPodmanError } from "../../device-agent/podman/cli.ts";
 import { fakeEngine } from "../../simulation/device/fake-engine.ts";
 import { FakePodman } from "../../simulation/device/fake-podman.ts";
 import { agentWith, inMemory } from "../support/simulated-device.ts";
+import { steppedAgent } from "./stepped-agent.ts";
 
 const inputs = { image: "r.test/service:1", restart: "on-failure" };
 const target = { revision: 1, digest: "d", workloads: [{ name: "a", hash: "h2", needs: [], inputs, settings: {} }] };
@@ -237,3 +238,20 @@ test.each([3_600_000, -3_600_000])(
     await expect.poll(() => podman.of("a")).toMatchObject([{ hash: "h2" }]);
   },
 );
+
+test("a spec is not acknowledged while a later one cannot be stored, as each report would have it sent again", async () => {
+  const device = steppedAgent();
+  await device.receive([]);
+  device.whileStoring(() => Promise.reject(new Error("no space left on device")));
+  const reports = [];
+  device.connect((payload) => reports.push(payload));
+  await device.receive([], { revision: 3 });
+  const before = reports.length;
+  // A table that was restored from a backup can be between the two revisions.
+  for (let resends = 0; resends < 3; resends++) await device.receive([], { revision: 2 });
+  expect(reports.slice(before)).toEqual([]);
+
+  device.whileStoring(async () => {});
+  await device.pass(6000);
+  expect(JSON.parse(reports.at(-1)).revision).toBe(3);
+});

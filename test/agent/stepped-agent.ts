@@ -104,6 +104,8 @@ export function steppedAgent(override = (_engine) => ({})) {
     },
     /** Sets the device's clock wrong by this much. */
     setClockError: (ms) => (clockErrorMs = ms),
+    /** Opens a connection on which nothing is answered. */
+    connect: (send) => agent.opened({ nonce: "m", send }),
     /** Has the control plane answer with the correct time. */
     tellTime() {
       agent.opened({ nonce: "m", send() {} });

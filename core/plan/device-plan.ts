@@ -8,7 +8,7 @@ import type { Deployment } from "../documents/deployment/deployment.ts";
 import { describeCycle, findCycle } from "../documents/workload/dependency-cycles.ts";
 import { type DeviceRecord, isDamaged, lastStatus } from "../status/device-record.ts";
 import { findPendingReboot } from "../status/pending-reboot.ts";
-import { hasRunningContainer } from "../status/running-container.ts";
+import { mayBeRunning } from "../status/running-container.ts";
 import { applyChange, type DeviceState, type PreparedChange } from "../target/apply-change.ts";
 import { changesBetween, diff, type WorkloadChange } from "../target/diff.ts";
 import { drainPreventsStart } from "../target/drain/holds.ts";
@@ -75,7 +75,7 @@ function listStops(
   const stopped = actions.filter(({ action }) => !["create", "update", "start"].includes(action));
   const names = new Set(stopped.map(({ workload }) => workload));
   const rows = status.report?.workloads ?? [];
-  return rows.filter((row) => names.has(row.name) && hasRunningContainer(row)).map(({ name }) => name);
+  return rows.filter((row) => names.has(row.name) && mayBeRunning(row)).map(({ name }) => name);
 }
 
 /** Most devices go from the same inputs to the same inputs, so each pair is described only once. */

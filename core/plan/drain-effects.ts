@@ -9,7 +9,7 @@ import { findWindows } from "../protocol/windows.ts";
 import { awaitsRemoval, withKeptContainers } from "../status/deferral.ts";
 import { type DeviceRecord, lastStatus } from "../status/device-record.ts";
 import type { WorkloadStatus } from "../status/device-status.ts";
-import { hasRunningContainer } from "../status/running-container.ts";
+import { mayBeRunning } from "../status/running-container.ts";
 import type { WorkloadChange } from "../target/diff.ts";
 import { findPlacement, type Target } from "../target/target.ts";
 
@@ -32,7 +32,7 @@ function isHeldDown({ drain }: Target, policy: DrainPolicy = "stop"): boolean {
 
 /** A container in a crash loop is often between two runs, and is stopped all the same. */
 function isLive(row: WorkloadStatus): boolean {
-  return hasRunningContainer(row) || row.state === "starting" || (row.state === "retrying" && row.exit !== undefined);
+  return mayBeRunning(row) || row.state === "starting" || (row.state === "retrying" && row.exit !== undefined);
 }
 
 /** A draining device reports a workload without a container as stopped. */

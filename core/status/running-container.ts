@@ -24,6 +24,11 @@ export function hasRunningContainer(row: Row): boolean {
   return keepsOldContainer(row) && row.keptHash !== null;
 }
 
+/** A container that has just exited is reported as stopping, although podman may restart it a moment later. */
+export function mayBeRunning(row: Row): boolean {
+  return hasRunningContainer(row) || (row.state === "stopping" && row.runningImage === null);
+}
+
 /** Returns the input hash of the running container, if there is one and its hash is known. */
 export function runningHash(row: Row): string | undefined {
   return row.state === "running" && !row.outdated ? row.hash : (row.keptHash ?? undefined);

@@ -112,3 +112,11 @@ test("why shows the last failure, also once the workload is gone", async () => {
   expect(await why()).toMatchObject({ state: "absent", lastFailure: { exitCode: 3, checkOutput: null } });
   expect(whyLines(await why()).slice(-3)).toEqual(["  exit code: 3", "  last log lines:", "    no\\u001b[2J config"]);
 });
+
+test("a plan lists a container that has just exited, which podman is about to restart", async () => {
+  const { world, report, stops } = await runningWorld();
+  await report({ state: "stopping", runningImage: null });
+  expect(await stops()).toEqual(["a"]);
+  const drain = await world.all("query/plan", { proposal: { type: "drain", device: "gw-1" } });
+  expect(drain).toMatchObject([{ drainEffects: [{ workload: "a", action: "stop" }], stops: ["a"] }]);
+});

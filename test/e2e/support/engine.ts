@@ -16,7 +16,8 @@ export async function realEngine(prefix, storage) {
   onTestFinished(async () => {
     await clear();
     vi.unstubAllEnvs();
-    rmSync(folder, { recursive: true, force: true });
+    // The clean-up process of a container that has just gone may still write there.
+    await vi.waitFor(() => rmSync(folder, { recursive: true, force: true }), { timeout: 20_000 });
   });
   const version = await podmanVersion();
   const ledger = new Stored(emptyLedger, async () => {});

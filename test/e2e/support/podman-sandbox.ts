@@ -128,21 +128,30 @@ export function podmanSandbox(folder, machineSettings, registryPort, { prefix, b
     if (ours.length > 0) await execa("umount", ["--lazy", ...ours], { reject: false });
   }
 
+  const pgrep = async (pattern) => (await execa("pgrep", ["-f", pattern], { reject: false, lines: true })).stdout;
+  /** Some may have ended by themselves. */
+  const kill = (pids) => execa("kill", ["-KILL", ...pids.map(String)], { reject: false });
+
   /** Podman's monitors, and the cleanup commands that they start, name the store on their command lines. */
-  async function helpers(program) {
-    const pattern = `^[^ ]*${program} .*${storage.runroot}`;
-    return (await execa("pgrep", ["-f", pattern], { reject: false, lines: true })).stdout.map(Number);
+  const helpers = (program) => pgrep(`^[^ ]*${program} .*${storage.runroot}`);
+
+  /** Other commands get the store from their environment. A killed agent leaves some behind, such as `podman events`. */
+  async function commands() {
+    const setting = `CONTAINERS_STORAGE_CONF=${env.CONTAINERS_STORAGE_CONF}`;
+    const files = (await pgrep("^[^ ]*podman ")).map((pid) => `/proc/${pid}/environ`);
+    const { stdout } = await execa("grep", ["-lzxF", setting, "/dev/null", ...files], { reject: false, lines: true });
+    return stdout.map((path) => path.split("/")[2]);
   }
 
   /** Kills the containers, their monitors first so that nothing notices, and clears what lives in memory. */
   async function powerOff() {
+    const [running, cleanups] = [await commands(), await helpers("podman")];
+    await kill(running.filter((pid) => !cleanups.includes(pid)));
     const ids = (await podman("ps", "--all", "--quiet", "--no-trunc")).split("\n");
     const inspected = JSON.parse(await podman("container", "inspect", ...ids));
-    const pids = [...(await helpers("conmon")), ...inspected.flatMap(({ State }) => State.Pid || [])];
-    // Some may have ended by themselves.
-    await execa("kill", ["-KILL", ...pids.map(String)], { reject: false });
-    // The cleanup of a container that has just stopped would write into the folder that is removed below.
-    await expect.poll(() => helpers("podman"), { interval: 50 }).toEqual([]);
+    await kill([...(await helpers("conmon")), ...inspected.flatMap(({ State }) => State.Pid || [])]);
+    // Any command, such as the cleanup of a container that has just stopped, would write into the folder that is removed below.
+    await expect.poll(async () => [...(await commands()), ...(await helpers("podman"))], { interval: 50 }).toEqual([]);
     await Promise.all(
       inspected.map(({ Id, OCIRuntime }) => execa(OCIRuntime, ["delete", "--force", Id], { env, reject: false })),
     );

@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -22,8 +22,7 @@ test("the commands of Getting started work as they are written", async () => {
   onTestFinished(async () => {
     for (const { pid } of background) process.kill(-pid);
     await Promise.all(background);
-    await sandbox.clear();
-    rmSync(home, { recursive: true, force: true });
+    await sandbox.remove();
   });
 
   let output = "";

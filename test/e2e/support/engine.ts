@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { inject, onTestFinished, vi } from "vitest";
@@ -11,13 +11,11 @@ import { podmanSandbox } from "./podman-sandbox.ts";
 export async function realEngine(prefix, storage) {
   const { settings, registryPort } = inject("machine");
   const folder = mkdtempSync(join(tmpdir(), "drv-"));
-  const { env, podman, podmanVersion, powerOff, clear } = podmanSandbox(folder, settings, registryPort, { prefix });
+  const { env, podman, podmanVersion, powerOff, remove } = podmanSandbox(folder, settings, registryPort, { prefix });
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   onTestFinished(async () => {
-    await clear();
+    await remove();
     vi.unstubAllEnvs();
-    // The clean-up process of a container that has just gone may still write there.
-    await vi.waitFor(() => rmSync(folder, { recursive: true, force: true }), { timeout: 20_000 });
   });
   const version = await podmanVersion();
   const ledger = new Stored(emptyLedger, async () => {});

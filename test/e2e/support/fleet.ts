@@ -1,7 +1,7 @@
 import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, inject, onTestFailed, onTestFinished, vi } from "vitest";
+import { expect, inject, onTestFailed, onTestFinished } from "vitest";
 import { stringify } from "yaml";
 import { builtProgram, runProgram } from "../../support/cli.ts";
 import { deployment } from "../../support/documents.ts";
@@ -224,9 +224,7 @@ export async function startFleet(
   onTestFinished(async () => {
     await Promise.all([processes.killAll(), fresh && plane.remove()]);
     registry.close();
-    await sandbox.clear();
-    // The clean-up process of a container that has just gone may still write there.
-    await vi.waitFor(() => rmSync(folder, { recursive: true, force: true }), { timeout: 20_000 });
+    await sandbox.remove();
   });
 
   if (fresh) await fleet.startControlPlane();

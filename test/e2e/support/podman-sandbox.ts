@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { execa } from "execa";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { condaPodmanSettings, mergeSettings, toToml } from "../../../scripts/machine/podman-settings.ts";
 import { isAll } from "../../support/tiers.ts";
 
@@ -167,5 +167,11 @@ export function podmanSandbox(folder, machineSettings, registryPort, { prefix, b
     await unmountAll();
   }
 
-  return { env, run, podman, podmanVersion, containers, runs, events, order, powerOff, clear };
+  async function remove() {
+    await clear();
+    // The clean-up process of a container that has just gone may still write there.
+    await vi.waitFor(() => rmSync(folder, { recursive: true, force: true }), { timeout: 20_000 });
+  }
+
+  return { env, run, podman, podmanVersion, containers, runs, events, order, powerOff, remove };
 }
